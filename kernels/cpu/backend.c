@@ -1,0 +1,47 @@
+/* The CPU back end: which kernels it offers on this processor, best first. */
+#include <stdio.h>
+
+#include "kernels/cpu/onednn.h"
+#include "kernels/host_memory.h"
+#include "kernels/machine.h"
+#include "kernels/reference/reference.h"
+
+/* Each file in vector/ is compiled once for each instruction set. */
+#define VECTOR_LISTS(isa)                                                                    \
+    pointwise_kernels_##isa, norm_kernels_##isa, pool_kernels_##isa, upsample_kernels_##isa, \
+        loss_kernels_##isa, ssim_kernels_##isa, adam_kernels_##isa
+
+/* Reference kernels serve the operations on a handful of numbers, and never a convolution. */
+#define SHARED_LISTS                                                     \
+    onednn_kernels, reference_pointwise_kernels, reference_norm_kernels, \
+        reference_resample_kernels, reference_loss_kernels, reference_update_kernels
+
+typedef const Kernel KernelList[];
+
+extern KernelList VECTOR_LISTS(baseline);
+static const Kernel *const baseline_lists[] = {VECTOR_LISTS(baseline), SHARED_LISTS, NULL};
+
+#ifdef __x86_64__
+extern KernelList conv_kernels_avx2, conv_weights_kernels_avx2, VECTOR_LISTS(avx2);
+static const Kernel *const avx2_lists[] = {conv_kernels_avx2, conv_weights_kernels_avx2,
+                                           VECTOR_LISTS(avx2), SHARED_LISTS, NULL};
+#endif
+
+Backend cpu_backend(int threads, CpuIsa isa)
+{
+    Backend backend = {.threads = threads ? threads : machine_usable_cores(),
+                       .kernels = baseline_lists};
+    const char *isa_name = "baseline";
+#ifdef __x86_64__
+    if (isa == CPU_ISA_BEST && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        backend.kernels = avx2_lists;
+        isa_name = "AVX2";
+    }
+#endif
+    char processor[96];
+    machine_processor_name(processor, sizeof processor);
+    snprintf(backend.device_name, sizeof backend.device_name, "%s (%s)", processor, isa_name);
+    onednn_describe(backend.libraries, sizeof backend.libraries);
+    host_memory_attach(&backend);
+    return backend;
+}

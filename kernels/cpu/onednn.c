@@ -1,0 +1,243 @@
+/* oneDNN is fast only on packed tensors and on weights in a layout of its choosing, so operands
+ * in any other form pass through scratch memory. Nothing is fused here. */
+#include "kernels/cpu/onednn.h"
+
+#include <omp.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "kernels/cpu/onednn_compat.h"
+#include "kernels/cpu/parallel.h"
+
+enum { ROLE_X, ROLE_WEIGHTS, ROLE_BIAS, ROLE_Y, ROLES };
+
+typedef struct {
+    const Tensor *tensor;
+    int argument;
+    bool is_output;
+} Role;
+
+typedef struct {
+    dnnl_engine_t engine;
+    dnnl_stream_t stream;
+    dnnl_primitive_t conv, reorder_weights;
+    dnnl_memory_t memory[ROLES], our_weights, scratchpad;
+    size_t staged_at[ROLES], scratchpad_at; /* offsets into scratch */
+} Convolution;
+
+static void assign_roles(const Call *call, Role roles[ROLES])
+{
+    const Tensor *in = call->in, *out = call->out;
+    roles[ROLE_X] = (Role){&in[CONV_X], DNNL_ARG_SRC, false};
+    roles[ROLE_WEIGHTS] = (Role){&in[CONV_WEIGHTS], DNNL_ARG_WEIGHTS, false};
+    roles[ROLE_BIAS] = (Role){&in[CONV_BIAS], DNNL_ARG_BIAS, false};
+    roles[ROLE_Y] = (Role){&in[CONV_DY], DNNL_ARG_DIFF_DST, false};
+    if (call->op == OP_CONV) {
+        roles[ROLE_Y] = (Role){&out[0], DNNL_ARG_DST, true};
+    } else if (call->op == OP_CONV_BACK_DATA) {
+        roles[ROLE_X] = (Role){&out[0], DNNL_ARG_DIFF_SRC, true};
+    } else {
+        roles[ROLE_WEIGHTS] = (Role){&out[0], DNNL_ARG_DIFF_WEIGHTS, true};
+        roles[ROLE_BIAS] = (Role){&out[1], DNNL_ARG_DIFF_BIAS, true};
+    }
+}
+
+static bool accepts_unfused(const Call *call)
+{
+    bool makes_moments = call->op == OP_CONV && tensor_present(&call->out[1]);
+    return !call->attrs.activate && !makes_moments && !tensor_present(&call->in[CONV_COEFFS]) &&
+           !tensor_present(&call->in[IN_ADDEND]);
+}
+
+/* oneDNN's 2-D kernels cover more processors than its 3-D ones. */
+static bool is_flat(const Role roles[ROLES])
+{
+    return roles[ROLE_X].tensor->shape.d == 1 && roles[ROLE_WEIGHTS].tensor->shape.d == 1 &&
+           roles[ROLE_Y].tensor->shape.d == 1;
+}
+
+static Layout channels_last(const Role *role, bool flat, bool any_layout)
+{
+    Shape s = role->tensor->shape;
+    if (flat)
+        return layout_create(4, (dnnl_dims_t){s.n, s.c, s.h, s.w},
+                             any_layout ? dnnl_format_tag_any : dnnl_acdb);
+    return layout_create(5, (dnnl_dims_t){s.n, s.c, s.d, s.h, s.w},
+                         any_layout ? dnnl_format_tag_any : dnnl_acdeb);
+}
+
+static size_t reserve(Plan *plan, size_t bytes)
+{
+    size_t offset = plan->scratch_bytes;
+    plan->scratch_bytes += part_bytes((int64_t)bytes, 1);
+    return offset;
+}
+
+/* Gives an operand the layout that the convolution chose, and room in scratch if it needs it. */
+static bool bind_operand(Convolution *conv, const_dnnl_primitive_desc_t chosen, int argument,
+                         dnnl_memory_t *memory, size_t *staged_at, Plan *plan)
+{
+    const void *layout = dnnl_primitive_desc_query_md(chosen, dnnl_query_exec_arg_md, argument);
+    if (staged_at)
+        *staged_at = reserve(plan, dnnl_memory_desc_get_size(layout));
+    return dnnl_memory_create(memory, layout, conv->engine, DNNL_MEMORY_NONE) == dnnl_success;
+}
+
+static bool is_staged(const Role roles[ROLES], int role)
+{
+    return role == ROLE_WEIGHTS || !tensor_is_packed(roles[role].tensor);
+}
+
+static bool create_reorder(Convolution *conv, const_dnnl_primitive_desc_t chosen, const Role *role,
+                           Layout ours)
+{
+    const void *theirs =
+        dnnl_primitive_desc_query_md(chosen, dnnl_query_exec_arg_md, role->argument);
+    dnnl_primitive_desc_t reorder = NULL;
+    bool ok = dnnl_reorder_primitive_desc_create(&reorder, role->is_output ? theirs : ours,
+                                                 conv->engine, role->is_output ? ours : theirs,
+                                                 conv->engine, NULL) == dnnl_success &&
+              dnnl_primitive_create(&conv->reorder_weights, reorder) == dnnl_success &&
+              dnnl_memory_create(&conv->our_weights, ours, conv->engine, DNNL_MEMORY_NONE) ==
+                  dnnl_success;
+    dnnl_primitive_desc_destroy(reorder);
+    return ok;
+}
+
+static dnnl_primitive_desc_t choose(const Convolution *conv, const Call *call,
+                                    const Role roles[ROLES])
+{
+    const Window *window = &call->attrs.window;
+    bool flat = is_flat(roles);
+    dnnl_dim_t strides[DNNL_MAX_NDIMS + 1] = {window->stride.d, window->stride.h, window->stride.w};
+    dnnl_dim_t pad[DNNL_MAX_NDIMS + 1] = {window->pad.d, window->pad.h, window->pad.w};
+    ConvLayouts layouts = {.x = channels_last(&roles[ROLE_X], flat, false),
+                           .weights = channels_last(&roles[ROLE_WEIGHTS], flat, true),
+                           .y = channels_last(&roles[ROLE_Y], flat, false),
+                           .strides = strides + flat,
+                           .pad = pad + flat};
+    if (tensor_present(roles[ROLE_BIAS].tensor))
+        layouts.bias = layout_create(1, (dnnl_dims_t){roles[ROLE_BIAS].tensor->shape.c}, dnnl_a);
+
+    dnnl_primitive_attr_t attributes = NULL;
+    dnnl_primitive_attr_create(&attributes);
+    dnnl_primitive_attr_set_scratchpad_mode(attributes, dnnl_scratchpad_mode_user);
+    dnnl_primitive_desc_t chosen = conv_describe(conv->engine, OP_CONV, &layouts, attributes, NULL);
+    if (chosen && call->op != OP_CONV) {
+        dnnl_primitive_desc_t forward = chosen;
+        chosen = conv_describe(conv->engine, call->op, &layouts, attributes, forward);
+        dnnl_primitive_desc_destroy(forward);
+    }
+    dnnl_primitive_attr_destroy(attributes);
+    layout_destroy(layouts.x);
+    layout_destroy(layouts.weights);
+    layout_destroy(layouts.bias);
+    layout_destroy(layouts.y);
+    return chosen;
+}
+
+static bool prepare(Backend *backend, const Call *call, Plan *plan)
+{
+    Convolution *conv = plan->state = calloc(1, sizeof *conv);
+    omp_set_num_threads(backend->threads);
+    if (!conv || dnnl_engine_create(&conv->engine, dnnl_cpu, 0) != dnnl_success ||
+        dnnl_stream_create(&conv->stream, conv->engine, dnnl_stream_default_flags) != dnnl_success)
+        return false;
+
+    Role roles[ROLES];
+    assign_roles(call, roles);
+    dnnl_primitive_desc_t chosen = choose(conv, call, roles);
+    Layout our_weights = channels_last(&roles[ROLE_WEIGHTS], is_flat(roles), false);
+    bool ok = chosen && dnnl_primitive_create(&conv->conv, chosen) == dnnl_success &&
+              create_reorder(conv, chosen, &roles[ROLE_WEIGHTS], our_weights) &&
+              bind_operand(conv, chosen, DNNL_ARG_SCRATCHPAD, &conv->scratchpad,
+                           &conv->scratchpad_at, plan);
+    for (int role = 0; ok && role < ROLES; role++)
+        if (tensor_present(roles[role].tensor))
+            ok = bind_operand(conv, chosen, roles[role].argument, &conv->memory[role],
+                              is_staged(roles, role) ? &conv->staged_at[role] : NULL, plan);
+    layout_destroy(our_weights);
+    dnnl_primitive_desc_destroy(chosen);
+    return ok;
+}
+
+static void release(Plan *plan)
+{
+    Convolution *conv = plan->state;
+    if (!conv)
+        return;
+    for (int role = 0; role < ROLES; role++)
+        dnnl_memory_destroy(conv->memory[role]);
+    dnnl_memory_destroy(conv->our_weights);
+    dnnl_memory_destroy(conv->scratchpad);
+    dnnl_primitive_destroy(conv->conv);
+    dnnl_primitive_destroy(conv->reorder_weights);
+    dnnl_stream_destroy(conv->stream);
+    dnnl_engine_destroy(conv->engine);
+    free(conv);
+}
+
+/* Moves an operand into its place in scratch, or out of it if it is an output. */
+static bool transfer(Backend *backend, const Plan *plan, const Role roles[ROLES], int role)
+{
+    const Convolution *conv = plan->state;
+    const Tensor *ours = roles[role].tensor;
+    bool outwards = roles[role].is_output;
+    if (role == ROLE_WEIGHTS) {
+        dnnl_exec_arg_t arguments[] = {
+            {outwards ? DNNL_ARG_TO : DNNL_ARG_FROM, conv->our_weights},
+            {outwards ? DNNL_ARG_FROM : DNNL_ARG_TO, conv->memory[role]}};
+        dnnl_memory_set_data_handle(conv->our_weights, ours->data);
+        return dnnl_primitive_execute(conv->reorder_weights, conv->stream, 2, arguments) ==
+               dnnl_success;
+    }
+    Tensor staged =
+        tensor_packed((char *)plan->scratch + conv->staged_at[role], DTYPE_F32, ours->shape);
+    Call copy = {
+        .op = OP_COPY, .in = {outwards ? staged : *ours}, .out = {outwards ? *ours : staged}};
+    backend_find_kernel(backend, &copy)->run(backend, &copy, &(Plan){0});
+    return true;
+}
+
+static void run(Backend *backend, const Call *call, const Plan *plan)
+{
+    const Convolution *conv = plan->state;
+    char *scratch = plan->scratch;
+    Role roles[ROLES];
+    assign_roles(call, roles);
+    omp_set_num_threads(backend->threads);
+
+    dnnl_exec_arg_t arguments[ROLES + 1] = {{DNNL_ARG_SCRATCHPAD, conv->scratchpad}};
+    dnnl_memory_set_data_handle(conv->scratchpad, scratch + conv->scratchpad_at);
+    int count = 1;
+    bool ok = true;
+    for (int role = 0; role < ROLES; role++) {
+        if (!conv->memory[role])
+            continue;
+        bool staged = is_staged(roles, role);
+        dnnl_memory_set_data_handle(conv->memory[role], staged ? scratch + conv->staged_at[role]
+                                                               : roles[role].tensor->data);
+        if (staged && !roles[role].is_output)
+            ok &= transfer(backend, plan, roles, role);
+        arguments[count++] = (dnnl_exec_arg_t){roles[role].argument, conv->memory[role]};
+    }
+    ok &= dnnl_primitive_execute(conv->conv, conv->stream, count, arguments) == dnnl_success;
+    for (int role = 0; role < ROLES; role++)
+        if (conv->memory[role] && is_staged(roles, role) && roles[role].is_output)
+            ok &= transfer(backend, plan, roles, role);
+    if (!ok || dnnl_stream_wait(conv->stream) != dnnl_success)
+        backend->failure = "oneDNN could not run a convolution";
+}
+
+void onednn_describe(char *text, size_t size)
+{
+    const dnnl_version_t *version = dnnl_version();
+    snprintf(text, size, "oneDNN %d.%d.%d", version->major, version->minor, version->patch);
+}
+
+const Kernel onednn_kernels[] = {
+    {"conv_onednn", OP_CONV, run, accepts_unfused, prepare, release},
+    {"conv_back_data_onednn", OP_CONV_BACK_DATA, run, accepts_unfused, prepare, release},
+    {"conv_back_weights_onednn", OP_CONV_BACK_WEIGHTS, run, accepts_unfused, prepare, release},
+    {0},
+};

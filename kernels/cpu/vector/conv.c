@@ -1,0 +1,208 @@
+/* Direct convolution and its data gradient, which is the same sum with the weights flipped and
+ * their channels swapped. The norm joins the load or the store; bias, activation and statistics
+ * join the store. conv_tile.h has the method. */
+#include "kernels/cpu/vector/conv_tile.h"
+
+typedef struct {
+    const Call *call;
+    const Tensor *source;
+    Tiling tiling;
+    int64_t channels;        /* of the result */
+    int64_t block_channels;  /* 1 for the dot-product form, else BLOCK_CHANNELS */
+    int64_t padded_channels; /* a multiple of block_channels */
+    int64_t filter_floats;   /* weights for one result channel */
+    size_t weight_bytes;     /* scratch holds the packed weights, then each part's memory: */
+    size_t halo_at, raw_at;  /* sums, halo, and the tile's unfinished results */
+    float *weights;
+    PartSums sums;
+} ConvJob;
+
+static ConvJob conv_job(const Backend *backend, const Call *call, void *scratch)
+{
+    bool forward = call->op == OP_CONV;
+    Shape weights = call->in[CONV_WEIGHTS].shape;
+    ConvJob job = {.call = call,
+                   .source = &call->in[forward ? CONV_X : CONV_DY],
+                   .channels = forward ? weights.n : weights.c,
+                   .weights = scratch};
+    Shape shape = job.source->shape;
+    bool dot_products = job.channels == 1 && weights.w * shape.c % LANES == 0;
+    job.block_channels = dot_products ? 1 : BLOCK_CHANNELS;
+    job.padded_channels = round_up(job.channels, job.block_channels);
+    job.tiling = tiling_for(shape, call->attrs.window.size, job.padded_channels);
+    job.filter_floats = weights.h * job.tiling.run;
+    job.weight_bytes = part_bytes(job.filter_floats * job.padded_channels, sizeof(float));
+
+    int64_t raw_pixels = round_up(job.tiling.rows * job.tiling.cols, BLOCK_ROWS);
+    job.halo_at = part_bytes(job.channels, sizeof(ChannelSums));
+    job.raw_at = job.halo_at + tiling_halo_bytes(&job.tiling);
+    job.sums = (PartSums){scratch ? (char *)scratch + job.weight_bytes : NULL,
+                          job.raw_at + part_bytes(raw_pixels * job.padded_channels, sizeof(float)),
+                          parallel_parts(backend, shape_row_count(shape),
+                                         shape.w * job.filter_floats * job.channels / LANES)};
+    return job;
+}
+
+static bool prepare(Backend *backend, const Call *call, Plan *plan)
+{
+    ConvJob job = conv_job(backend, call, NULL);
+    plan->scratch_bytes = job.weight_bytes + (size_t)job.sums.parts * job.sums.bytes_each;
+    return true;
+}
+
+/* Into [block of result channels][tap][source channel][result channel in the block]. */
+static void pack_weights(const ConvJob *job)
+{
+    const Tensor *weights = &job->call->in[CONV_WEIGHTS];
+    bool forward = job->call->op == OP_CONV;
+    int64_t taps = weights->shape.h * weights->shape.w, sources = job->source->shape.c;
+    int64_t result_step = forward ? weights->stride.n : 1;
+    int64_t source_step = forward ? 1 : weights->stride.n;
+    float *packed = job->weights;
+    if (job->padded_channels != job->channels)
+        memset(packed, 0, job->weight_bytes);
+    for (int64_t first = 0; first < job->channels; first += job->block_channels) {
+        int64_t count = min64(job->block_channels, job->channels - first);
+        for (int64_t tap = 0; tap < taps; tap++) {
+            const float *from =
+                tensor_pixel(weights, forward ? tap : taps - 1 - tap) + first * result_step;
+            for (int64_t source = 0; source < sources; source++, packed += job->block_channels)
+                for (int64_t i = 0; i < count; i++)
+                    packed[i] = from[source * source_step + i * result_step];
+        }
+    }
+}
+
+/* BLOCK_ROWS pixels, whose windows start at `corner`, by BLOCK_CHANNELS result channels. */
+static void multiply_block(const Tiling *tiling, const float *const corner[BLOCK_ROWS],
+                           const float *weights, float *raw, int64_t raw_stride)
+{
+    Block block = {0};
+    for (int64_t row = 0; row < tiling->kernel.h; row++) {
+        int64_t first = row * tiling->halo_pitch, end = first + tiling->run;
+#pragma GCC unroll 4
+        for (int64_t k = first; k < end; k++, weights += BLOCK_CHANNELS) {
+            Vec low = vec_load(weights), high = vec_load(weights + LANES);
+#pragma GCC unroll 6
+            for (int i = 0; i < BLOCK_ROWS; i++)
+                block_add(&block, i, corner[i][k], low, high);
+        }
+    }
+#pragma GCC unroll 6
+    for (int i = 0; i < BLOCK_ROWS; i++) {
+        vec_store(raw + i * raw_stride, block.sum[i][0]);
+        vec_store(raw + i * raw_stride + LANES, block.sum[i][1]);
+    }
+}
+
+/* A single result channel would fill one lane in sixteen, so vectors run along the taps. */
+static void dot_block(const Tiling *tiling, const float *const corner[BLOCK_ROWS],
+                      const float *weights, float *raw)
+{
+    Vec sum[BLOCK_ROWS] = {0};
+    for (int64_t row = 0; row < tiling->kernel.h; row++) {
+        int64_t first = row * tiling->halo_pitch, end = first + tiling->run;
+        for (int64_t k = first; k < end; k += LANES, weights += LANES)
+#pragma GCC unroll 6
+            for (int i = 0; i < BLOCK_ROWS; i++)
+                sum[i] += vec_load(corner[i] + k) * vec_load(weights);
+    }
+#pragma GCC unroll 6
+    for (int i = 0; i < BLOCK_ROWS; i++)
+        raw[i] = vec_sum(sum[i]);
+}
+
+/* Blocks run on across the ends of rows, so narrow images waste nothing. */
+static void multiply_tile(const ConvJob *job, const Tile *tile, const float *halo, float *raw)
+{
+    const Tiling *tiling = &job->tiling;
+    int64_t pixels = tile->rows * tile->cols, stride = job->padded_channels;
+    for (int64_t channel = 0; channel < job->channels; channel += job->block_channels) {
+        const float *weights = job->weights + channel * job->filter_floats;
+        int64_t row = 0, col = 0;
+        for (int64_t pixel = 0; pixel < pixels; pixel += BLOCK_ROWS) {
+            const float *corner[BLOCK_ROWS];
+            for (int i = 0; i < BLOCK_ROWS; i++) {
+                corner[i] = halo + row * tiling->halo_pitch + col * tiling->source.c;
+                if (++col == tile->cols) {
+                    col = 0;
+                    row = min64(row + 1, tile->rows - 1); /* spare rows of a last block repeat */
+                }
+            }
+            if (job->block_channels == 1)
+                dot_block(tiling, corner, weights, raw + pixel);
+            else
+                multiply_block(tiling, corner, weights, raw + pixel * stride + channel, stride);
+        }
+    }
+}
+
+/* out = activation(raw + bias) + addend, each where the call has it. */
+static void store_plain(const Call *call, Span out, Span raw, Span addend, int64_t pixels)
+{
+    const Tensor *bias = &call->in[CONV_BIAS];
+    float slope = call->attrs.activate ? call->attrs.slope : 1;
+    FOR_EACH_CHANNEL_GROUP (c, lanes, call->out[0].shape.c) {
+        Vec offset = tensor_present(bias) ? row_load(bias, 0, c, lanes) : (Vec){0};
+        for (int64_t p = 0; p < pixels; p++) {
+            Vec value = span_load(raw, p, c, lanes) + offset;
+            value = vec_leak(value, value, slope);
+            span_store(out, p, c, lanes,
+                       addend.data ? value + span_load(addend, p, c, lanes) : value);
+        }
+    }
+}
+
+static bool goes_back_through_norm(const Call *call)
+{
+    return call->op == OP_CONV_BACK_DATA && tensor_present(&call->in[CONV_COEFFS]);
+}
+
+static void store_tile(const ConvJob *job, const Tile *tile, float *raw_tile, ChannelSums *sums)
+{
+    const Call *call = job->call;
+    for (int64_t row = 0; row < tile->rows; row++) {
+        Span raw = {raw_tile + row * tile->cols * job->padded_channels, job->padded_channels};
+        Span out = tile_row(&call->out[0], tile, row);
+        Span addend = tile_row(&call->in[IN_ADDEND], tile, row);
+        if (goes_back_through_norm(call)) {
+            span_normalize_back(sums, out, raw, tile_row(&call->in[CONV_X], tile, row), addend,
+                                tile->cols, &call->in[CONV_COEFFS]);
+            continue;
+        }
+        store_plain(call, out, raw, addend, tile->cols);
+        if (tensor_present(&call->out[1]))
+            span_moments(sums, out, tile->cols, job->channels);
+    }
+}
+
+static void conv_part(const void *context, Part part)
+{
+    const ConvJob *job = context;
+    ChannelSums *sums = part_sums_begin(&job->sums, part.index, job->channels);
+    float *halo = (void *)((char *)sums + job->halo_at),
+          *raw = (void *)((char *)sums + job->raw_at);
+    Tensor coeffs = job->call->op == OP_CONV ? job->call->in[CONV_COEFFS] : (Tensor){0};
+    for (Tile tile = {0}; tile_next(&job->tiling, part, &tile);) {
+        tile_copy_halo(&job->tiling, &tile, job->source, &coeffs, halo);
+        multiply_tile(job, &tile, halo, raw);
+        store_tile(job, &tile, raw, sums);
+    }
+}
+
+static void conv(Backend *backend, const Call *call, const Plan *plan)
+{
+    ConvJob job = conv_job(backend, call, plan->scratch);
+    pack_weights(&job);
+    parallel_run(backend, job.sums.parts, shape_row_count(job.source->shape), conv_part, &job);
+    if (goes_back_through_norm(call))
+        part_sums_to_dcoeffs(&job.sums, &call->in[CONV_COEFFS], &call->out[1]);
+    else if (tensor_present(&call->out[1]))
+        part_sums_to_moments(&job.sums, shape_pixels(job.source->shape), &call->out[1]);
+}
+
+const Kernel ISA_SYMBOL(conv_kernels)[] = {
+    {ISA_NAME("conv"), OP_CONV, conv, conv_is_same_2d, prepare, NULL},
+    {ISA_NAME("conv_back_data"), OP_CONV_BACK_DATA, conv, conv_is_same_2d, prepare, NULL},
+    {0},
+};

@@ -1,0 +1,109 @@
+/* Batch norm's passes over whole tensors, where no convolution has absorbed them. */
+#include "kernels/cpu/vector/span.h"
+
+typedef struct {
+    const Call *call;
+    PartSums sums;
+} SumJob;
+
+static PartSums sums_for(const Backend *backend, const Call *call, void *scratch)
+{
+    Shape shape = call->in[0].shape;
+    return (PartSums){scratch, part_bytes(shape.c, sizeof(ChannelSums)),
+                      parallel_parts(backend, shape_pixels(shape), shape.c)};
+}
+
+static bool prepare_sums(Backend *backend, const Call *call, Plan *plan)
+{
+    PartSums sums = sums_for(backend, call, NULL);
+    plan->scratch_bytes = (size_t)sums.parts * sums.bytes_each;
+    return true;
+}
+
+static void moments_part(const void *context, Part part)
+{
+    const SumJob *job = context;
+    const Tensor *x = &job->call->in[0];
+    ChannelSums *sums = part_sums_begin(&job->sums, part.index, x->shape.c);
+    for (int64_t p = part.first; p < part.end; p += SPAN_PIXELS)
+        span_moments(sums, span_of(x, p), min64(SPAN_PIXELS, part.end - p), x->shape.c);
+}
+
+static void moments(Backend *backend, const Call *call, const Plan *plan)
+{
+    SumJob job = {call, sums_for(backend, call, plan->scratch)};
+    int64_t pixels = shape_pixels(call->in[0].shape);
+    parallel_run(backend, job.sums.parts, pixels, moments_part, &job);
+    part_sums_to_moments(&job.sums, pixels, &call->out[0]);
+}
+
+static void moments_back_part(const void *context, Part part)
+{
+    const Call *call = context;
+    const Tensor *dmoments = &call->in[0];
+    Shape shape = call->in[1].shape;
+    float share = 1 / (float)shape_pixels(shape);
+    float slope = call->attrs.activate ? call->attrs.slope : 1;
+    Span x = span_of(&call->in[1], 0), addend = span_of(&call->in[IN_ADDEND], 0);
+    Span dx = span_of(&call->out[0], 0);
+    for (int64_t p = part.first; p < part.end; p++)
+        FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c) {
+            Vec value = span_load(x, p, c, lanes);
+            Vec deviation = value - row_load(&call->in[2], MOMENT_MEAN, c, lanes);
+            Vec sum = share * (row_load(dmoments, MOMENT_MEAN, c, lanes) +
+                               2 * deviation * row_load(dmoments, MOMENT_VARIANCE, c, lanes));
+            if (addend.data)
+                sum += span_load(addend, p, c, lanes);
+            span_store(dx, p, c, lanes, vec_leak(value, sum, slope));
+        }
+}
+
+static void moments_back(Backend *backend, const Call *call, const Plan *plan)
+{
+    Shape shape = call->out[0].shape;
+    parallel_for(backend, shape_pixels(shape), shape.c, moments_back_part, call);
+}
+
+static void normalize_part(const void *context, Part part)
+{
+    const Call *call = context;
+    for (int64_t p = part.first; p < part.end; p += SPAN_PIXELS)
+        span_normalize(span_of(&call->out[0], p), span_of(&call->in[0], p),
+                       min64(SPAN_PIXELS, part.end - p), call->in[0].shape.c, &call->in[1]);
+}
+
+static void normalize(Backend *backend, const Call *call, const Plan *plan)
+{
+    Shape shape = call->out[0].shape;
+    parallel_for(backend, shape_pixels(shape), shape.c, normalize_part, call);
+}
+
+static void normalize_back_part(const void *context, Part part)
+{
+    const SumJob *job = context;
+    const Tensor *in = job->call->in;
+    ChannelSums *sums = part_sums_begin(&job->sums, part.index, in[0].shape.c);
+    for (int64_t p = part.first; p < part.end; p += SPAN_PIXELS)
+        span_normalize_back(sums, span_of(&job->call->out[0], p), span_of(&in[0], p),
+                            span_of(&in[1], p), span_of(&in[IN_ADDEND], p),
+                            min64(SPAN_PIXELS, part.end - p), &in[2]);
+}
+
+static void normalize_back(Backend *backend, const Call *call, const Plan *plan)
+{
+    SumJob job = {call, sums_for(backend, call, plan->scratch)};
+    parallel_run(backend, job.sums.parts, shape_pixels(call->in[0].shape), normalize_back_part,
+                 &job);
+    part_sums_to_dcoeffs(&job.sums, &call->in[2], &call->out[1]);
+}
+
+const Kernel ISA_SYMBOL(norm_kernels)[] = {
+    {.name = ISA_NAME("moments"), .op = OP_MOMENTS, .run = moments, .prepare = prepare_sums},
+    {.name = ISA_NAME("moments_back"), .op = OP_MOMENTS_BACK, .run = moments_back},
+    {.name = ISA_NAME("normalize"), .op = OP_NORMALIZE, .run = normalize},
+    {.name = ISA_NAME("normalize_back"),
+     .op = OP_NORMALIZE_BACK,
+     .run = normalize_back,
+     .prepare = prepare_sums},
+    {0},
+};

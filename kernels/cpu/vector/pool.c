@@ -1,0 +1,165 @@
+/* Max pooling, 2x2 averaging, and their gradients. */
+#include "kernels/cpu/vector/rows.h"
+
+typedef uint8_t VecBytes __attribute__((vector_size(LANES)));
+
+ALWAYS_INLINE uint8_t *positions_at(const Tensor *positions, int64_t pixel, int64_t c)
+{
+    return (uint8_t *)positions->data + pixel * positions->stride.w + c;
+}
+
+/* A copy of known size is one instruction; of unknown size, a call. */
+ALWAYS_INLINE void copy_lane_bytes(void *to, const void *from, int64_t lanes)
+{
+    if (lanes == LANES)
+        memcpy(to, from, LANES);
+    else
+        memcpy(to, from, (size_t)lanes);
+}
+
+/* The taps of a window that fall inside the image, along one axis. */
+typedef struct {
+    int64_t origin, first, end;
+} Taps;
+
+ALWAYS_INLINE Taps taps_inside(int64_t out, int size, int stride, int pad, int64_t limit)
+{
+    int64_t origin = out * stride - pad;
+    return (Taps){origin, max64(0, -origin), min64(size, limit - origin)};
+}
+
+static void max_pool_row(const Call *call, int64_t row)
+{
+    const Tensor *x = &call->in[0];
+    Window window = call->attrs.window;
+    Shape shape = call->out[0].shape;
+    Span y = span_of(&call->out[0], row * shape.w), plane = row_of(x, row / shape.h, 0);
+    Taps down =
+        taps_inside(row % shape.h, window.size.h, window.stride.h, window.pad.h, x->shape.h);
+    int64_t width = x->shape.w;
+    for (int64_t w = 0; w < shape.w; w++) {
+        Taps across = taps_inside(w, window.size.w, window.stride.w, window.pad.w, width);
+        FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c) {
+            Vec highest = vec_splat(-INFINITY);
+            VecMask best = (VecMask){0} + (int32_t)(down.first * window.size.w + across.first);
+            for (int64_t i = down.first; i < down.end; i++)
+                for (int64_t j = across.first; j < across.end; j++) {
+                    Vec value =
+                        span_load(plane, (down.origin + i) * width + across.origin + j, c, lanes);
+                    /* NOLINTNEXTLINE(misc-redundant-expression): true for NaN, which must win */
+                    VecMask wins = (value > highest) | (value != value);
+                    highest = vec_select(wins, value, highest);
+                    best = (wins & (int32_t)(i * window.size.w + j)) | (~wins & best);
+                }
+            span_store(y, w, c, lanes, highest);
+            VecBytes bytes = __builtin_convertvector(best, VecBytes);
+            copy_lane_bytes(positions_at(&call->out[1], row * shape.w + w, c), &bytes, lanes);
+        }
+    }
+}
+
+static void max_pool_part(const void *call, Part part)
+{
+    for (int64_t row = part.first; row < part.end; row++)
+        max_pool_row(call, row);
+}
+
+static void max_pool(Backend *backend, const Call *call, const Plan *plan)
+{
+    parallel_for_rows(backend, call, max_pool_part);
+}
+
+/* Adds to one row of dx what a row of dy sends it through row `tap` of the window. */
+static void scatter_row(const Call *call, Span dx, int64_t dy_row, int64_t tap)
+{
+    Window window = call->attrs.window;
+    Shape shape = call->in[0].shape;
+    Span dy = span_of(&call->in[0], dy_row * shape.w);
+    for (int64_t w = 0; w < shape.w; w++) {
+        Taps across =
+            taps_inside(w, window.size.w, window.stride.w, window.pad.w, call->out[0].shape.w);
+        FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c) {
+            VecBytes bytes = {0};
+            copy_lane_bytes(&bytes, positions_at(&call->in[1], dy_row * shape.w + w, c), lanes);
+            VecMask best = __builtin_convertvector(bytes, VecMask);
+            Vec gradient = span_load(dy, w, c, lanes);
+            for (int64_t j = across.first; j < across.end; j++)
+                span_add(
+                    dx, across.origin + j, c, lanes,
+                    vec_select(best == (int32_t)(tap * window.size.w + j), gradient, (Vec){0}));
+        }
+    }
+}
+
+/* Each thread owns rows of dx, so overlapping windows never race. */
+static void max_pool_back_part(const void *context, Part part)
+{
+    const Call *call = context;
+    const Window *window = &call->attrs.window;
+    int64_t height = call->out[0].shape.h, dy_height = call->in[0].shape.h;
+    for (int64_t row = part.first; row < part.end; row++) {
+        Span dx = row_begin_sum(call, row / height, row % height);
+        for (int64_t tap = 0; tap < window->size.h; tap++) {
+            int64_t scaled = row % height + window->pad.h - tap, h = scaled / window->stride.h;
+            if (scaled >= 0 && scaled % window->stride.h == 0 && h < dy_height)
+                scatter_row(call, dx, row / height * dy_height + h, tap);
+        }
+    }
+}
+
+static void max_pool_back(Backend *backend, const Call *call, const Plan *plan)
+{
+    parallel_for_rows(backend, call, max_pool_back_part);
+}
+
+static void halve_part(const void *context, Part part)
+{
+    const Call *call = context;
+    Shape shape = call->out[0].shape;
+    for (int64_t row = part.first; row < part.end; row++) {
+        int64_t plane = row / shape.h, h = row % shape.h;
+        Span y = row_of(&call->out[0], plane, h);
+        Span top = row_of(&call->in[0], plane, 2 * h), low = row_of(&call->in[0], plane, 2 * h + 1);
+        FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c)
+            for (int64_t w = 0; w < shape.w; w++) {
+                Vec left = span_load(top, 2 * w, c, lanes) + span_load(low, 2 * w, c, lanes);
+                Vec right =
+                    span_load(top, 2 * w + 1, c, lanes) + span_load(low, 2 * w + 1, c, lanes);
+                span_store(y, w, c, lanes, (left + right) * 0.25F);
+            }
+    }
+}
+
+static void halve(Backend *backend, const Call *call, const Plan *plan)
+{
+    parallel_for_rows(backend, call, halve_part);
+}
+
+static void halve_back_part(const void *context, Part part)
+{
+    const Call *call = context;
+    Shape shape = call->in[0].shape;
+    int64_t height = call->out[0].shape.h;
+    for (int64_t row = part.first; row < part.end; row++) {
+        Span dx = row_begin_sum(call, row / height, row % height);
+        if (row % height / 2 >= shape.h)
+            continue;
+        Span dy = row_of(&call->in[0], row / height, row % height / 2);
+        for (int64_t c = 0; c < shape.c; c++)
+            for (int64_t w = 0; w < 2 * shape.w; w++)
+                dx.data[w * dx.stride + c] += 0.25F * dy.data[w / 2 * dy.stride + c];
+    }
+}
+
+static void halve_back(Backend *backend, const Call *call, const Plan *plan)
+{
+    parallel_for_rows(backend, call, halve_back_part);
+}
+
+const Kernel ISA_SYMBOL(pool_kernels)[] = {
+    {.name = ISA_NAME("max_pool"), .op = OP_MAX_POOL, .run = max_pool},
+    {.name = ISA_NAME("max_pool_back"), .op = OP_MAX_POOL_BACK, .run = max_pool_back},
+    {.name = ISA_NAME("halve"), .op = OP_HALVE, .run = halve},
+    {.name = ISA_NAME("halve_back"), .op = OP_HALVE_BACK, .run = halve_back},
+    {0},
+};

@@ -1,0 +1,149 @@
+/* The per-channel work of batch norm, on a run of pixels short enough to stay in the L1 cache.
+ * The norm kernels are loops over these, and convolutions apply them as they load and store. */
+#ifndef KERNELS_CPU_VECTOR_SPAN_H
+#define KERNELS_CPU_VECTOR_SPAN_H
+
+#include "kernels/cpu/vector/vec.h"
+
+/* Also bounds how many terms are summed in fp32 before the sum moves to a double. */
+enum { SPAN_PIXELS = 64 };
+
+/* Evenly spaced pixels. `data` is NULL for an absent operand. */
+typedef struct {
+    float *data;
+    int64_t stride;
+} Span;
+
+/* Two running sums for one channel. */
+typedef struct {
+    double plain, weighted;
+} ChannelSums;
+
+ALWAYS_INLINE Span span_of(const Tensor *tensor, int64_t first_pixel)
+{
+    if (!tensor_present(tensor))
+        return (Span){0};
+    return (Span){tensor_pixel(tensor, first_pixel), tensor->stride.w};
+}
+
+ALWAYS_INLINE Vec span_load(Span span, int64_t pixel, int64_t c, int64_t lanes)
+{
+    return vec_load_first(span.data + pixel * span.stride + c, lanes);
+}
+
+ALWAYS_INLINE void span_store(Span span, int64_t pixel, int64_t c, int64_t lanes, Vec value)
+{
+    vec_store_first(span.data + pixel * span.stride + c, value, lanes);
+}
+
+ALWAYS_INLINE Vec row_load(const Tensor *rows, int row, int64_t c, int64_t lanes)
+{
+    return vec_load_first(tensor_pixel(rows, row) + c, lanes);
+}
+
+/* Copies, through `coeffs` if they are present. */
+static inline void span_normalize(Span y, Span x, int64_t pixels, int64_t channels,
+                                  const Tensor *coeffs)
+{
+    FOR_EACH_CHANNEL_GROUP (c, lanes, channels) {
+        Vec center = {0}, scale = vec_splat(1), shift = {0};
+        if (tensor_present(coeffs)) {
+            center = row_load(coeffs, COEFF_CENTER, c, lanes);
+            scale = row_load(coeffs, COEFF_SCALE, c, lanes);
+            shift = row_load(coeffs, COEFF_SHIFT, c, lanes);
+        }
+        for (int64_t p = 0; p < pixels; p++)
+            span_store(y, p, c, lanes, (span_load(x, p, c, lanes) - center) * scale + shift);
+    }
+}
+
+/* Adds the sums of x and x^2. In fp32 they are taken about the first pixel, or a channel whose
+ * mean dwarfs its spread would lose its variance to rounding. */
+static inline void span_moments(ChannelSums *sums, Span x, int64_t pixels, int64_t channels)
+{
+    FOR_EACH_CHANNEL_GROUP (c, lanes, channels) {
+        Vec pivot = span_load(x, 0, c, lanes), sum = {0}, squares = {0};
+        for (int64_t p = 0; p < pixels; p++) {
+            Vec deviation = span_load(x, p, c, lanes) - pivot;
+            sum += deviation;
+            squares += deviation * deviation;
+        }
+        for (int64_t i = 0; i < lanes; i++) {
+            double at = pivot[i], count = (double)pixels;
+            sums[c + i].plain += sum[i] + count * at;
+            sums[c + i].weighted += squares[i] + at * (2 * (double)sum[i] + count * at);
+        }
+    }
+}
+
+/* dx = scale * dy + addend, and adds the sums of dy and dy * (x - center). */
+static inline void span_normalize_back(ChannelSums *sums, Span dx, Span dy, Span x, Span addend,
+                                       int64_t pixels, const Tensor *coeffs)
+{
+    FOR_EACH_CHANNEL_GROUP (c, lanes, coeffs->shape.c) {
+        Vec center = row_load(coeffs, COEFF_CENTER, c, lanes);
+        Vec scale = row_load(coeffs, COEFF_SCALE, c, lanes);
+        Vec plain = {0}, weighted = {0};
+        for (int64_t p = 0; p < pixels; p++) {
+            Vec gradient = span_load(dy, p, c, lanes);
+            plain += gradient;
+            weighted += gradient * (span_load(x, p, c, lanes) - center);
+            Vec carried = addend.data ? span_load(addend, p, c, lanes) : (Vec){0};
+            if (dx.data)
+                span_store(dx, p, c, lanes, gradient * scale + carried);
+        }
+        for (int64_t i = 0; i < lanes; i++) {
+            sums[c + i].plain += plain[i];
+            sums[c + i].weighted += weighted[i];
+        }
+    }
+}
+
+/* Every part's sums, at the start of each part's scratch. */
+typedef struct {
+    void *scratch;
+    size_t bytes_each;
+    int parts;
+} PartSums;
+
+static inline ChannelSums *part_sums_begin(const PartSums *all, int part, int64_t channels)
+{
+    return memset(part_scratch(all->scratch, all->bytes_each, part), 0,
+                  (size_t)channels * sizeof(ChannelSums));
+}
+
+static inline ChannelSums part_sums_total(const PartSums *all, int64_t channel)
+{
+    ChannelSums total = {0};
+    for (int part = 0; part < all->parts; part++) {
+        const ChannelSums *sums = part_scratch(all->scratch, all->bytes_each, part);
+        total.plain += sums[channel].plain;
+        total.weighted += sums[channel].weighted;
+    }
+    return total;
+}
+
+static inline void part_sums_to_moments(const PartSums *all, int64_t pixels, const Tensor *moments)
+{
+    for (int64_t c = 0; c < moments->shape.c; c++) {
+        ChannelSums total = part_sums_total(all, c);
+        double mean = total.plain / (double)pixels;
+        double variance = total.weighted / (double)pixels - mean * mean;
+        tensor_pixel(moments, MOMENT_MEAN)[c] = (float)mean;
+        tensor_pixel(moments, MOMENT_VARIANCE)[c] = variance < 0 ? 0 : (float)variance;
+    }
+}
+
+static inline void part_sums_to_dcoeffs(const PartSums *all, const Tensor *coeffs,
+                                        const Tensor *dcoeffs)
+{
+    for (int64_t c = 0; c < coeffs->shape.c; c++) {
+        ChannelSums total = part_sums_total(all, c);
+        double scale = tensor_pixel(coeffs, COEFF_SCALE)[c];
+        tensor_pixel(dcoeffs, COEFF_CENTER)[c] = (float)(-scale * total.plain);
+        tensor_pixel(dcoeffs, COEFF_SCALE)[c] = (float)total.weighted;
+        tensor_pixel(dcoeffs, COEFF_SHIFT)[c] = (float)total.plain;
+    }
+}
+
+#endif

@@ -1,0 +1,113 @@
+/* One vector of floats, as wide as the instruction set that this file is being compiled for.
+ * The Makefile sets VECTOR_ISA to that set's name. */
+#ifndef KERNELS_CPU_VECTOR_VEC_H
+#define KERNELS_CPU_VECTOR_VEC_H
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels/cpu/parallel.h"
+
+#ifdef __AVX2__
+#include <immintrin.h>
+enum { LANES = 8 };
+#else
+enum { LANES = 4 };
+#endif
+
+#define ISA_PASTE(name, isa) name##_##isa
+#define ISA_EXPAND(name, isa) ISA_PASTE(name, isa)
+#define ISA_SYMBOL(name) ISA_EXPAND(name, VECTOR_ISA)
+#define ISA_QUOTE(text) #text
+#define ISA_STRING(text) ISA_QUOTE(text)
+#define ISA_NAME(name) name "_f32_" ISA_STRING(VECTOR_ISA)
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+typedef float Vec __attribute__((vector_size(LANES * sizeof(float))));
+typedef int32_t VecMask __attribute__((vector_size(LANES * sizeof(int32_t))));
+
+/* Steps `c` through the channels a vector at a time; `lanes` is short of LANES only at the end. */
+#define FOR_EACH_CHANNEL_GROUP(c, lanes, channels)                   \
+    for (int64_t c = 0, lanes = min64(LANES, channels); (lanes) > 0; \
+         (c) += LANES, (lanes) = min64(LANES, (channels) - (c)))
+
+ALWAYS_INLINE Vec vec_splat(float value)
+{
+    return value - (Vec){0};
+}
+
+ALWAYS_INLINE Vec vec_load(const float *from)
+{
+    Vec value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+ALWAYS_INLINE void vec_store(float *to, Vec value)
+{
+    memcpy(to, &value, sizeof value);
+}
+
+ALWAYS_INLINE VecMask vec_first_lanes(int64_t lanes)
+{
+    VecMask index;
+    for (int i = 0; i < LANES; i++)
+        index[i] = i;
+    return index < (int32_t)lanes;
+}
+
+/* Touches only the first `lanes` floats; the other lanes are zero. */
+ALWAYS_INLINE Vec vec_load_first(const float *from, int64_t lanes)
+{
+    if (lanes == LANES)
+        return vec_load(from);
+#ifdef __AVX2__
+    return _mm256_maskload_ps(from, (__m256i)vec_first_lanes(lanes));
+#else
+    return (Vec){from[0], lanes > 1 ? from[1] : 0, lanes > 2 ? from[2] : 0, 0};
+#endif
+}
+
+ALWAYS_INLINE void vec_store_first(float *to, Vec value, int64_t lanes)
+{
+    if (lanes == LANES) {
+        vec_store(to, value);
+    } else if (lanes == 1) { /* images have one channel, and masked stores are slow on AMD */
+        to[0] = value[0];
+    } else {
+#ifdef __AVX2__
+        _mm256_maskstore_ps(to, (__m256i)vec_first_lanes(lanes), value);
+#else
+        memcpy(to, &value, (size_t)lanes * sizeof(float));
+#endif
+    }
+}
+
+ALWAYS_INLINE Vec vec_select(VecMask mask, Vec yes, Vec no)
+{
+    return (Vec)((mask & (VecMask)yes) | (~mask & (VecMask)no));
+}
+
+/* `value` where `gate` is positive, else slope * value: a leaky ReLU, or its gradient. */
+ALWAYS_INLINE Vec vec_leak(Vec gate, Vec value, float slope)
+{
+    return vec_select(gate > 0, value, value * slope);
+}
+
+ALWAYS_INLINE Vec vec_sqrt(Vec value)
+{
+    for (int i = 0; i < LANES; i++)
+        value[i] = sqrtf(value[i]);
+    return value;
+}
+
+ALWAYS_INLINE float vec_sum(Vec value)
+{
+    float sum = 0;
+    for (int i = 0; i < LANES; i++)
+        sum += value[i];
+    return sum;
+}
+
+#endif

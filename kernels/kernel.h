@@ -1,0 +1,156 @@
+/* The whole contract between the engine and a device: what each operation computes, what a kernel
+ * is, and what a back end is. kernels/reference spells out every operation as plain loops. */
+#ifndef KERNELS_KERNEL_H
+#define KERNELS_KERNEL_H
+
+#include "kernels/tensor.h"
+
+/* Operands are listed as "inputs -> outputs", in slot order. "?" marks an optional one, and "+"
+ * an operation that accepts an addend (see IN_ADDEND). All are fp32 unless said. */
+typedef enum {
+    OP_NONE,
+
+    /* The engine turns these two into views or copies; no back end sees them. */
+    OP_CONCAT, /* a, b, ... -> their channels side by side */
+    OP_SLICE,  /* x -> channels from attrs.first_channel on */
+
+    OP_COPY,       /* x -> x */
+    OP_FILL,       /* -> attrs.offset everywhere */
+    OP_ADD,        /* a, b -> a + b */
+    OP_SCALE,      /* x -> attrs.gain * x + attrs.offset */
+    OP_LEAKY,      /* x -> x if positive, else attrs.slope * x */
+    OP_LEAKY_BACK, /* dy, y -> dx */
+
+    /* Batch norm is statistics, then coefficients, then an affine map. `moments` has the rows of
+     * MomentRow and `coeffs` those of CoeffRow, with a column for each channel. */
+    OP_MOMENTS,          /* x -> moments */
+    OP_MOMENTS_BACK,     /* dmoments, x, moments -> dx +. With attrs.activate, x is a leaky ReLU's
+                            output, and the sum goes back through that too. */
+    OP_NORM_COEFFS,      /* moments, gamma, beta -> coeffs */
+    OP_NORM_COEFFS_BACK, /* dcoeffs, moments, gamma -> dmoments, dgamma, dbeta */
+    OP_NORMALIZE,        /* x, coeffs -> (x - center) * scale + shift */
+    OP_NORMALIZE_BACK,   /* dy, x, coeffs -> dx? +, dcoeffs */
+    OP_TRACK_MOMENTS,    /* moments of attrs.count values -> updates running moments, i64 count */
+
+    /* Cross-correlation with zero padding. Inputs are in the slots of ConvInput. With `coeffs`,
+     * the convolution reads x through OP_NORMALIZE, and pads afterwards. */
+    OP_CONV,              /* x, weights, bias?, coeffs? -> y, moments of y?. With attrs.activate,
+                             y has been through a leaky ReLU. */
+    OP_CONV_BACK_DATA,    /* dy, weights -> dx +; or dy, weights, x, coeffs -> dx? +, dcoeffs */
+    OP_CONV_BACK_WEIGHTS, /* dy, x, coeffs? -> dweights, dbias? */
+
+    /* These work on each height x width plane. */
+    OP_MAX_POOL,      /* x -> y, u8 position of the first maximum within attrs.window */
+    OP_MAX_POOL_BACK, /* dy, positions -> dx + */
+    OP_HALVE,         /* x -> means of 2x2 blocks; an odd last row or column is dropped */
+    OP_HALVE_BACK,    /* dy -> dx + */
+    OP_UPSAMPLE,      /* x -> bilinear, with aligned corners, at the output's size */
+    OP_UPSAMPLE_BACK, /* dy -> dx */
+    OP_REFRAME,       /* x -> cropped or reflected at the bottom and right to the output's size */
+
+    /* Gradients are with respect to x alone. */
+    OP_MSE,                /* x, target -> mean squared difference */
+    OP_MSE_BACK,           /* dmse, x, target -> dx + */
+    OP_SSIM_RANGE,         /* x -> the dynamic range L that 2dnet guesses from it */
+    OP_SSIM,               /* one-channel x, target, L? (else 1) -> the channels of SsimTerm */
+    OP_SSIM_BACK,          /* dterms, x, target, L? -> dx + */
+    OP_POWER_PRODUCT,      /* t -> product of max(gain * t[i] + offset, 0) ^ attrs.powers[i] */
+    OP_POWER_PRODUCT_BACK, /* dproduct, t -> dt */
+
+    OP_ADAM,  /* gradient, rate -> updates weights, first moment, second moment, i64 step count */
+    OP_TALLY, /* scalar -> adds attrs.gain * scalar to an f64 total */
+
+    OP_COUNT
+} OpKind;
+
+typedef enum { CONV_X, CONV_WEIGHTS, CONV_BIAS, CONV_COEFFS, CONV_DY } ConvInput;
+typedef enum { MOMENT_MEAN, MOMENT_VARIANCE, MOMENT_ROWS } MomentRow; /* the variance is biased */
+typedef enum { COEFF_CENTER, COEFF_SCALE, COEFF_SHIFT, COEFF_ROWS } CoeffRow;
+typedef enum { SSIM_CONTRAST, SSIM_FULL, SSIM_TERMS } SsimTerm;
+
+enum {
+    /* The last input slot holds a tensor to add to output 0, and may share its memory. Gradients
+     * accumulate this way without a pass of their own. */
+    IN_ADDEND = 5,
+    MAX_INPUTS = 6,
+    MAX_OUTPUTS = 4,
+    MAX_POWERS = 10,
+};
+
+typedef struct {
+    int d, h, w;
+} Extent;
+
+typedef struct {
+    Extent size, stride, pad;
+} Window;
+
+/* Fixed when a program is compiled. Whatever changes between steps is a tensor. */
+typedef struct {
+    Window window;
+    bool activate;
+    float slope;
+    float gain, offset;
+    double epsilon, momentum, beta1, beta2;
+    int64_t count;
+    int64_t first_channel;
+    float powers[MAX_POWERS];
+} OpAttrs;
+
+typedef struct {
+    OpKind op;
+    OpAttrs attrs;
+    Tensor in[MAX_INPUTS];
+    Tensor out[MAX_OUTPUTS];
+} Call;
+
+typedef struct Backend Backend;
+
+/* What a kernel works out once for a call. */
+typedef struct {
+    size_t scratch_bytes;
+    void *scratch; /* set by the engine: 64-byte aligned, and overwritten between runs */
+    void *state;   /* the kernel's own */
+} Plan;
+
+/* One way to run an operation. `accepts` and `prepare` see shapes and attributes but no data.
+ * `run` allocates nothing, and sums in an order that depends only on the call and on the back
+ * end's thread count, so that a run repeats bit for bit. */
+typedef struct {
+    const char *name; /* NULL ends a list */
+    OpKind op;
+    void (*run)(Backend *backend, const Call *call, const Plan *plan);
+    bool (*accepts)(const Call *call);                               /* NULL: every call */
+    bool (*prepare)(Backend *backend, const Call *call, Plan *plan); /* NULL: nothing to do */
+    void (*release)(Plan *plan);                                     /* NULL: nothing to free */
+} Kernel;
+
+struct Backend {
+    char device_name[128];
+    char libraries[128]; /* with their versions */
+    int threads;
+    const Kernel *const *kernels; /* lists of kernels, best first, ending with NULL */
+    /* Kernels may run late, so the first to fail leaves its reason here; `download` reports it. */
+    const char *failure;
+
+    void *(*alloc)(Backend *backend, size_t bytes); /* zeroed and 64-byte aligned, or NULL */
+    void (*free)(Backend *backend, void *memory);
+    void (*upload)(Backend *backend, void *device, const void *host, size_t bytes);
+    /* Waits for every kernel before it. False if one has failed. */
+    bool (*download)(Backend *backend, void *host, const void *device, size_t bytes);
+    size_t (*available_bytes)(Backend *backend);
+    size_t (*peak_bytes)(Backend *backend);
+};
+
+/* The best kernel that accepts the call, or NULL. */
+const Kernel *backend_find_kernel(const Backend *backend, const Call *call);
+
+typedef enum { CPU_ISA_BEST, CPU_ISA_BASELINE } CpuIsa;
+
+/* `threads` of 0 takes every core that this process may use. */
+Backend cpu_backend(int threads, CpuIsa isa);
+
+/* Slow and obvious: the oracle that tests compare every other back end with. */
+Backend reference_backend(void);
+
+#endif

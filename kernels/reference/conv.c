@@ -1,0 +1,95 @@
+/* Reference convolution and its two gradients, in up to three dimensions. */
+#include "kernels/reference/reference.h"
+
+/* The input element that weight `tap` multiplies for output element `out`. */
+static Index tapped(const Window *window, Index out, Index tap)
+{
+    return (Index){out.n, out.d * window->stride.d - window->pad.d + tap.d,
+                   out.h * window->stride.h - window->pad.h + tap.h,
+                   out.w * window->stride.w - window->pad.w + tap.w, tap.c};
+}
+
+static double padded_input(const Call *call, Index at)
+{
+    const Tensor *x = &call->in[CONV_X];
+    return index_inside(at, x->shape) ? reference_normalized(x, &call->in[CONV_COEFFS], at) : 0;
+}
+
+static void conv(Backend *backend, const Call *call, const Plan *plan)
+{
+    const Tensor *weights = &call->in[CONV_WEIGHTS], *bias = &call->in[CONV_BIAS];
+    Shape filter = weights->shape;
+    filter.n = 1;
+    FOR_EACH_INDEX (out, call->out[0].shape) {
+        double sum = tensor_present(bias) ? get(bias, cell(0, out.c)) : 0;
+        FOR_EACH_INDEX (tap, filter)
+            sum += get(weights, (Index){out.c, tap.d, tap.h, tap.w, tap.c}) *
+                   padded_input(call, tapped(&call->attrs.window, out, tap));
+        put(&call->out[0], out, call->attrs.activate && sum < 0 ? call->attrs.slope * sum : sum);
+    }
+    if (tensor_present(&call->out[1]))
+        reference_moments(&call->out[0], &call->out[1]);
+}
+
+/* The output position whose `tap` lands on input position `in`, or -1 if there is none. */
+static int64_t reader(int64_t in, int64_t tap, int stride, int pad)
+{
+    int64_t scaled = in + pad - tap;
+    return scaled >= 0 && scaled % stride == 0 ? scaled / stride : -1;
+}
+
+static double input_gradient(const Call *call, Index in)
+{
+    const Tensor *dy = &call->in[CONV_DY], *weights = &call->in[CONV_WEIGHTS];
+    const Window *window = &call->attrs.window;
+    Shape taps = {1, window->size.d, window->size.h, window->size.w, 1};
+    double sum = 0;
+    FOR_EACH_INDEX (tap, taps) {
+        Index out = {in.n, reader(in.d, tap.d, window->stride.d, window->pad.d),
+                     reader(in.h, tap.h, window->stride.h, window->pad.h),
+                     reader(in.w, tap.w, window->stride.w, window->pad.w), 0};
+        if (!index_inside(out, dy->shape))
+            continue;
+        for (; out.c < dy->shape.c; out.c++)
+            sum += get(dy, out) * get(weights, (Index){out.c, tap.d, tap.h, tap.w, in.c});
+    }
+    return sum;
+}
+
+static void conv_back_data(Backend *backend, const Call *call, const Plan *plan)
+{
+    if (tensor_present(&call->in[CONV_COEFFS])) {
+        reference_normalize_back(call, &call->in[CONV_X], &call->in[CONV_COEFFS], input_gradient);
+        return;
+    }
+    FOR_EACH_INDEX (in, call->out[0].shape)
+        put_result(call, in, input_gradient(call, in));
+}
+
+static void conv_back_weights(Backend *backend, const Call *call, const Plan *plan)
+{
+    const Tensor *dy = &call->in[CONV_DY];
+    Shape plane = dy->shape;
+    plane.c = 1;
+    FOR_EACH_INDEX (tap, call->out[0].shape) {
+        Tensor channel = tensor_channels(*dy, tap.n, 1);
+        double sum = 0;
+        FOR_EACH_INDEX (out, plane)
+            sum += get(&channel, out) * padded_input(call, tapped(&call->attrs.window, out, tap));
+        put(&call->out[0], tap, sum);
+    }
+    for (int64_t c = 0; tensor_present(&call->out[1]) && c < dy->shape.c; c++) {
+        Tensor channel = tensor_channels(*dy, c, 1);
+        double sum = 0;
+        FOR_EACH_INDEX (out, plane)
+            sum += get(&channel, out);
+        put(&call->out[1], cell(0, c), sum);
+    }
+}
+
+const Kernel reference_conv_kernels[] = {
+    {.name = "conv_reference", .op = OP_CONV, .run = conv},
+    {.name = "conv_back_data_reference", .op = OP_CONV_BACK_DATA, .run = conv_back_data},
+    {.name = "conv_back_weights_reference", .op = OP_CONV_BACK_WEIGHTS, .run = conv_back_weights},
+    {0},
+};

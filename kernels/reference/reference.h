@@ -1,0 +1,92 @@
+/* What the reference kernels share. They compute in double and round once, on store. */
+#ifndef KERNELS_REFERENCE_H
+#define KERNELS_REFERENCE_H
+
+#include "kernels/kernel.h"
+
+extern const Kernel reference_pointwise_kernels[];
+extern const Kernel reference_norm_kernels[];
+extern const Kernel reference_conv_kernels[];
+extern const Kernel reference_resample_kernels[];
+extern const Kernel reference_loss_kernels[];
+extern const Kernel reference_update_kernels[];
+
+/* A position in a tensor. */
+typedef Shape Index;
+
+static inline void index_advance(Index *at, Shape shape)
+{
+    if (++at->c < shape.c)
+        return;
+    at->c = 0;
+    if (++at->w < shape.w)
+        return;
+    at->w = 0;
+    if (++at->h < shape.h)
+        return;
+    at->h = 0;
+    if (++at->d < shape.d)
+        return;
+    at->d = 0;
+    at->n++;
+}
+
+#define FOR_EACH_INDEX(at, shape) \
+    for (Index at = {0}; (at).n < (shape).n; index_advance(&(at), shape))
+
+static inline bool index_inside(Index at, Shape shape)
+{
+    return at.d >= 0 && at.d < shape.d && at.h >= 0 && at.h < shape.h && at.w >= 0 &&
+           at.w < shape.w;
+}
+
+static inline int64_t index_offset(const Tensor *tensor, Index at)
+{
+    const Shape *stride = &tensor->stride;
+    return at.n * stride->n + at.d * stride->d + at.h * stride->h + at.w * stride->w +
+           at.c * stride->c;
+}
+
+/* The same plane and channel, at another row and column. */
+static inline Index index_moved(Index at, int64_t h, int64_t w)
+{
+    return (Index){at.n, at.d, h, w, at.c};
+}
+
+/* A position in a tensor of shape_rows(). */
+static inline Index cell(int64_t row, int64_t channel)
+{
+    return (Index){.w = row, .c = channel};
+}
+
+static inline double get(const Tensor *tensor, Index at)
+{
+    return ((const float *)tensor->data)[index_offset(tensor, at)];
+}
+
+static inline void put(const Tensor *tensor, Index at, double value)
+{
+    ((float *)tensor->data)[index_offset(tensor, at)] = (float)value;
+}
+
+static inline double addend_at(const Call *call, Index at)
+{
+    return tensor_present(&call->in[IN_ADDEND]) ? get(&call->in[IN_ADDEND], at) : 0;
+}
+
+/* Stores to output 0, with the addend if there is one. */
+static inline void put_result(const Call *call, Index at, double value)
+{
+    put(&call->out[0], at, value + addend_at(call, at));
+}
+
+/* x as seen through `coeffs`, or x itself when they are absent. */
+double reference_normalized(const Tensor *x, const Tensor *coeffs, Index at);
+
+void reference_moments(const Tensor *x, const Tensor *moments);
+
+/* OP_NORMALIZE_BACK into the call's outputs, with dy given by a function. */
+void reference_normalize_back(const Call *call, const Tensor *x, const Tensor *coeffs,
+                              double (*dy_at)(const Call *call, Index at));
+
+#endif

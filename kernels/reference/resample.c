@@ -1,0 +1,127 @@
+/* Reference kernels that change an image's size. */
+#include <math.h>
+
+#include "kernels/reference/reference.h"
+
+static uint8_t *position_at(const Tensor *positions, Index at)
+{
+    return (uint8_t *)positions->data + index_offset(positions, at);
+}
+
+static Index pooled(const Window *window, Index out, int position)
+{
+    return index_moved(out, out.h * window->stride.h - window->pad.h + position / window->size.w,
+                       out.w * window->stride.w - window->pad.w + position % window->size.w);
+}
+
+static void max_pool(Backend *backend, const Call *call, const Plan *plan)
+{
+    const Tensor *x = &call->in[0];
+    const Window *window = &call->attrs.window;
+    FOR_EACH_INDEX (out, call->out[0].shape) {
+        int best = -1;
+        double highest = 0;
+        for (int position = 0; position < window->size.h * window->size.w; position++) {
+            Index in = pooled(window, out, position);
+            if (index_inside(in, x->shape) &&
+                (best < 0 || get(x, in) > highest || isnan(get(x, in)))) {
+                best = position;
+                highest = get(x, in);
+            }
+        }
+        put(&call->out[0], out, highest);
+        *position_at(&call->out[1], out) = (uint8_t)best;
+    }
+}
+
+static void max_pool_back(Backend *backend, const Call *call, const Plan *plan)
+{
+    const Tensor *dy = &call->in[0], *dx = &call->out[0];
+    FOR_EACH_INDEX (in, dx->shape)
+        put_result(call, in, 0);
+    FOR_EACH_INDEX (out, dy->shape) {
+        Index in = pooled(&call->attrs.window, out, *position_at(&call->in[1], out));
+        put(dx, in, get(dx, in) + get(dy, out));
+    }
+}
+
+static void halve(Backend *backend, const Call *call, const Plan *plan)
+{
+    FOR_EACH_INDEX (out, call->out[0].shape) {
+        double sum = 0;
+        for (int i = 0; i < 4; i++)
+            sum += get(&call->in[0], index_moved(out, 2 * out.h + i / 2, 2 * out.w + i % 2));
+        put(&call->out[0], out, sum / 4);
+    }
+}
+
+static void halve_back(Backend *backend, const Call *call, const Plan *plan)
+{
+    const Tensor *dy = &call->in[0];
+    FOR_EACH_INDEX (in, call->out[0].shape) {
+        Index out = index_moved(in, in.h / 2, in.w / 2);
+        put_result(call, in, index_inside(out, dy->shape) ? get(dy, out) / 4 : 0);
+    }
+}
+
+/* One of the four pixels of `small` that pixel `at` of `large` blends, and its weight. */
+static double bilinear_corner(Shape small, Shape large, Index at, int corner, Index *source)
+{
+    double y = (double)(at.h * (small.h - 1)) / (double)max64(large.h - 1, 1);
+    double x = (double)(at.w * (small.w - 1)) / (double)max64(large.w - 1, 1);
+    int64_t h = (int64_t)y + corner / 2, w = (int64_t)x + corner % 2;
+    *source = index_moved(at, min64(h, small.h - 1), min64(w, small.w - 1));
+    return (1 - fabs(y - (double)h)) * (1 - fabs(x - (double)w));
+}
+
+static void upsample(Backend *backend, const Call *call, const Plan *plan)
+{
+    const Tensor *x = &call->in[0], *y = &call->out[0];
+    FOR_EACH_INDEX (out, y->shape) {
+        double sum = 0;
+        for (int corner = 0; corner < 4; corner++) {
+            Index in;
+            double weight = bilinear_corner(x->shape, y->shape, out, corner, &in);
+            sum += weight * get(x, in);
+        }
+        put(y, out, sum);
+    }
+}
+
+static void upsample_back(Backend *backend, const Call *call, const Plan *plan)
+{
+    const Tensor *dy = &call->in[0], *dx = &call->out[0];
+    FOR_EACH_INDEX (in, dx->shape)
+        put(dx, in, 0);
+    FOR_EACH_INDEX (out, dy->shape)
+        for (int corner = 0; corner < 4; corner++) {
+            Index in;
+            double weight = bilinear_corner(dx->shape, dy->shape, out, corner, &in);
+            put(dx, in, get(dx, in) + weight * get(dy, out));
+        }
+}
+
+static int64_t reflected(int64_t position, int64_t size)
+{
+    return position < size ? position : 2 * (size - 1) - position;
+}
+
+static void reframe(Backend *backend, const Call *call, const Plan *plan)
+{
+    const Tensor *x = &call->in[0];
+    FOR_EACH_INDEX (out, call->out[0].shape) {
+        Index in = index_moved(out, reflected(out.h, x->shape.h), reflected(out.w, x->shape.w));
+        put(&call->out[0], out, get(x, in));
+    }
+}
+
+const Kernel reference_resample_kernels[] = {
+    {.name = "max_pool_reference", .op = OP_MAX_POOL, .run = max_pool},
+    {.name = "max_pool_back_reference", .op = OP_MAX_POOL_BACK, .run = max_pool_back},
+    {.name = "halve_reference", .op = OP_HALVE, .run = halve},
+    {.name = "halve_back_reference", .op = OP_HALVE_BACK, .run = halve_back},
+    {.name = "upsample_reference", .op = OP_UPSAMPLE, .run = upsample},
+    {.name = "upsample_back_reference", .op = OP_UPSAMPLE_BACK, .run = upsample_back},
+    {.name = "reframe_reference", .op = OP_REFRAME, .run = reframe},
+    {0},
+};
