@@ -1,0 +1,296 @@
+#include "engine/data/dataset.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "engine/data/folder.h"
+#include "engine/data/phantom.h"
+#include "engine/support/alloc.h"
+#include "engine/support/fingerprint.h"
+#include "kernels/tensor.h"
+
+const char *const SPLIT_NAMES[SPLIT_COUNT] = {"train", "val", "test"};
+
+/* Far above any CT number, and low enough that squared errors stay finite in fp32. */
+static const float HU_LIMIT = 1e12F;
+
+static size_t pair_bytes(const Slice *slice)
+{
+    return DOSE_COUNT * slice_pixels(slice) * sizeof(float);
+}
+
+/* Reads one image, and returns the hash of its values. */
+static bool read_scan(const Slice *slice, const Scan *scan, float *pixels, uint64_t *hash,
+                      DdError *error)
+{
+    if (!tiff_read_page(scan->path, &scan->page, pixels, error))
+        return false;
+    size_t count = slice_pixels(slice), cols = (size_t)slice->cols;
+    for (size_t i = 0; i < count; i++) {
+        if (!isfinite(pixels[i]) || pixels[i] > HU_LIMIT) {
+            const char *page = strrchr(slice->name, '#');
+            return error_set(error, DD_BAD_INPUT,
+                             "%s%s: the pixel at row %zu, column %zu is %s, which is no CT number",
+                             scan->path, page && !strchr(page, '.') ? page : "", i / cols, i % cols,
+                             isnan(pixels[i]) ? "NaN" : "infinite or over 1e12");
+        }
+        pixels[i] = pixels[i] < HU_FLOOR ? HU_FLOOR : pixels[i];
+    }
+    *hash = XXH3_64bits(pixels, count * sizeof *pixels);
+    return true;
+}
+
+/* Noise dominates the mean absolute second difference; anatomy is mostly smooth. */
+static void measure_scan(const Slice *slice, Scan *scan, const float *pixels)
+{
+    size_t count = slice_pixels(slice);
+    float min = pixels[0], max = pixels[0];
+    double bends = 0;
+    for (size_t i = 0; i < count; i++) {
+        min = pixels[i] < min ? pixels[i] : min;
+        max = pixels[i] > max ? pixels[i] : max;
+        bends += i >= 2 ? fabsf(pixels[i] - 2 * pixels[i - 1] + pixels[i - 2]) : 0;
+    }
+    scan->min = min;
+    scan->max = max;
+    scan->roughness = bends / (double)count;
+}
+
+static bool read_files(const Slice *slice, float *pair, DdError *error)
+{
+    for (Dose dose = DOSE_LOW; dose < DOSE_COUNT; dose++) {
+        const Scan *scan = &slice->scans[dose];
+        uint64_t hash;
+        if (!read_scan(slice, scan, pair + dose * slice_pixels(slice), &hash, error))
+            return false;
+        if (hash != scan->hash)
+            return error_set(error, DD_FAILED, "%s: has changed since the run began", scan->path);
+    }
+    return true;
+}
+
+typedef bool SliceFunction(Dataset *dataset, Slice *slice, float *pair, DdError *error);
+
+/* Runs on every slice with a buffer for its pair, and reports the first slice that fails. */
+static bool for_each_slice(Dataset *dataset, SliceFunction *function, int threads,
+                           const DdObserver *observer, DdError *error)
+{
+    size_t chunk = 8 * (size_t)threads, first_failure = SIZE_MAX;
+    for (size_t first = 0; first < dataset->count && first_failure == SIZE_MAX; first += chunk) {
+        if (observer->should_stop && observer->should_stop(observer->context))
+            break;
+        size_t end = first + chunk < dataset->count ? first + chunk : dataset->count;
+#pragma omp parallel for schedule(dynamic) num_threads(threads)
+        for (size_t i = first; i < end; i++) {
+            DdError failure;
+            float *pair = alloc_zeroed(pair_bytes(&dataset->slices[i]), 1);
+            if (!function(dataset, &dataset->slices[i], pair, &failure)) {
+#pragma omp critical
+                if (i < first_failure) {
+                    first_failure = i;
+                    *error = failure;
+                }
+            }
+            free(pair);
+        }
+    }
+    return first_failure == SIZE_MAX;
+}
+
+static bool inspect_slice(Dataset *dataset, Slice *slice, float *pair, DdError *error)
+{
+    (void)dataset;
+    for (Scan *scan = slice->scans; scan < slice->scans + DOSE_COUNT; scan++) {
+        if (!read_scan(slice, scan, pair, &scan->hash, error))
+            return false;
+        measure_scan(slice, scan, pair);
+    }
+    return true;
+}
+
+/* Headers do not show the dose, so only the noise can reveal a mix-up. */
+static void warn_of_mixups(const Split *split, const char *name, const DdObserver *observer)
+{
+    size_t cleaner = 0, identical = 0;
+    for (size_t i = 0; i < split->count; i++) {
+        const Scan *scans = split->slices[i].scans;
+        cleaner += scans[DOSE_LOW].roughness < scans[DOSE_FULL].roughness;
+        identical += scans[DOSE_LOW].hash == scans[DOSE_FULL].hash;
+    }
+    if (2 * cleaner > split->count)
+        observer_say(observer, DD_WARNING,
+                     "LQ is cleaner than HQ in %zu of %zu %s pairs; are the folders swapped?",
+                     cleaner, split->count, name);
+    if (2 * identical > split->count)
+        observer_say(observer, DD_WARNING, "LQ and HQ are the same image in %zu of %zu %s pairs",
+                     identical, split->count, name);
+}
+
+/* Of the values and their order, so moving or recompressing the files changes nothing. */
+static void fingerprint_files(Dataset *dataset)
+{
+    enum { FIELDS = 5 };
+    uint64_t(*rows)[FIELDS] = alloc_zeroed(dataset->count, sizeof *rows);
+    for (size_t i = 0; i < dataset->count; i++) {
+        const Slice *slice = &dataset->slices[i];
+        uint64_t row[FIELDS] = {slice->split, (uint64_t)slice->rows, (uint64_t)slice->cols,
+                                slice->scans[DOSE_LOW].hash, slice->scans[DOSE_FULL].hash};
+        memcpy(rows[i], row, sizeof row);
+    }
+    fingerprint_of(rows, dataset->count * sizeof *rows, dataset->fingerprint);
+    free(rows);
+}
+
+static void fingerprint_phantoms(Dataset *dataset)
+{
+    const DdDataConfig *config = &dataset->config;
+    int64_t recipe[] = {PHANTOM_RECIPE_VERSION,
+                        config->seed,
+                        config->size,
+                        (int64_t)dataset->splits[SPLIT_TRAIN].count,
+                        (int64_t)dataset->splits[SPLIT_VAL].count,
+                        (int64_t)dataset->splits[SPLIT_TEST].count};
+    fingerprint_of(recipe, sizeof recipe, dataset->fingerprint);
+}
+
+static void list_phantoms(Dataset *dataset, SplitId split)
+{
+    const DdDataConfig *config = &dataset->config;
+    int64_t count = split == SPLIT_TRAIN ? config->phantoms : max64(1, config->phantoms / 4);
+    for (int64_t i = 0; i < (config->limit ? min64(count, config->limit) : count); i++)
+        *ARRAY_PUSH(dataset->slices, dataset->count) = (Slice){
+            .name = text_format("phantom-%s-%04ld", SPLIT_NAMES[split], i + 1),
+            .split = split,
+            .index = dataset->splits[split].count++,
+            .rows = config->size,
+            .cols = config->size,
+        };
+}
+
+static void lay_out(Dataset *dataset)
+{
+    Slice *next = dataset->slices;
+    for (SplitId split = SPLIT_TRAIN; split < SPLIT_COUNT; split++) {
+        dataset->splits[split].slices = next;
+        next += dataset->splits[split].count;
+    }
+    for (size_t i = 1; i < dataset->count; i++) {
+        const Slice *previous = &dataset->slices[i - 1];
+        dataset->slices[i].cache_offset =
+            previous->cache_offset + DOSE_COUNT * slice_pixels(previous);
+    }
+}
+
+bool dataset_open(Dataset *dataset, const DdDataConfig *config, int threads,
+                  const DdObserver *observer, DdError *error)
+{
+    enum { SLOW_TO_CHECK = 500 };
+    *dataset = (Dataset){.config = *config};
+    dataset->config.dir = NULL;
+    for (SplitId split = SPLIT_TRAIN; split < SPLIT_COUNT; split++)
+        if (config->phantoms)
+            list_phantoms(dataset, split);
+        else if (!folder_list_split(dataset, config->dir, split, observer, error))
+            return false;
+    lay_out(dataset);
+    if (config->phantoms) {
+        fingerprint_phantoms(dataset);
+        return true;
+    }
+
+    if (dataset->count >= SLOW_TO_CHECK)
+        observer_say(observer, DD_NOTE, "checking %zu pairs of slices", dataset->count);
+    if (!for_each_slice(dataset, inspect_slice, threads, &(DdObserver){0}, error))
+        return false;
+    for (SplitId split = SPLIT_TRAIN; split < SPLIT_COUNT; split++)
+        warn_of_mixups(&dataset->splits[split], SPLIT_NAMES[split], observer);
+    fingerprint_files(dataset);
+    return true;
+}
+
+void dataset_close(Dataset *dataset)
+{
+    for (size_t i = 0; i < dataset->count; i++) {
+        free(dataset->slices[i].name);
+        for (Dose dose = DOSE_LOW; dose < DOSE_COUNT; dose++)
+            free(dataset->slices[i].scans[dose].path);
+    }
+    free(dataset->slices);
+    free(dataset->resident);
+    if (dataset->spool)
+        fclose(dataset->spool);
+    *dataset = (Dataset){0};
+}
+
+size_t dataset_resident_bytes(const Dataset *dataset)
+{
+    const Slice *last = &dataset->slices[dataset->count - 1];
+    return last->cache_offset * sizeof(float) + pair_bytes(last);
+}
+
+static bool fail_spool(DdError *error)
+{
+    return error_set(error, DD_FAILED, "cannot keep the phantoms in a temporary file: %s",
+                     strerror(errno));
+}
+
+static off_t spool_offset(const Slice *slice)
+{
+    return (off_t)(slice->cache_offset * sizeof(float));
+}
+
+static bool cache_slice(Dataset *dataset, Slice *slice, float *pair, DdError *error)
+{
+    if (dataset->config.phantoms) {
+        Image low = {slice->rows, slice->cols, pair};
+        Image full = {slice->rows, slice->cols, pair + slice_pixels(slice)};
+        phantom_make_pair((uint64_t)dataset->config.seed, SPLIT_NAMES[slice->split], slice->index,
+                          &low, &full);
+        for (size_t i = 0; i < slice_pixels(slice); i++)
+            low.pixels[i] = fmaxf(low.pixels[i], HU_FLOOR);
+        measure_scan(slice, &slice->scans[DOSE_LOW], low.pixels);
+        measure_scan(slice, &slice->scans[DOSE_FULL], full.pixels);
+    } else if (!read_files(slice, pair, error)) {
+        return false;
+    }
+    if (dataset->resident) {
+        memcpy(dataset->resident + slice->cache_offset, pair, pair_bytes(slice));
+        return true;
+    }
+    errno = ENOSPC; /* what a short write means */
+    return pwrite(fileno(dataset->spool), pair, pair_bytes(slice), spool_offset(slice)) ==
+               (ssize_t)pair_bytes(slice) ||
+           fail_spool(error);
+}
+
+bool dataset_prepare(Dataset *dataset, bool resident, int threads, const DdObserver *observer,
+                     DdError *error)
+{
+    if (resident) {
+        dataset->resident = malloc(dataset_resident_bytes(dataset));
+        if (!dataset->resident)
+            return error_set(error, DD_FAILED, "no memory for the data set; try loader=stream");
+    } else if (dataset->config.phantoms) {
+        dataset->spool = tmpfile();
+        if (!dataset->spool)
+            return fail_spool(error);
+    } else {
+        return true;
+    }
+    return for_each_slice(dataset, cache_slice, threads, observer, error);
+}
+
+const float *dataset_read(const Dataset *dataset, const Slice *slice, float *buffer, DdError *error)
+{
+    if (dataset->resident)
+        return dataset->resident + slice->cache_offset;
+    if (!dataset->spool)
+        return read_files(slice, buffer, error) ? buffer : NULL;
+    if (pread(fileno(dataset->spool), buffer, pair_bytes(slice), spool_offset(slice)) ==
+        (ssize_t)pair_bytes(slice))
+        return buffer;
+    fail_spool(error);
+    return NULL;
+}

@@ -1,0 +1,157 @@
+#include "engine/data/tomography.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "engine/support/alloc.h"
+#include "kernels/tensor.h"
+
+static const double WATER_PER_MM = 0.0192; /* attenuation at about 70 keV */
+
+/* One view. Detectors are a pixel apart, and reach past the image's corners. */
+typedef struct {
+    int64_t side, detectors;
+    float cosine, sine;
+} View;
+
+/* Joseph's method: a ray crosses each line of pixels once, between two of them. `lines` is the
+ * image or its transpose, whichever the rays cross more squarely, with a zero before each line and
+ * two after. The result is in pixels of water. */
+static void project(const View *view, const float *lines, float along, float across, float *rays)
+{
+    float image_centre = (float)(view->side - 1) / 2;
+    float detector_centre = (float)(view->detectors - 1) / 2;
+    float step = 1 / along, limit = (float)(view->side + 1);
+    memset(rays, 0, (size_t)view->detectors * sizeof *rays);
+    for (int64_t line = 0; line < view->side; line++) {
+        const float *pixels = lines + line * (view->side + 3);
+        float start =
+            1 + image_centre - (detector_centre + ((float)line - image_centre) * across) * step;
+        for (int i = 0; i < view->detectors; i++) {
+            float position = start + (float)i * step;
+            if (position > 0 && position < limit) {
+                int left = (int)position;
+                rays[i] +=
+                    pixels[left] + (position - (float)left) * (pixels[left + 1] - pixels[left]);
+            }
+        }
+    }
+    for (int64_t i = 0; i < view->detectors; i++)
+        rays[i] *= fabsf(step);
+}
+
+/* Knuth's product of uniforms for small means, and Hörmann's transformed rejection (PTRS, 1993)
+ * for the rest. Both are exact. */
+int64_t random_poisson(Random *random, double mean)
+{
+    if (mean < 10) {
+        int64_t count = 0;
+        double product = random_unit(random);
+        for (; product > exp(-mean); count++)
+            product *= random_unit(random);
+        return count;
+    }
+    double b = 0.931 + 2.53 * sqrt(mean), a = -0.059 + 0.02483 * b;
+    double hat_area = 1.1239 + 1.1328 / (b - 3.4), quick_accept = 0.9277 - 3.6224 / (b - 2);
+    for (;;) {
+        double u = random_unit(random) - 0.5, v = random_unit(random), edge = 0.5 - fabs(u);
+        double count = floor((2 * a / edge + b) * u + mean + 0.43);
+        if (edge >= 0.07 && v <= quick_accept)
+            return (int64_t)count;
+        int sign;
+        if (count >= 0 && (edge >= 0.013 || v <= edge) &&
+            log(v * hat_area / (a / (edge * edge) + b)) <=
+                count * log(mean) - mean - lgamma_r(count + 1, &sign))
+            return (int64_t)count;
+    }
+}
+
+static void count_photons(const Scanner *scanner, const View *view, Random *random, float *rays)
+{
+    double per_pixel = WATER_PER_MM * scanner->pixel_mm;
+    for (int64_t i = 0; i < view->detectors; i++) {
+        int64_t counted = random_poisson(random, scanner->photons * exp(-per_pixel * rays[i]));
+        rays[i] = (float)(log(scanner->photons / (double)max64(counted, 1)) / per_pixel);
+    }
+}
+
+/* `kernel` has 2 * detectors - 1 taps. */
+static void filter(const View *view, const float *kernel, const float *rays, float *filtered)
+{
+    memset(filtered, 0, (size_t)view->detectors * sizeof *filtered);
+    for (int64_t source = 0; source < view->detectors; source++) {
+        const float *taps = kernel + view->detectors - 1 - source;
+        float ray = rays[source];
+#pragma omp simd
+        for (int64_t i = 0; i < view->detectors; i++)
+            filtered[i] += ray * taps[i];
+    }
+}
+
+static void back_project(const View *view, const float *filtered, float *image)
+{
+    float centre = (float)(view->side - 1) / 2, cosine = view->cosine;
+    for (int64_t row = 0; row < view->side; row++, image += view->side) {
+        float start =
+            (float)(view->detectors - 1) / 2 + ((float)row - centre) * view->sine - centre * cosine;
+        for (int col = 0; col < view->side; col++) {
+            float position = start + (float)col * cosine;
+            int left = (int)position;
+            image[col] +=
+                filtered[left] + (position - (float)left) * (filtered[left + 1] - filtered[left]);
+        }
+    }
+}
+
+static float *shepp_logan_kernel(int64_t detectors)
+{
+    float *kernel = alloc_zeroed((size_t)(2 * detectors - 1), sizeof *kernel);
+    for (int64_t i = 1 - detectors; i < detectors; i++)
+        kernel[detectors - 1 + i] = (float)(2 / (M_PI * M_PI * (double)(1 - 4 * i * i)));
+    return kernel;
+}
+
+/* Attenuation relative to water, in the padded form that project() reads. */
+static float *density_lines(const Image *object, bool transposed)
+{
+    int64_t side = object->rows;
+    float *lines = alloc_zeroed((size_t)(side * (side + 3)), sizeof *lines);
+    for (int64_t line = 0; line < side; line++)
+        for (int64_t i = 0; i < side; i++) {
+            float hu = object->pixels[transposed ? i * side + line : line * side + i];
+            lines[line * (side + 3) + 1 + i] = fmaxf(0, 1 + hu / 1000);
+        }
+    return lines;
+}
+
+void tomography_scan(const Scanner *scanner, const Image *object, Random *random, const Image *scan)
+{
+    View view = {.side = object->rows, .detectors = (int64_t)(M_SQRT2 * (double)object->rows) + 4};
+    float *rows = density_lines(object, false), *columns = density_lines(object, true);
+    float *kernel = shepp_logan_kernel(view.detectors);
+    float *rays = alloc_zeroed((size_t)view.detectors, sizeof *rays);
+    float *filtered = alloc_zeroed((size_t)view.detectors, sizeof *filtered);
+    double turn = M_PI / (double)scanner->views;
+
+    memset(scan->pixels, 0, image_pixels(scan) * sizeof *scan->pixels);
+    for (int64_t i = 0; i < scanner->views; i++) {
+        view.cosine = (float)cos(turn * (double)i);
+        view.sine = (float)sin(turn * (double)i);
+        if (fabsf(view.cosine) >= fabsf(view.sine))
+            project(&view, rows, view.cosine, view.sine, rays);
+        else
+            project(&view, columns, view.sine, view.cosine, rays);
+        if (scanner->photons > 0)
+            count_photons(scanner, &view, random, rays);
+        filter(&view, kernel, rays, filtered);
+        back_project(&view, filtered, scan->pixels);
+    }
+    for (size_t i = 0; i < image_pixels(scan); i++)
+        scan->pixels[i] = (float)(1000 * (scan->pixels[i] * turn - 1));
+
+    free(rows);
+    free(columns);
+    free(kernel);
+    free(rays);
+    free(filtered);
+}

@@ -1,0 +1,153 @@
+/* The ddrun engine: trains a model on a data set, with checkpoints from which it resumes exactly.
+ *
+ *     DdConfig config = dd_config_default();
+ *     config.data.dir = "ct";
+ *     DdTrainer *trainer = dd_trainer_create(&config, &observer, &error);
+ *     DdOutcome outcome = dd_trainer_run(trainer, "runs/first", &error);
+ *     dd_export("runs/first", DD_WEIGHTS_LAST, "first.safetensors", &error);
+ *
+ * Later releases append fields and enumerators, so start from dd_config_default() and a zeroed
+ * DdObserver. A function that takes a DdError fills it in when it returns false or NULL. */
+#ifndef DDRUN_ENGINE_H
+#define DDRUN_ENGINE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The values are ddrun's exit statuses. */
+typedef enum { DD_OK = 0, DD_FAILED = 1, DD_BAD_INPUT = 2 } DdStatus;
+
+typedef struct {
+    DdStatus status;
+    char message[2048];
+} DdError;
+
+typedef enum {
+    DD_SCHEDULE_EXPO,
+    DD_SCHEDULE_COS,
+    DD_SCHEDULE_PLATEAU,
+    DD_SCHEDULE_CONSTANT
+} DdSchedule;
+typedef enum { DD_LOADER_AUTO, DD_LOADER_DOLL, DD_LOADER_STREAM } DdLoader;
+typedef enum { DD_DEVICE_AUTO, DD_DEVICE_CPU, DD_DEVICE_CUDA } DdDevice;
+typedef enum { DD_STATS_SLICE, DD_STATS_RUNNING } DdEvalStats;
+typedef enum { DD_NORMALIZE_SLICE, DD_NORMALIZE_WINDOW } DdNormalize;
+
+/* Each field is the spec key of the same name; `ddrun help settings` describes them. Zero stands
+ * for `auto` and `none`. */
+typedef struct {
+    const char *dir;
+    int64_t phantoms, size, seed;
+    DdNormalize normalize;
+    double window[2];
+    int64_t patch, patches_per_slice;
+    bool augment;
+    int64_t limit;
+} DdDataConfig;
+
+typedef struct {
+    int64_t epochs, batch_size, seed;
+    double lr, decay;
+    DdSchedule schedule;
+    int64_t warmup_epochs;
+    bool residual;
+    DdEvalStats eval_stats;
+    double loss_ms_ssim;
+    DdLoader loader;
+    DdDevice device;
+    int64_t workers, threads;
+    double checkpoint_minutes;
+    DdDataConfig data;
+} DdConfig;
+
+DdConfig dd_config_default(void);
+
+enum { DD_MAX_NUMBERS = 32, DD_NAME_SIZE = 40, DD_FINGERPRINT_SIZE = 33 };
+
+/* Numbers named as the database's columns are. One that does not apply is left out. */
+typedef struct {
+    int count;
+    struct {
+        char name[DD_NAME_SIZE];
+        double value;
+    } numbers[DD_MAX_NUMBERS];
+} DdRecord;
+
+/* NaN if the record has no such number. */
+double dd_record_get(const DdRecord *record, const char *name);
+
+typedef enum { DD_NOTE, DD_WARNING } DdSeverity;
+
+typedef struct {
+    int64_t epoch, epochs; /* from 1 */
+    int64_t step, steps;   /* finished, of this epoch's */
+    double loss;           /* the epoch's mean so far */
+    double images_per_second, seconds_left;
+} DdProgress;
+
+/* How a run reports. Any function may be NULL, and all are called on the caller's thread. One that
+ * returns false fails the run with its error. */
+typedef struct {
+    void *context;
+    void (*message)(void *context, DdSeverity severity, const char *text);
+    void (*progress)(void *context, const DdProgress *progress);
+    /* Asked between steps. True saves a checkpoint and ends the run as DD_STOPPED. */
+    bool (*should_stop)(void *context);
+    /* Training goes on from here. Any later epoch that was reported before will be again. */
+    bool (*began)(void *context, int64_t epochs_done, int64_t steps_done, DdError *error);
+    /* Called before the epoch's checkpoint is written, so no finished epoch goes unreported. */
+    bool (*epoch)(void *context, const DdRecord *record, DdError *error);
+    void (*image_score)(void *context, const char *file, const DdRecord *record);
+    void (*result)(void *context, const DdRecord *record);
+} DdObserver;
+
+/* What a run will do, known before it starts. */
+typedef struct {
+    int64_t parameters;
+    int64_t train_slices, val_slices, test_slices;
+    int64_t steps_per_epoch, kernels_per_step;
+    double flops_per_step; /* of convolutions, in a full batch */
+    size_t memory_bytes;   /* weights, optimiser, activations and resident data */
+    int threads;
+    const char *device, *device_name, *loader, *libraries;
+    char data_fingerprint[DD_FINGERPRINT_SIZE];
+} DdPlan;
+
+typedef struct DdTrainer DdTrainer;
+
+/* Reads and checks all the data, and plans the run. Writes nothing. */
+DdTrainer *dd_trainer_create(const DdConfig *config, const DdObserver *observer, DdError *error);
+void dd_trainer_destroy(DdTrainer *trainer);
+const DdPlan *dd_trainer_plan(const DdTrainer *trainer);
+
+/* Starts from a safetensors state dict instead of random weights. */
+bool dd_trainer_init_from(DdTrainer *trainer, const char *path,
+                          char fingerprint[DD_FINGERPRINT_SIZE], DdError *error);
+
+typedef enum { DD_FINISHED, DD_STOPPED, DD_DIVERGED, DD_ABORTED } DdOutcome;
+
+#define DD_PICTURE_FILE "sample.png"
+
+/* Trains from the newest sound checkpoint in the folder `dir`, or from the start if it has none;
+ * then tests, and saves DD_PICTURE_FILE there. Call it once for a trainer. For every outcome but
+ * DD_FINISHED, the error's message is the reason. */
+DdOutcome dd_trainer_run(DdTrainer *trainer, const char *dir, DdError *error);
+
+typedef enum { DD_WEIGHTS_LAST, DD_WEIGHTS_BEST } DdWeights;
+
+bool dd_checkpoint_exists(const char *dir);
+bool dd_checkpoint_verify(const char *dir, DdWeights which, DdError *error);
+
+/* Writes a safetensors state dict with PyTorch's names and shapes. */
+bool dd_export(const char *dir, DdWeights which, const char *path, DdError *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,207 @@
+/* The format: a 64-bit length, a JSON header of that length, then each tensor's bytes. */
+#include "engine/formats/safetensors.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "engine/support/alloc.h"
+
+enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 16 << 20 };
+
+static float widen_f16(uint16_t bits)
+{
+    int exponent = (bits >> 10) & 0x1F, fraction = bits & 0x3FF;
+    float magnitude = exponent == 0     ? ldexpf((float)fraction, -24)
+                      : exponent < 0x1F ? ldexpf((float)(fraction + 0x400), exponent - 25)
+                      : fraction        ? NAN
+                                        : INFINITY;
+    return bits & 0x8000 ? -magnitude : magnitude;
+}
+
+static float widen_bf16(uint16_t bits)
+{
+    uint32_t wide = (uint32_t)bits << 16;
+    float value;
+    memcpy(&value, &wide, sizeof value);
+    return value;
+}
+
+typedef struct {
+    const char *name;
+    DType dtype;
+    float (*widen)(uint16_t bits);
+} StoredType;
+
+static const StoredType STORED_TYPES[] = {
+    {"F32", DTYPE_F32, NULL}, {"F64", DTYPE_F64, NULL},      {"I64", DTYPE_I64, NULL},
+    {"U8", DTYPE_U8, NULL},   {"F16", DTYPE_F32, widen_f16}, {"BF16", DTYPE_F32, widen_bf16},
+};
+
+int64_t dims_elements(const Dims *dims)
+{
+    int64_t count = 1;
+    for (int i = 0; i < dims->rank; i++)
+        count *= dims->size[i];
+    return count;
+}
+
+static size_t tensor_bytes(const NamedTensor *tensor)
+{
+    return (size_t)dims_elements(&tensor->dims) * dtype_bytes(tensor->dtype);
+}
+
+void *tensor_set_add(TensorSet *set, const char *prefix, const char *name, DType dtype, Dims dims)
+{
+    NamedTensor *tensor = ARRAY_PUSH(set->tensors, set->count);
+    *tensor = (NamedTensor){text_format("%s%s", prefix, name), dtype, dims, NULL};
+    return tensor->data = alloc_zeroed(tensor_bytes(tensor), 1);
+}
+
+const NamedTensor *tensor_set_find(const TensorSet *set, const char *prefix, const char *name)
+{
+    size_t length = strlen(prefix);
+    for (size_t i = 0; i < set->count; i++) {
+        const char *candidate = set->tensors[i].name;
+        if (strncmp(candidate, prefix, length) == 0 && strcmp(candidate + length, name) == 0)
+            return &set->tensors[i];
+    }
+    return NULL;
+}
+
+void tensor_set_free(TensorSet *set)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        free(set->tensors[i].name);
+        free(set->tensors[i].data);
+    }
+    free(set->tensors);
+    json_decref(set->metadata);
+    *set = (TensorSet){0};
+}
+
+static json_t *describe(const NamedTensor *tensor, size_t offset)
+{
+    const StoredType *type = STORED_TYPES;
+    while (type->dtype != tensor->dtype)
+        type++;
+    json_t *shape = json_array();
+    for (int i = 0; i < tensor->dims.rank; i++)
+        json_array_append_new(shape, json_integer(tensor->dims.size[i]));
+    return json_pack("{s:s, s:o, s:[I,I]}", "dtype", type->name, "shape", shape, "data_offsets",
+                     (json_int_t)offset, (json_int_t)(offset + tensor_bytes(tensor)));
+}
+
+Bytes safetensors_encode(const TensorSet *set, size_t leading_bytes)
+{
+    json_t *header = json_object();
+    if (set->metadata)
+        json_object_set(header, "__metadata__", set->metadata);
+    /* Wider types first, so that every tensor is aligned with no gaps, which readers refuse. */
+    size_t *offsets = alloc_zeroed(set->count, sizeof *offsets), data_bytes = 0;
+    for (size_t width = 8; width > 0; width /= 2)
+        for (size_t i = 0; i < set->count; i++) {
+            const NamedTensor *tensor = &set->tensors[i];
+            if (dtype_bytes(tensor->dtype) != width)
+                continue;
+            offsets[i] = data_bytes;
+            json_object_set_new(header, tensor->name, describe(tensor, data_bytes));
+            data_bytes += tensor_bytes(tensor);
+        }
+
+    size_t flags = JSON_COMPACT | JSON_SORT_KEYS;
+    uint64_t length = (uint64_t)round_up((int64_t)json_dumpb(header, NULL, 0, flags), 8);
+    Bytes bytes = {.size = leading_bytes + LENGTH_BYTES + length + data_bytes};
+    bytes.data = alloc_zeroed(bytes.size, 1);
+    char *text = bytes.data + leading_bytes + LENGTH_BYTES;
+    memcpy(text - LENGTH_BYTES, &length, LENGTH_BYTES);
+    memset(text, ' ', length);
+    json_dumpb(header, text, length, flags);
+    for (size_t i = 0; i < set->count; i++)
+        memcpy(text + length + offsets[i], set->tensors[i].data, tensor_bytes(&set->tensors[i]));
+    free(offsets);
+    json_decref(header);
+    return bytes;
+}
+
+/* False if the shape is malformed, or holds more than `limit` elements. */
+static bool decode_dims(const json_t *shape, size_t limit, Dims *dims)
+{
+    if (!json_is_array(shape) || json_array_size(shape) > MAX_RANK)
+        return false;
+    *dims = (Dims){.rank = (int)json_array_size(shape)};
+    double elements = 1;
+    for (int i = 0; i < dims->rank; i++) {
+        const json_t *size = json_array_get(shape, (size_t)i);
+        dims->size[i] = json_integer_value(size);
+        elements *= (double)dims->size[i];
+        if (!json_is_integer(size) || dims->size[i] < 0 || elements > (double)limit)
+            return false;
+    }
+    return true;
+}
+
+/* `unclaimed` keeps tensors that overlap from taking more memory than the file has bytes. */
+static bool decode_tensor(const char *name, json_t *entry, const char *data, size_t size,
+                          size_t *unclaimed, TensorSet *set, DdError *error)
+{
+    const char *type_name;
+    json_t *shape;
+    json_int_t begin, end;
+    if (json_unpack(entry, "{s:s, s:o, s:[I,I]}", "dtype", &type_name, "shape", &shape,
+                    "data_offsets", &begin, &end) != 0)
+        return error_set(error, DD_BAD_INPUT, "tensor '%s' has a malformed description", name);
+    const StoredType *type = NULL;
+    for (size_t i = 0; i < COUNT_OF(STORED_TYPES); i++)
+        if (strcmp(STORED_TYPES[i].name, type_name) == 0)
+            type = &STORED_TYPES[i];
+    if (!type)
+        return error_set(error, DD_BAD_INPUT, "tensor '%s' has the unsupported type %s", name,
+                         type_name);
+    if (begin < 0 || end < begin || (size_t)end > size || (size_t)(end - begin) > *unclaimed)
+        return error_set(error, DD_BAD_INPUT,
+                         "tensor '%s' lies outside the file, which may be cut short", name);
+    Dims dims;
+    size_t bytes = (size_t)(end - begin), width = type->widen ? 2 : dtype_bytes(type->dtype);
+    if (!decode_dims(shape, size, &dims) || (size_t)dims_elements(&dims) * width != bytes)
+        return error_set(error, DD_BAD_INPUT,
+                         "tensor '%s' has a shape that does not match its size", name);
+
+    *unclaimed -= bytes;
+    float *values = tensor_set_add(set, "", name, type->dtype, dims);
+    if (!type->widen)
+        memcpy(values, data + begin, bytes);
+    for (size_t i = 0; type->widen && i < bytes / 2; i++) {
+        uint16_t bits;
+        memcpy(&bits, data + begin + 2 * i, sizeof bits);
+        values[i] = type->widen(bits);
+    }
+    return true;
+}
+
+bool safetensors_decode(const char *data, size_t size, TensorSet *set, DdError *error)
+{
+    *set = (TensorSet){0};
+    uint64_t length = UINT64_MAX;
+    if (size >= LENGTH_BYTES)
+        memcpy(&length, data, LENGTH_BYTES);
+    if (length > MAX_HEADER_BYTES || length > size - LENGTH_BYTES)
+        return error_set(error, DD_BAD_INPUT, "not a safetensors file, or one that is cut short");
+    json_t *header = json_loadb(data + LENGTH_BYTES, length, JSON_REJECT_DUPLICATES, NULL);
+    bool ok = json_is_object(header) ||
+              error_set(error, DD_BAD_INPUT, "not a safetensors file: its header is malformed");
+
+    size_t data_bytes = size - LENGTH_BYTES - length, unclaimed = data_bytes;
+    const char *name;
+    json_t *entry;
+    json_object_foreach (header, name, entry) {
+        if (strcmp(name, "__metadata__") == 0)
+            set->metadata = json_incref(entry);
+        else if (ok)
+            ok = decode_tensor(name, entry, data + LENGTH_BYTES + length, data_bytes, &unclaimed,
+                               set, error);
+    }
+    json_decref(header);
+    if (!ok)
+        tensor_set_free(set);
+    return ok;
+}

@@ -1,0 +1,54 @@
+/* The operations from which losses and metrics are built. */
+#include <assert.h>
+#include <string.h>
+
+#include "engine/graph/op.h"
+
+ValueId graph_mse(Graph *graph, ValueId x, ValueId target)
+{
+    assert(shape_equal(graph_shape(graph, x), graph_shape(graph, target)));
+    return graph_emit(graph, (Node){OP_MSE, .in = {x, target}}, shape_rows(1, 1));
+}
+
+ValueId graph_ssim_range(Graph *graph, ValueId x)
+{
+    return graph_emit(graph, (Node){OP_SSIM_RANGE, .in = {x}}, shape_rows(1, 1));
+}
+
+ValueId graph_ssim(Graph *graph, ValueId x, ValueId target, ValueId range)
+{
+    assert(graph_shape(graph, x).c == 1);
+    return graph_emit(graph, (Node){OP_SSIM, .in = {x, target, range}}, shape_rows(1, SSIM_TERMS));
+}
+
+ValueId graph_power_product(Graph *graph, ValueId terms, float gain, float offset,
+                            const float powers[])
+{
+    int64_t count = graph_shape(graph, terms).c;
+    assert(count <= MAX_POWERS);
+    Node node = {OP_POWER_PRODUCT, {.gain = gain, .offset = offset}, .in = {terms}};
+    memcpy(node.attrs.powers, powers, (size_t)count * sizeof(float));
+    return graph_emit(graph, node, shape_rows(1, 1));
+}
+
+/* Each backward operation takes the gradient, then the forward one's inputs. */
+static void loss_gradient(Graph *graph, const Node *node, ValueId dout, ValueId din[MAX_INPUTS])
+{
+    static const OpKind back[OP_COUNT] = {[OP_MSE] = OP_MSE_BACK,
+                                          [OP_SSIM] = OP_SSIM_BACK,
+                                          [OP_POWER_PRODUCT] = OP_POWER_PRODUCT_BACK};
+    Node gradient = {back[node->op], node->attrs,
+                     .in = {dout, node->in[0], node->in[1], node->in[2]}};
+    din[0] = graph_emit(graph, gradient, graph_shape(graph, node->in[0]));
+}
+
+const Op loss_ops[] = {
+    {"mse", OP_MSE, .gradient = loss_gradient},
+    {"mse_back", OP_MSE_BACK, .takes_addend = true},
+    {"ssim_range", OP_SSIM_RANGE, .stops_gradient = true},
+    {"ssim", OP_SSIM, .gradient = loss_gradient},
+    {"ssim_back", OP_SSIM_BACK, .takes_addend = true},
+    {"power_product", OP_POWER_PRODUCT, .gradient = loss_gradient},
+    {"power_product_back", .kind = OP_POWER_PRODUCT_BACK},
+    {0},
+};

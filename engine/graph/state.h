@@ -1,0 +1,72 @@
+/* Everything that outlives a step: weights, optimiser moments, running statistics, counters.
+ * Graphs declare entries by name, so training and evaluation programs share them. */
+#ifndef ENGINE_GRAPH_STATE_H
+#define ENGINE_GRAPH_STATE_H
+
+#include "kernels/kernel.h"
+
+/* A bank is one block of device memory. The first four have the same layout, so one kernel can
+ * update, or one collective reduce, every parameter at once. */
+typedef enum {
+    BANK_NONE,
+    BANK_PARAMETERS,
+    BANK_GRADIENTS,
+    BANK_FIRST_MOMENTS,
+    BANK_SECOND_MOMENTS,
+    BANK_BUFFERS, /* part of the model, but not trained */
+    BANK_CONTROL, /* part of the run: rate, step count, loss totals */
+    BANK_COUNT
+} Bank;
+
+typedef struct {
+    Bank bank;
+    size_t offset_bytes;
+} Place;
+
+/* How PyTorch stores the entry. Files always use that form. */
+typedef enum {
+    FORM_VECTOR,
+    FORM_SCALAR,
+    FORM_CONV,           /* (out, in, h, w) */
+    FORM_CONV_TRANSPOSED /* (in, out, h, w), with the kernel flipped */
+} StoredForm;
+
+/* Initial values are uniform in center +- spread. */
+typedef struct {
+    double center, spread;
+} Initial;
+
+enum { STATE_NAME_SIZE = 96 };
+
+typedef struct {
+    char name[STATE_NAME_SIZE];
+    DType dtype;
+    Shape shape;
+    StoredForm form;
+    Initial initial;
+    Place place; /* the declarer gives the bank; the offset is assigned */
+} StateEntry;
+
+typedef struct {
+    Backend *backend;
+    StateEntry *entries;
+    size_t count;
+    size_t used_bytes[BANK_COUNT];
+    char *memory[BANK_COUNT];
+} State;
+
+/* Finds the entry of that name, or adds it straight after the last one in its bank. */
+Place state_declare(State *state, const StateEntry *entry);
+const StateEntry *state_find(const State *state, const char *name);
+
+size_t state_entry_bytes(const StateEntry *entry);
+size_t state_bank_bytes(const State *state, Bank bank);
+size_t state_bytes(const State *state);
+int64_t state_parameter_count(const State *state);
+
+/* After this, nothing new can be declared. */
+bool state_allocate(State *state);
+void *state_address(const State *state, Place place);
+void state_free(State *state);
+
+#endif

@@ -1,0 +1,15 @@
+/* DDNet (Zhang et al., IEEE TMI 37(6), 2018), with the layer names of ayushchatur/2dnet. */
+#ifndef ENGINE_MODELS_DDNET_H
+#define ENGINE_MODELS_DDNET_H
+
+#include "engine/graph/layers.h"
+
+enum {
+    DDNET_SIDE_MULTIPLE = 16, /* four poolings */
+    DDNET_MIN_SIDE = 32,      /* the deepest norm needs more than one pixel */
+};
+
+/* `residual` makes the network predict a small correction to its input, starting from none. */
+ValueId ddnet(Graph *graph, ValueId input, NormMode mode, bool residual);
+
+#endif

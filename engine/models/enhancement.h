@@ -1,0 +1,37 @@
+/* The task of enhancing low-dose CT: the graphs that train and score DDNet on it. */
+#ifndef ENGINE_MODELS_ENHANCEMENT_H
+#define ENGINE_MODELS_ENHANCEMENT_H
+
+#include "engine/engine.h"
+#include "engine/graph/graph.h"
+
+/* Scaled images. */
+#define PORT_INPUT "input"
+#define PORT_TARGET "target"
+#define PORT_OUTPUT "output"
+/* The rows of CoeffRow that take each image back to Hounsfield units. */
+#define PORT_INPUT_TO_HU "input_to_hu"
+#define PORT_TARGET_TO_HU "target_to_hu"
+/* Scalars. */
+#define PORT_LOSS "loss"
+#define PORT_MSE "mse"
+#define PORT_MSE_HU "mse_hu"
+#define PORT_SSIM "ssim"
+#define PORT_MS_SSIM "ms_ssim" /* only for images that are large enough */
+#define PORT_MS_SSIM_2DNET "ms_ssim_2dnet"
+
+typedef struct {
+    ValueId total, mse, ms_ssim_2dnet;
+} LossTerms;
+
+LossTerms enhancement_loss(Graph *graph, const DdConfig *config, ValueId output, ValueId target);
+
+/* One training step on PORT_INPUT and PORT_TARGET, tallying the loss and its terms. */
+Graph enhancement_step(State *state, const DdConfig *config, Shape batch);
+
+typedef enum { SCORE_MODEL, SCORE_INPUT } Scored;
+
+/* Scores one image, through the model or untouched. Changes no state. */
+Graph enhancement_scores(State *state, const DdConfig *config, Shape image, Scored scored);
+
+#endif

@@ -1,0 +1,110 @@
+/* Decides which values share memory. A dense block's layers write straight into one buffer, and
+ * their gradients accumulate in another. */
+#include "engine/passes/passes.h"
+#include "engine/support/alloc.h"
+
+static bool is_free_to_move(const Graph *graph, ValueId id)
+{
+    return id && !graph->values[id].parent && !value_escapes(&graph->values[id]);
+}
+
+static void place_within(Graph *graph, ValueId child, ValueId parent, int64_t first_channel)
+{
+    graph->values[child].parent = parent;
+    graph->values[child].first_channel = first_channel;
+}
+
+static void alias_views(Graph *graph)
+{
+    for (int n = 0; n < graph->node_count; n++) {
+        const Node *node = &graph->nodes[n];
+        if (node->op == OP_SLICE && is_free_to_move(graph, node->out[0]))
+            place_within(graph, node->out[0], node->in[0], node->attrs.first_channel);
+        int64_t first = 0;
+        for (int i = 0; node->op == OP_CONCAT && node->in[i]; i++) {
+            if (is_free_to_move(graph, node->in[i]))
+                place_within(graph, node->in[i], node->out[0], first);
+            first += graph_shape(graph, node->in[i]).c;
+        }
+    }
+}
+
+static bool overlap(const Graph *graph, ValueId a, ValueId b)
+{
+    int64_t a_first, b_first;
+    return graph_root(graph, a, &a_first) == graph_root(graph, b, &b_first) &&
+           a_first < b_first + graph_shape(graph, b).c &&
+           b_first < a_first + graph_shape(graph, a).c;
+}
+
+/* Whether node n is the last to need any of the memory of its input `slot`, and only there. */
+static bool can_overwrite(const Graph *graph, const int *last_use, int n, int slot)
+{
+    const Node *node = &graph->nodes[n];
+    ValueId victim = node->in[slot];
+    if (!victim || value_escapes(&graph->values[graph_root(graph, victim, NULL)]))
+        return false;
+    for (int i = 0; i < MAX_INPUTS; i++)
+        if (i != slot && node->in[i] && overlap(graph, node->in[i], victim))
+            return false;
+    for (ValueId id = 1; id < graph->value_count; id++)
+        if (last_use[id] > n && overlap(graph, id, victim))
+            return false;
+    return true;
+}
+
+static void alias_in_place(Graph *graph)
+{
+    int *last_use = alloc_zeroed((size_t)graph->value_count, sizeof *last_use);
+    for (int n = 0; n < graph->node_count; n++)
+        for (int i = 0; i < MAX_INPUTS; i++)
+            last_use[graph->nodes[n].in[i]] = n;
+
+    for (int n = 0; n < graph->node_count; n++) {
+        const Node *node = &graph->nodes[n];
+        unsigned slots = op_of(node->op)->may_overwrite | SLOT(IN_ADDEND);
+        for (int slot = MAX_INPUTS - 1; slot >= 0; slot--)
+            if ((slots & SLOT(slot)) && is_free_to_move(graph, node->out[0]) &&
+                can_overwrite(graph, last_use, n, slot))
+                place_within(graph, node->out[0], node->in[slot], 0);
+    }
+    free(last_use);
+}
+
+void pass_alias(Graph *graph)
+{
+    alias_views(graph);
+    alias_in_place(graph);
+}
+
+/* Copies between `part` and its channels of `whole`, unless it already lies there. */
+static void copy_if_apart(Graph *graph, OpKind view, ValueId part, ValueId whole, int64_t first)
+{
+    const Value *value = &graph->values[part];
+    if (value->parent == whole && value->first_channel == first)
+        return;
+    ValueId window = graph_value(graph, DTYPE_F32, value->shape);
+    place_within(graph, window, whole, first);
+    graph_append(graph, view == OP_CONCAT ? (Node){OP_COPY, .in = {part}, .out = {window}}
+                                          : (Node){OP_COPY, .in = {window}, .out = {part}});
+}
+
+void pass_lower_views(Graph *graph)
+{
+    Node *nodes = graph->nodes;
+    int count = graph->node_count;
+    graph->nodes = NULL;
+    graph->node_count = 0;
+    for (const Node *node = nodes; node < nodes + count; node++) {
+        if (node->op == OP_SLICE) {
+            copy_if_apart(graph, OP_SLICE, node->out[0], node->in[0], node->attrs.first_channel);
+        } else if (node->op == OP_CONCAT) {
+            int64_t first = 0;
+            for (int i = 0; node->in[i]; first += graph_shape(graph, node->in[i++]).c)
+                copy_if_apart(graph, OP_CONCAT, node->in[i], node->out[0], first);
+        } else {
+            graph_append(graph, *node);
+        }
+    }
+    free(nodes);
+}

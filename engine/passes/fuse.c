@@ -1,0 +1,160 @@
+/* Fusion saves passes over memory. It follows autodiff, so fused nodes need no gradient rules.
+ *
+ * A merged node runs where the later of the two stood, unless a rule says otherwise. That is safe
+ * because no value is written twice, and parameters change only in a step's last node. */
+#include "engine/passes/passes.h"
+#include "engine/support/alloc.h"
+
+typedef struct {
+    Graph *graph;
+    const Backend *backend;
+    int *readers;    /* of each value, counting the world outside the graph as one */
+    Node **producer; /* of each value */
+} Fuser;
+
+/* The value's producer, if it is this operation. */
+static Node *made_by(const Fuser *fuser, ValueId value, OpKind op)
+{
+    Node *producer = fuser->producer[value];
+    return producer && producer->op == op ? producer : NULL;
+}
+
+/* The same, if the value also has no other reader and so can vanish. */
+static Node *made_only_for_us(const Fuser *fuser, ValueId value, OpKind op)
+{
+    return fuser->readers[value] == 1 ? made_by(fuser, value, op) : NULL;
+}
+
+/* Puts `fused` at `place` and removes `absorbed`, if the back end can run it. */
+static bool replace(Fuser *fuser, Node *place, Node *absorbed, const Node *fused)
+{
+    Call call = graph_call(fuser->graph, fused);
+    if (!backend_find_kernel(fuser->backend, &call))
+        return false;
+    if (absorbed)
+        *absorbed = (Node){0};
+    *place = *fused;
+    for (int i = 0; i < MAX_OUTPUTS; i++)
+        if (fused->out[i])
+            fuser->producer[fused->out[i]] = place;
+    return true;
+}
+
+/* The normalised tensor is never stored: the weight gradient makes it again as it loads. */
+static void norm_into_conv(Fuser *fuser, Node *node)
+{
+    if (node->op != OP_CONV && node->op != OP_CONV_BACK_WEIGHTS)
+        return;
+    const Node *norm = made_by(fuser, node->in[CONV_X], OP_NORMALIZE);
+    if (!norm)
+        return;
+    Node fused = *node;
+    fused.in[CONV_X] = norm->in[0];
+    fused.in[CONV_COEFFS] = norm->in[1];
+    replace(fuser, node, NULL, &fused);
+}
+
+static void leaky_into_conv(Fuser *fuser, Node *node)
+{
+    Node *conv = node->op == OP_LEAKY ? made_only_for_us(fuser, node->in[0], OP_CONV) : NULL;
+    if (!conv || conv->attrs.activate)
+        return;
+    Node fused = *conv;
+    fused.attrs.activate = true;
+    fused.attrs.slope = node->attrs.slope;
+    fused.out[0] = node->out[0];
+    replace(fuser, node, conv, &fused);
+}
+
+/* Runs where the convolution stood, since others may read its output sooner. */
+static void moments_into_conv(Fuser *fuser, Node *node)
+{
+    Node *conv = node->op == OP_MOMENTS ? made_by(fuser, node->in[0], OP_CONV) : NULL;
+    if (!conv || conv->out[1])
+        return;
+    Node fused = *conv;
+    fused.out[1] = node->out[0];
+    replace(fuser, conv, node, &fused);
+}
+
+static void norm_back_into_conv_back(Fuser *fuser, Node *node)
+{
+    if (node->op != OP_NORMALIZE_BACK)
+        return;
+    Node *conv = made_only_for_us(fuser, node->in[0], OP_CONV_BACK_DATA);
+    if (!conv || conv->in[CONV_COEFFS])
+        return;
+    Node fused = *conv;
+    fused.in[CONV_X] = node->in[1];
+    fused.in[CONV_COEFFS] = node->in[2];
+    fused.out[0] = node->out[0];
+    fused.out[1] = node->out[1];
+    replace(fuser, node, conv, &fused);
+}
+
+static bool add_into_term(Fuser *fuser, Node *add, ValueId term, ValueId other)
+{
+    Node *producer = fuser->producer[term];
+    if (!producer || fuser->readers[term] != 1 || producer->out[0] != term ||
+        !op_of(producer->op)->takes_addend || producer->in[IN_ADDEND])
+        return false;
+    Node fused = *producer;
+    fused.in[IN_ADDEND] = other;
+    fused.out[0] = add->out[0];
+    if (!fuser->producer[other] || fuser->producer[other] < producer)
+        return replace(fuser, producer, add, &fused);
+    /* It must wait for the other term, which a second output's readers could not. */
+    return !producer->out[1] && replace(fuser, add, producer, &fused);
+}
+
+static void add_into_producer(Fuser *fuser, Node *node)
+{
+    if (node->op == OP_ADD && !add_into_term(fuser, node, node->in[1], node->in[0]))
+        add_into_term(fuser, node, node->in[0], node->in[1]);
+}
+
+static void leaky_back_into_moments_back(Fuser *fuser, Node *node)
+{
+    if (node->op != OP_LEAKY_BACK)
+        return;
+    Node *back = made_only_for_us(fuser, node->in[0], OP_MOMENTS_BACK);
+    if (!back || back->in[1] != node->in[1] || back->attrs.activate)
+        return;
+    Node fused = *back;
+    fused.attrs.activate = true;
+    fused.attrs.slope = node->attrs.slope;
+    fused.out[0] = node->out[0];
+    replace(fuser, node, back, &fused);
+}
+
+static void apply_rule(Graph *graph, const Backend *backend, void (*rule)(Fuser *, Node *))
+{
+    Fuser fuser = {graph, backend, alloc_zeroed((size_t)graph->value_count, sizeof(int)),
+                   alloc_zeroed((size_t)graph->value_count, sizeof(Node *))};
+    for (ValueId id = 1; id < graph->value_count; id++)
+        fuser.readers[id] = value_escapes(&graph->values[id]);
+    for (int n = 0; n < graph->node_count; n++) {
+        Node *node = &graph->nodes[n];
+        for (int i = 0; i < MAX_INPUTS; i++)
+            fuser.readers[node->in[i]]++;
+        for (int i = 0; i < MAX_OUTPUTS; i++)
+            if (node->out[i])
+                fuser.producer[node->out[i]] = node;
+    }
+    for (int n = 0; n < graph->node_count; n++)
+        rule(&fuser, &graph->nodes[n]);
+    free(fuser.readers);
+    free(fuser.producer);
+    pass_sweep(graph);
+}
+
+void pass_fuse(Graph *graph, const Backend *backend)
+{
+    /* Each rule relies on those after it not having run yet. */
+    static void (*const rules[])(Fuser *, Node *) = {
+        norm_into_conv,           leaky_into_conv,   moments_into_conv,
+        norm_back_into_conv_back, add_into_producer, leaky_back_into_moments_back,
+    };
+    for (size_t i = 0; i < COUNT_OF(rules); i++)
+        apply_rule(graph, backend, rules[i]);
+}

@@ -1,0 +1,31 @@
+/* The passes that turn a model's graph into a step, in the order they run. */
+#ifndef ENGINE_PASSES_PASSES_H
+#define ENGINE_PASSES_PASSES_H
+
+#include "engine/graph/op.h"
+
+/* Appends the backward pass of a scalar. Returns the gradient of each value that existed before
+ * the call, or 0 where it has none; the caller frees the array. */
+ValueId *pass_autodiff(Graph *graph, ValueId loss);
+
+#define LEARNING_RATE_ENTRY "learning_rate"
+
+/* Appends the backward pass, into BANK_GRADIENTS, and one Adam update of every parameter. */
+void pass_update(Graph *graph, ValueId loss);
+
+/* Removes the nodes and optional outputs that nothing outside the graph depends on. */
+void pass_sweep(Graph *graph);
+
+/* Merges neighbouring nodes wherever the back end has a kernel for the result. */
+void pass_fuse(Graph *graph, const Backend *backend);
+
+/* Lets values share memory: the parts of a concatenation, slices, and updates in place. */
+void pass_alias(Graph *graph);
+
+/* Replaces each concatenation and slice that still has to move data with copies. */
+void pass_lower_views(Graph *graph);
+
+/* Gives each value an offset, reusing the memory of dead ones. Returns the bytes needed. */
+size_t pass_plan_memory(Graph *graph);
+
+#endif

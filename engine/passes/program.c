@@ -1,0 +1,128 @@
+#include "engine/passes/program.h"
+
+#include <assert.h>
+
+#include "engine/passes/passes.h"
+#include "engine/support/alloc.h"
+
+static bool select_kernels(Program *program, DdError *error)
+{
+    const Graph *graph = &program->graph;
+    Backend *backend = graph->state->backend;
+    size_t scratch_bytes = 0;
+    for (int n = 0; n < graph->node_count; n++) {
+        Launch *launch = &program->launches[n];
+        const Op *op = op_of(graph->nodes[n].op);
+        launch->call = graph_call(graph, &graph->nodes[n]);
+        launch->kernel = backend_find_kernel(backend, &launch->call);
+        if (!launch->kernel)
+            return error_set(error, DD_FAILED, "%s has no kernel for this model's %s",
+                             backend->device_name, op->name);
+        if (launch->kernel->prepare &&
+            !launch->kernel->prepare(backend, &launch->call, &launch->plan))
+            return error_set(error, DD_FAILED, "%s could not prepare %s", backend->device_name,
+                             launch->kernel->name);
+        if (launch->plan.scratch_bytes > scratch_bytes)
+            scratch_bytes = launch->plan.scratch_bytes;
+        program->flops += op->flops ? op->flops(&launch->call) : 0;
+    }
+    program->workspace_bytes = program->tensor_bytes + scratch_bytes;
+    return true;
+}
+
+Program *program_compile(Graph *source, CompileOptions options, DdError *error)
+{
+    Program *program = alloc_zeroed(1, sizeof *program);
+    Graph *graph = &program->graph;
+    *graph = *source;
+    *source = (Graph){0};
+
+    pass_sweep(graph);
+    if (!options.no_fusion)
+        pass_fuse(graph, graph->state->backend);
+    if (!options.no_aliasing)
+        pass_alias(graph);
+    pass_lower_views(graph);
+    program->tensor_bytes = pass_plan_memory(graph);
+    program->launches = alloc_zeroed((size_t)graph->node_count, sizeof *program->launches);
+    if (select_kernels(program, error))
+        return program;
+    program_destroy(program);
+    return NULL;
+}
+
+void program_destroy(Program *program)
+{
+    if (!program)
+        return;
+    for (int n = 0; n < program->graph.node_count; n++) {
+        Launch *launch = &program->launches[n];
+        if (launch->kernel && launch->kernel->release)
+            launch->kernel->release(&launch->plan);
+    }
+    free(program->launches);
+    graph_free(&program->graph);
+    free(program);
+}
+
+static void *address_of(const Program *program, ValueId id)
+{
+    if (!id)
+        return NULL;
+    int64_t first_channel;
+    const Value *root = &program->graph.values[graph_root(&program->graph, id, &first_channel)];
+    char *base = root->place.bank == BANK_NONE ? program->workspace + root->workspace_offset
+                                               : state_address(program->graph.state, root->place);
+    return base + (size_t)first_channel * dtype_bytes(root->dtype);
+}
+
+void program_bind(Program *program, void *workspace)
+{
+    program->workspace = workspace;
+    for (int n = 0; n < program->graph.node_count; n++) {
+        const Node *node = &program->graph.nodes[n];
+        Launch *launch = &program->launches[n];
+        for (int i = 0; i < MAX_INPUTS; i++)
+            launch->call.in[i].data = address_of(program, node->in[i]);
+        for (int i = 0; i < MAX_OUTPUTS; i++)
+            launch->call.out[i].data = address_of(program, node->out[i]);
+        launch->plan.scratch = program->workspace + program->tensor_bytes;
+    }
+}
+
+void program_run_launch(const Program *program, int index)
+{
+    const Launch *launch = &program->launches[index];
+    launch->kernel->run(program->graph.state->backend, &launch->call, &launch->plan);
+}
+
+void program_run(const Program *program)
+{
+    for (int n = 0; n < program->graph.node_count; n++)
+        program_run_launch(program, n);
+}
+
+void program_write(const Program *program, const char *port, size_t first, const float *values,
+                   size_t count)
+{
+    Backend *backend = program->graph.state->backend;
+    ValueId id = graph_port(&program->graph, port);
+    assert(id && first + count <= (size_t)shape_elements(graph_shape(&program->graph, id)));
+    backend->upload(backend, (float *)address_of(program, id) + first, values,
+                    count * sizeof *values);
+}
+
+bool program_read(const Program *program, const char *port, float *values, DdError *error)
+{
+    ValueId id = graph_port(&program->graph, port);
+    assert(id);
+    size_t count = (size_t)shape_elements(graph_shape(&program->graph, id));
+    return device_read(program->graph.state->backend, values, address_of(program, id),
+                       count * sizeof *values, error);
+}
+
+bool device_read(Backend *backend, void *host, const void *device, size_t bytes, DdError *error)
+{
+    return backend->download(backend, host, device, bytes) ||
+           error_set(error, DD_FAILED, "%s", backend->failure);
+}

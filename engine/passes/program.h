@@ -1,0 +1,48 @@
+/* A compiled graph: a flat list of kernel calls over one block of memory. Running it allocates
+ * nothing and decides nothing. */
+#ifndef ENGINE_PASSES_PROGRAM_H
+#define ENGINE_PASSES_PROGRAM_H
+
+#include "engine/engine.h"
+#include "engine/graph/graph.h"
+
+/* For tests, which compare each optimisation with its absence. */
+typedef struct {
+    bool no_fusion, no_aliasing;
+} CompileOptions;
+
+typedef struct {
+    const Kernel *kernel;
+    Call call;
+    Plan plan;
+} Launch;
+
+typedef struct {
+    Graph graph;
+    Launch *launches; /* one for each node */
+    size_t tensor_bytes;
+    size_t workspace_bytes; /* the tensors, then the kernels' scratch */
+    char *workspace;
+    double flops;
+} Program;
+
+/* Takes over the graph, also on failure. Touches no device memory. */
+Program *program_compile(Graph *graph, CompileOptions options, DdError *error);
+void program_destroy(Program *program);
+
+/* The state must be allocated. Programs that never run at the same time can share a workspace,
+ * provided each has its inputs written anew. */
+void program_bind(Program *program, void *workspace);
+
+void program_run(const Program *program);
+void program_run_launch(const Program *program, int index);
+
+/* Ports hold fp32. Writes `count` values, starting at element `first`. */
+void program_write(const Program *program, const char *port, size_t first, const float *values,
+                   size_t count);
+bool program_read(const Program *program, const char *port, float *values, DdError *error);
+
+/* A download that turns a kernel's failure into an error. */
+bool device_read(Backend *backend, void *host, const void *device, size_t bytes, DdError *error);
+
+#endif

@@ -1,0 +1,43 @@
+#include "engine/support/alloc.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static void *required(void *memory)
+{
+    if (!memory) {
+        fputs("ddrun: out of memory\n", stderr);
+        abort();
+    }
+    return memory;
+}
+
+void *alloc_zeroed(size_t count, size_t item_bytes)
+{
+    return required(calloc(count ? count : 1, item_bytes));
+}
+
+void *alloc_append(void *items, size_t count, size_t item_bytes)
+{
+    /* The capacity is the next power of two, so it need not be stored. */
+    if ((count & (count - 1)) == 0)
+        items = reallocarray(items, count ? 2 * count : 1, item_bytes);
+    memset((char *)required(items) + count * item_bytes, 0, item_bytes);
+    return items;
+}
+
+char *text_copy(const char *text)
+{
+    return required(strdup(text));
+}
+
+char *text_format(const char *format, ...)
+{
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return required(length < 0 ? NULL : text);
+}

@@ -1,0 +1,38 @@
+/* Whole files and folders. Writes are atomic and reach the disk before they return. */
+#ifndef ENGINE_SUPPORT_FILE_H
+#define ENGINE_SUPPORT_FILE_H
+
+#include "engine/engine.h"
+
+typedef struct {
+    char *data; /* from malloc */
+    size_t size;
+} Bytes;
+
+/* Also reads pipes. A NUL follows the data. A file over `max_bytes` is refused. */
+bool file_read(const char *path, size_t max_bytes, Bytes *bytes, DdError *error);
+
+/* False, with errno set, on failure. */
+bool file_write_all(int descriptor, const void *data, size_t size);
+
+/* On failure the old file is untouched. With `backup`, the old file is renamed to that. */
+bool file_replace(const char *path, const char *backup, const Bytes *bytes, DdError *error);
+
+bool file_exists(const char *path);
+
+/* Makes a new or renamed file's name durable. */
+void file_sync_name(const char *path);
+
+/* With any missing parents. */
+bool folder_create(const char *path, DdError *error);
+
+typedef struct {
+    char **names;
+    size_t count;
+} Listing;
+
+/* In byte order, without the names that start with a dot. */
+bool folder_list(const char *path, Listing *listing, DdError *error);
+void listing_free(Listing *listing);
+
+#endif

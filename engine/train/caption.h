@@ -1,0 +1,12 @@
+/* Lettering for the run's picture, so that it needs no font on the machine. */
+#ifndef ENGINE_TRAIN_CAPTION_H
+#define ENGINE_TRAIN_CAPTION_H
+
+#include "engine/formats/png.h"
+
+enum { CAPTION_HEIGHT = 16 };
+
+/* Only the characters that the captions use are drawn; any other is a space. */
+void caption_draw(const Canvas *canvas, int64_t top, int64_t left, const char *text);
+
+#endif

@@ -1,0 +1,256 @@
+#include "engine/train/checkpoint.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "engine/support/alloc.h"
+#include "engine/train/weights.h"
+
+enum { CHECKPOINT_VERSION = 1 };
+static const char EXPORT_VERSION[] = "1";
+
+/* A safetensors file follows. The checksum covers everything after itself. */
+typedef struct {
+    char magic[8];
+    uint64_t checksum;
+    uint64_t version;
+} Envelope;
+
+static const char MAGIC[sizeof(uint64_t)] = {'D', 'D', 'R', 'U', 'N', 'C', 'K', 'P'};
+
+static const char LAST[] = "last.ckpt", PREVIOUS[] = "previous.ckpt", BEST[] = "best.ckpt";
+static const char *const NEWEST_FIRST[] = {LAST, PREVIOUS, BEST};
+
+static const char MODEL_PREFIX[] = "model.", POSITION_PREFIX[] = "position.";
+
+static const struct {
+    Bank bank;
+    const char *prefix;
+} SAVED_BANKS[] = {
+    {BANK_PARAMETERS, MODEL_PREFIX},     {BANK_BUFFERS, MODEL_PREFIX},
+    {BANK_FIRST_MOMENTS, "adam.first."}, {BANK_SECOND_MOMENTS, "adam.second."},
+    {BANK_CONTROL, "control."},
+};
+
+/* The names are part of the format. */
+static const struct {
+    const char *name;
+    DType dtype;
+    size_t offset;
+} POSITION_FIELDS[] = {
+    {"epochs_done", DTYPE_I64, offsetof(Position, epochs_done)},
+    {"steps_done", DTYPE_I64, offsetof(Position, steps_done)},
+    {"train_seconds", DTYPE_F64, offsetof(Position, train_seconds)},
+    {"data_wait_seconds", DTYPE_F64, offsetof(Position, data_wait_seconds)},
+    {"best_epoch", DTYPE_I64, offsetof(Position, best_epoch)},
+    {"best_val_loss", DTYPE_F64, offsetof(Position, best_val_loss)},
+    {"plateau.epochs_seen", DTYPE_I64, offsetof(Position, plateau.epochs_seen)},
+    {"plateau.reference_loss", DTYPE_F64, offsetof(Position, plateau.reference_loss)},
+    {"plateau.epochs_without_gain", DTYPE_I64, offsetof(Position, plateau.epochs_without_gain)},
+    {"plateau.cuts", DTYPE_I64, offsetof(Position, plateau.cuts)},
+};
+
+static uint64_t checksum_of(const Bytes *bytes)
+{
+    size_t skipped = offsetof(Envelope, version);
+    return XXH3_64bits(bytes->data + skipped, bytes->size - skipped);
+}
+
+/* What it takes to apply the weights, and nothing that tells one run from another. */
+static json_t *model_metadata(const DdConfig *config)
+{
+    bool windowed = config->data.normalize == DD_NORMALIZE_WINDOW;
+    json_t *metadata = json_pack("{s:s, s:s, s:s, s:s}", "network", "ddnet", "residual",
+                                 config->residual ? "true" : "false", "eval_stats",
+                                 config->eval_stats == DD_STATS_RUNNING ? "running" : "slice",
+                                 "data.normalize", windowed ? "window" : "slice");
+    if (windowed)
+        json_object_set_new(
+            metadata, "data.window",
+            json_sprintf("[%.17g, %.17g]", config->data.window[0], config->data.window[1]));
+    return metadata;
+}
+
+static bool write_set(const char *dir, DdWeights which, const TensorSet *set, DdError *error)
+{
+    Bytes bytes = safetensors_encode(set, sizeof(Envelope));
+    Envelope envelope = {.version = CHECKPOINT_VERSION};
+    memcpy(envelope.magic, MAGIC, sizeof MAGIC);
+    memcpy(bytes.data, &envelope, sizeof envelope);
+    envelope.checksum = checksum_of(&bytes);
+    memcpy(bytes.data, &envelope, sizeof envelope);
+
+    char *path = text_format("%s/%s", dir, which == DD_WEIGHTS_BEST ? BEST : LAST);
+    char *backup = which == DD_WEIGHTS_BEST ? NULL : text_format("%s/%s", dir, PREVIOUS);
+    bool ok = file_replace(path, backup, &bytes, error);
+    free(path);
+    free(backup);
+    free(bytes.data);
+    return ok;
+}
+
+SaveResult checkpoint_save(const char *dir, DdWeights which, const DdConfig *config,
+                           const State *state, const Position *position, DdError *error)
+{
+    TensorSet set = {.metadata = model_metadata(config)};
+    bool ok = true;
+    for (size_t i = 0; ok && i < COUNT_OF(SAVED_BANKS); i++)
+        ok = weights_save_bank(state, SAVED_BANKS[i].bank, SAVED_BANKS[i].prefix, &set, error);
+    for (size_t i = 0; i < COUNT_OF(POSITION_FIELDS); i++) {
+        DType dtype = POSITION_FIELDS[i].dtype;
+        memcpy(tensor_set_add(&set, POSITION_PREFIX, POSITION_FIELDS[i].name, dtype, (Dims){0}),
+               (const char *)position + POSITION_FIELDS[i].offset, dtype_bytes(dtype));
+    }
+    const char *broken = ok ? weights_find_non_finite(&set) : NULL;
+    if (broken)
+        error_format(error, DD_FAILED, "%s is not finite", broken);
+    ok = ok && !broken && write_set(dir, which, &set, error);
+    tensor_set_free(&set);
+    return ok ? SAVED : broken ? SAVE_NOT_FINITE : SAVE_FAILED;
+}
+
+typedef enum { SOUND, DAMAGED, UNREADABLE } Condition;
+
+static Condition decode(const Bytes *bytes, TensorSet *set, DdError *error)
+{
+    Envelope envelope = {0};
+    if (bytes->size >= sizeof envelope)
+        memcpy(&envelope, bytes->data, sizeof envelope);
+    if (memcmp(envelope.magic, MAGIC, sizeof MAGIC) != 0 ||
+        envelope.checksum != checksum_of(bytes)) {
+        error_format(error, DD_FAILED, "the checkpoint is damaged: its checksum does not match");
+        return DAMAGED;
+    }
+    if (envelope.version != CHECKPOINT_VERSION) {
+        error_format(error, DD_FAILED, "checkpoint format %lu needs a newer ddrun",
+                     envelope.version);
+        return UNREADABLE;
+    }
+    return safetensors_decode(bytes->data + sizeof envelope, bytes->size - sizeof envelope, set,
+                              error)
+               ? SOUND
+               : DAMAGED;
+}
+
+static Condition read_set(const char *path, TensorSet *set, DdError *error)
+{
+    Bytes bytes;
+    Condition condition = UNREADABLE;
+    *set = (TensorSet){0};
+    if (file_read(path, MAX_TENSOR_FILE_BYTES, &bytes, error)) {
+        condition = decode(&bytes, set, error);
+        if (condition != SOUND)
+            error_add_context(error, "%s", path);
+        free(bytes.data);
+    }
+    if (condition != SOUND)
+        error->status = DD_FAILED;
+    return condition;
+}
+
+static bool load_set(const TensorSet *set, const State *state, Position *position, DdError *error)
+{
+    for (size_t i = 0; i < COUNT_OF(SAVED_BANKS); i++) {
+        if (!weights_check_bank(state, SAVED_BANKS[i].bank, SAVED_BANKS[i].prefix, set, error))
+            return false;
+        weights_load_bank(state, SAVED_BANKS[i].bank, SAVED_BANKS[i].prefix, set);
+    }
+    for (size_t i = 0; i < COUNT_OF(POSITION_FIELDS); i++) {
+        const NamedTensor *field = tensor_set_find(set, POSITION_PREFIX, POSITION_FIELDS[i].name);
+        if (!field || field->dtype != POSITION_FIELDS[i].dtype || field->dims.rank != 0)
+            return error_set(error, DD_FAILED, "has no %s", POSITION_FIELDS[i].name);
+        memcpy((char *)position + POSITION_FIELDS[i].offset, field->data,
+               dtype_bytes(field->dtype));
+    }
+    return true;
+}
+
+static bool has_file(const char *dir, const char *name)
+{
+    char *path = text_format("%s/%s", dir, name);
+    bool exists = file_exists(path);
+    free(path);
+    return exists;
+}
+
+/* Or the next save would put it in the place of a sound one. */
+static void set_aside(const char *dir, const char *name)
+{
+    char *path = text_format("%s/%s", dir, name), *aside = text_format("%s.damaged", path);
+    rename(path, aside);
+    free(path);
+    free(aside);
+}
+
+bool checkpoint_restore(const char *dir, const State *state, Position *position,
+                        const DdObserver *observer, DdError *error)
+{
+    for (size_t i = 0; i < COUNT_OF(NEWEST_FIRST); i++) {
+        if (!has_file(dir, NEWEST_FIRST[i]))
+            continue;
+        TensorSet set;
+        char *path = text_format("%s/%s", dir, NEWEST_FIRST[i]);
+        Condition condition = read_set(path, &set, error);
+        bool loaded = condition == SOUND &&
+                      (load_set(&set, state, position, error) || error_prefix(error, "%s", path));
+        tensor_set_free(&set);
+        free(path);
+        if (condition == DAMAGED) {
+            observer_say(observer, DD_WARNING, "%s", error->message);
+            continue;
+        }
+        if (loaded && i > 0)
+            observer_say(observer, DD_WARNING, "going back to the checkpoint before it, %s",
+                         NEWEST_FIRST[i]);
+        for (size_t newer = 0; loaded && newer < i; newer++)
+            set_aside(dir, NEWEST_FIRST[newer]);
+        return loaded;
+    }
+    return error_set(error, DD_FAILED,
+                     "%s: every checkpoint is damaged; remove them to train from the start", dir);
+}
+
+bool dd_checkpoint_exists(const char *dir)
+{
+    return has_file(dir, LAST) || has_file(dir, PREVIOUS) || has_file(dir, BEST);
+}
+
+static bool read_chosen(const char *dir, DdWeights which, TensorSet *set, DdError *error)
+{
+    char *path = text_format("%s/%s", dir, which == DD_WEIGHTS_BEST ? BEST : LAST);
+    bool ok = read_set(path, set, error) == SOUND;
+    free(path);
+    return ok;
+}
+
+bool dd_checkpoint_verify(const char *dir, DdWeights which, DdError *error)
+{
+    TensorSet set;
+    bool ok = read_chosen(dir, which, &set, error);
+    tensor_set_free(&set);
+    return ok;
+}
+
+bool dd_export(const char *dir, DdWeights which, const char *path, DdError *error)
+{
+    TensorSet checkpoint;
+    if (!read_chosen(dir, which, &checkpoint, error))
+        return false;
+    TensorSet model = {.metadata =
+                           json_pack("{s:s, s:s}", "format", "pt", "ddrun_export", EXPORT_VERSION)};
+    json_object_update(model.metadata, checkpoint.metadata);
+    for (size_t i = 0; i < checkpoint.count; i++) {
+        const NamedTensor *tensor = &checkpoint.tensors[i];
+        if (strncmp(tensor->name, MODEL_PREFIX, strlen(MODEL_PREFIX)) == 0)
+            memcpy(tensor_set_add(&model, "", tensor->name + strlen(MODEL_PREFIX), tensor->dtype,
+                                  tensor->dims),
+                   tensor->data, (size_t)dims_elements(&tensor->dims) * dtype_bytes(tensor->dtype));
+    }
+    Bytes bytes = safetensors_encode(&model, 0);
+    bool ok = file_replace(path, NULL, &bytes, error);
+    free(bytes.data);
+    tensor_set_free(&model);
+    tensor_set_free(&checkpoint);
+    return ok;
+}

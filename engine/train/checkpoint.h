@@ -1,0 +1,28 @@
+/* Checkpoints: everything needed to continue a run exactly. docs/formats.md has the layout. */
+#ifndef ENGINE_TRAIN_CHECKPOINT_H
+#define ENGINE_TRAIN_CHECKPOINT_H
+
+#include "engine/graph/state.h"
+#include "engine/train/schedule.h"
+
+/* What the host knows of a run. The rest is the device's State. */
+typedef struct {
+    int64_t epochs_done;
+    int64_t steps_done;                      /* of the next epoch */
+    double train_seconds, data_wait_seconds; /* that those steps took */
+    int64_t best_epoch;
+    double best_val_loss;
+    Plateau plateau;
+} Position;
+
+typedef enum { SAVED, SAVE_FAILED, SAVE_NOT_FINITE } SaveResult;
+
+/* Saving the last checkpoint keeps the one before. A state that is not finite is never saved. */
+SaveResult checkpoint_save(const char *dir, DdWeights which, const DdConfig *config,
+                           const State *state, const Position *position, DdError *error);
+
+/* Loads the newest sound checkpoint, and warns of any that it passes over. */
+bool checkpoint_restore(const char *dir, const State *state, Position *position,
+                        const DdObserver *observer, DdError *error);
+
+#endif

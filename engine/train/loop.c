@@ -1,0 +1,338 @@
+/* The training loop. Each of its stages returns DD_FINISHED to carry on. */
+#include <math.h>
+#include <string.h>
+
+#include "engine/data/loader.h"
+#include "engine/passes/passes.h"
+#include "engine/support/alloc.h"
+#include "engine/support/clock.h"
+#include "engine/train/checkpoint.h"
+#include "engine/train/evaluate.h"
+#include "engine/train/record.h"
+#include "engine/train/weights.h"
+
+/* Looking at the loss makes the host wait for the device, so it is not done every step. */
+static const double PROGRESS_INTERVAL_SECONDS = 0.2;
+
+typedef struct {
+    DdTrainer *trainer;
+    const char *dir;
+    DdError *error;
+    Position position;
+    bool unsaved; /* whether the position is ahead of the last checkpoint */
+    double saved_at, reported_at;
+    double val_seconds; /* of the latest epoch, for the estimate of time left */
+} Run;
+
+static DdOutcome carry_on_if(bool ok)
+{
+    return ok ? DD_FINISHED : DD_ABORTED;
+}
+
+static DdOutcome diverged(Run *run, const char *what)
+{
+    error_format(run->error, DD_FAILED, "%s is not finite in epoch %ld", what,
+                 run->position.epochs_done + 1);
+    return DD_DIVERGED;
+}
+
+static DdOutcome save(Run *run, DdWeights which)
+{
+    SaveResult result = checkpoint_save(run->dir, which, &run->trainer->config,
+                                        &run->trainer->state, &run->position, run->error);
+    if (result == SAVED && which == DD_WEIGHTS_LAST) {
+        run->unsaved = false;
+        run->saved_at = clock_seconds();
+    }
+    return result == SAVE_NOT_FINITE ? DD_DIVERGED : carry_on_if(result == SAVED);
+}
+
+static DdOutcome save_if_best(Run *run)
+{
+    const Position *position = &run->position;
+    bool is_best = position->steps_done == 0 && position->epochs_done > 0 &&
+                   position->best_epoch == position->epochs_done;
+    return is_best ? save(run, DD_WEIGHTS_BEST) : DD_FINISHED;
+}
+
+static DdOutcome start_afresh(Run *run)
+{
+    DdTrainer *trainer = run->trainer;
+    if (trainer->initial_weights.count == 0)
+        trainer->initial_weights = weights_random(&trainer->state, (uint64_t)trainer->config.seed);
+    weights_load_bank(&trainer->state, BANK_PARAMETERS, "", &trainer->initial_weights);
+    weights_load_bank(&trainer->state, BANK_BUFFERS, "", &trainer->initial_weights);
+    return save(run, DD_WEIGHTS_LAST);
+}
+
+static DdOutcome restore(Run *run)
+{
+    DdTrainer *trainer = run->trainer;
+    if (!checkpoint_restore(run->dir, &trainer->state, &run->position, &trainer->observer,
+                            run->error))
+        return DD_ABORTED;
+    /* The best checkpoint is written after the last one, so a kill may have come between. */
+    return save_if_best(run);
+}
+
+static DdOutcome begin(Run *run)
+{
+    DdTrainer *trainer = run->trainer;
+    const DdObserver *observer = &trainer->observer;
+    if (!folder_create(run->dir, run->error) || !trainer_allocate(trainer, run->error))
+        return DD_ABORTED;
+    DdOutcome outcome = dd_checkpoint_exists(run->dir) ? restore(run) : start_afresh(run);
+    tensor_set_free(&trainer->initial_weights);
+    if (outcome != DD_FINISHED)
+        return outcome;
+    if (observer->began && !observer->began(observer->context, run->position.epochs_done,
+                                            run->position.steps_done, run->error))
+        return DD_ABORTED;
+    if (!dataset_prepare(&trainer->dataset, trainer->resident, trainer->backend.threads, observer,
+                         run->error))
+        return DD_ABORTED;
+    run->saved_at = clock_seconds();
+    return trainer_should_stop(trainer) ? DD_STOPPED : DD_FINISHED;
+}
+
+static int64_t samples_done(const Run *run)
+{
+    return min64(run->position.steps_done * run->trainer->batch,
+                 (int64_t)sampler_epoch_size(&run->trainer->dataset));
+}
+
+static const char *tally_name(const StateEntry *entry)
+{
+    size_t length = strlen(TALLY_PREFIX);
+    return strncmp(entry->name, TALLY_PREFIX, length) == 0 ? entry->name + length : NULL;
+}
+
+static void clear_tallies(const State *state)
+{
+    double zero = 0;
+    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++)
+        if (tally_name(entry))
+            state->backend->upload(state->backend, state_address(state, entry->place), &zero,
+                                   sizeof zero);
+}
+
+/* Adds the epoch's means so far, as train_loss and so on. */
+static DdOutcome read_tallies(Run *run, DdRecord *record)
+{
+    const State *state = &run->trainer->state;
+    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
+        double total;
+        if (!tally_name(entry))
+            continue;
+        if (!device_read(state->backend, &total, state_address(state, entry->place), sizeof total,
+                         run->error))
+            return DD_ABORTED;
+        record_add(record, "train_", tally_name(entry), total / (double)samples_done(run));
+    }
+    return isfinite(dd_record_get(record, "train_loss")) ? DD_FINISHED
+                                                         : diverged(run, "the training loss");
+}
+
+static void report_progress(Run *run, double loss)
+{
+    const DdTrainer *trainer = run->trainer;
+    const Position *position = &run->position;
+    DdProgress progress = {.epoch = position->epochs_done + 1,
+                           .epochs = trainer->config.epochs,
+                           .step = position->steps_done,
+                           .steps = trainer->plan.steps_per_epoch,
+                           .loss = loss,
+                           .images_per_second =
+                               (double)samples_done(run) / position->train_seconds};
+    double epoch_seconds = position->train_seconds * (double)progress.steps / (double)progress.step;
+    progress.seconds_left =
+        (epoch_seconds + run->val_seconds) * (double)(progress.epochs - position->epochs_done) -
+        position->train_seconds;
+    if (trainer->observer.progress)
+        trainer->observer.progress(trainer->observer.context, &progress);
+}
+
+static bool load_batch(Run *run, Loader *loader, const Program *step)
+{
+    Shape batch = graph_shape(&step->graph, graph_port(&step->graph, PORT_INPUT));
+    size_t pixels = (size_t)(batch.h * batch.w);
+    for (size_t i = 0; i < (size_t)batch.n; i++) {
+        const float *sample = loader_next(loader, run->error);
+        if (!sample)
+            return false;
+        program_write(step, PORT_INPUT, i * pixels, sample, pixels);
+        program_write(step, PORT_TARGET, i * pixels, sample + pixels, pixels);
+    }
+    return true;
+}
+
+static DdOutcome train_step(Run *run, Loader *loader)
+{
+    const DdTrainer *trainer = run->trainer;
+    Position *position = &run->position;
+    bool is_last = position->steps_done + 1 == trainer->plan.steps_per_epoch;
+    const Program *step = is_last && trainer->short_step ? trainer->short_step : trainer->full_step;
+
+    double started = clock_seconds();
+    if (!load_batch(run, loader, step))
+        return DD_ABORTED;
+    position->data_wait_seconds += clock_seconds() - started;
+    program_run(step);
+    position->steps_done++;
+    run->unsaved = true;
+
+    DdRecord tallies = {0};
+    bool look = is_last || clock_seconds() - run->reported_at >= PROGRESS_INTERVAL_SECONDS;
+    DdOutcome outcome = look ? read_tallies(run, &tallies) : DD_FINISHED;
+    double now = clock_seconds();
+    position->train_seconds += now - started;
+    if (!look || outcome != DD_FINISHED)
+        return outcome;
+    run->reported_at = now;
+    report_progress(run, dd_record_get(&tallies, "train_loss"));
+    bool due = now - run->saved_at >= 60 * trainer->config.checkpoint_minutes;
+    return due && !is_last ? save(run, DD_WEIGHTS_LAST) : DD_FINISHED;
+}
+
+static DdOutcome train_epoch(Run *run, double rate)
+{
+    DdTrainer *trainer = run->trainer;
+    const State *state = &trainer->state;
+    float device_rate = (float)rate;
+    state->backend->upload(state->backend,
+                           state_address(state, state_find(state, LEARNING_RATE_ENTRY)->place),
+                           &device_rate, sizeof device_rate);
+    if (run->position.steps_done == 0)
+        clear_tallies(state);
+
+    Pick *picks = sampler_shuffled_epoch(&trainer->dataset, (uint64_t)trainer->config.seed,
+                                         run->position.epochs_done + 1);
+    size_t skipped = (size_t)samples_done(run);
+    Loader *loader = loader_start(&trainer->dataset, picks + skipped,
+                                  sampler_epoch_size(&trainer->dataset) - skipped, trainer->workers,
+                                  (size_t)trainer->batch);
+    DdOutcome outcome = DD_FINISHED;
+    while (outcome == DD_FINISHED && run->position.steps_done < trainer->plan.steps_per_epoch)
+        outcome = trainer_should_stop(trainer) ? DD_STOPPED : train_step(run, loader);
+    loader_stop(loader);
+    free(picks);
+    return outcome;
+}
+
+static DdOutcome validate(Run *run, DdRecord *record)
+{
+    DdRecord means;
+    double started = clock_seconds();
+    DdOutcome outcome = evaluate_validation(run->trainer, &means, run->error);
+    if (outcome != DD_FINISHED)
+        return outcome;
+    run->val_seconds = clock_seconds() - started;
+    record_add_all(record, "val_", &means);
+    record_add(record, "val_", "images", (double)run->trainer->plan.val_slices);
+    return isfinite(dd_record_get(&means, "loss")) ? DD_FINISHED
+                                                   : diverged(run, "the validation loss");
+}
+
+static bool add_sparsity(Run *run, DdRecord *record)
+{
+    double sparsity;
+    bool ok = weights_sparsity(&run->trainer->state, &sparsity, run->error);
+    record_add(record, "", "sparsity", sparsity);
+    return ok;
+}
+
+static void add_costs(Run *run, DdRecord *record)
+{
+    DdTrainer *trainer = run->trainer;
+    const Position *position = &run->position;
+    const Program *last_step = trainer->short_step ? trainer->short_step : trainer->full_step;
+    record_add(record, "", "flops",
+               trainer->full_step->flops * (double)(position->steps_done - 1) + last_step->flops);
+    record_add(record, "", "train_seconds", position->train_seconds);
+    record_add(record, "", "val_seconds", run->val_seconds);
+    record_add(record, "", "data_wait_seconds", position->data_wait_seconds);
+    record_add(record, "", "images_per_second",
+               (double)samples_done(run) / position->train_seconds);
+    record_add(record, "", "peak_bytes", (double)trainer->backend.peak_bytes(&trainer->backend));
+    /* fp32 neither scales the loss nor skips a step. */
+    record_add(record, "", "loss_scale", 1);
+    record_add(record, "", "skipped_steps", 0);
+}
+
+static void advance_epoch(Position *position, double val_loss)
+{
+    position->epochs_done++;
+    position->steps_done = 0;
+    position->train_seconds = position->data_wait_seconds = 0;
+    plateau_observe(&position->plateau, val_loss);
+    if (position->best_epoch == 0 || val_loss < position->best_val_loss) {
+        position->best_epoch = position->epochs_done;
+        position->best_val_loss = val_loss;
+    }
+}
+
+static DdOutcome run_epoch(Run *run)
+{
+    const DdObserver *observer = &run->trainer->observer;
+    int64_t epoch = run->position.epochs_done + 1;
+    double rate = schedule_rate(&run->trainer->config, epoch, &run->position.plateau);
+    DdRecord record = {0};
+    record_add(&record, "", "epoch", (double)epoch);
+    record_add(&record, "", "lr", rate);
+
+    DdOutcome outcome = train_epoch(run, rate);
+    if (outcome == DD_FINISHED)
+        outcome = read_tallies(run, &record);
+    if (outcome == DD_FINISHED)
+        outcome = validate(run, &record);
+    if (outcome != DD_FINISHED)
+        return outcome;
+    add_costs(run, &record);
+    if (!add_sparsity(run, &record) ||
+        (observer->epoch && !observer->epoch(observer->context, &record, run->error)))
+        return DD_ABORTED;
+
+    advance_epoch(&run->position, dd_record_get(&record, "val_loss"));
+    outcome = save(run, DD_WEIGHTS_LAST);
+    return outcome == DD_FINISHED ? save_if_best(run) : outcome;
+}
+
+static DdOutcome finish(Run *run)
+{
+    const DdObserver *observer = &run->trainer->observer;
+    DdRecord result = {0};
+    DdOutcome outcome = evaluate_test(run->trainer, run->dir, &result, run->error);
+    if (outcome != DD_FINISHED)
+        return outcome;
+    if (!add_sparsity(run, &result))
+        return DD_ABORTED;
+    if (observer->result)
+        observer->result(observer->context, &result);
+    return DD_FINISHED;
+}
+
+static DdOutcome stop(Run *run)
+{
+    const Position *position = &run->position;
+    DdOutcome outcome = run->unsaved ? save(run, DD_WEIGHTS_LAST) : DD_FINISHED;
+    if (outcome != DD_FINISHED)
+        return outcome;
+    if (position->steps_done)
+        error_format(run->error, DD_OK, "after step %ld of epoch %ld", position->steps_done,
+                     position->epochs_done + 1);
+    else
+        error_format(run->error, DD_OK, "after %ld of %ld epochs", position->epochs_done,
+                     run->trainer->config.epochs);
+    return DD_STOPPED;
+}
+
+DdOutcome dd_trainer_run(DdTrainer *trainer, const char *dir, DdError *error)
+{
+    Run run = {.trainer = trainer, .dir = dir, .error = error};
+    DdOutcome outcome = begin(&run);
+    while (outcome == DD_FINISHED && run.position.epochs_done < trainer->config.epochs)
+        outcome = run_epoch(&run);
+    if (outcome == DD_FINISHED)
+        outcome = finish(&run);
+    return outcome == DD_STOPPED ? stop(&run) : outcome;
+}

@@ -1,0 +1,38 @@
+#include "engine/train/schedule.h"
+
+#include <math.h>
+
+/* Cosine annealing with warm restarts, after 10 epochs, then 100, and so on. */
+static double cosine_factor(int64_t epochs_done)
+{
+    int64_t period = 10;
+    for (; epochs_done >= period; period *= 10)
+        epochs_done -= period;
+    return (1 + cos(M_PI * (double)epochs_done / (double)period)) / 2;
+}
+
+double schedule_rate(const DdConfig *config, int64_t epoch, const Plateau *plateau)
+{
+    double rate = config->lr;
+    if (config->schedule == DD_SCHEDULE_EXPO)
+        rate *= pow(config->decay, (double)(epoch - 1));
+    else if (config->schedule == DD_SCHEDULE_COS)
+        rate *= cosine_factor(epoch - 1);
+    else if (config->schedule == DD_SCHEDULE_PLATEAU)
+        rate *= pow(0.1, (double)plateau->cuts);
+    if (epoch <= config->warmup_epochs)
+        rate *= (double)epoch / (double)(config->warmup_epochs + 1);
+    return rate;
+}
+
+void plateau_observe(Plateau *plateau, double val_loss)
+{
+    enum { PATIENCE = 5 };
+    if (plateau->epochs_seen++ == 0 || val_loss < 0.99 * plateau->reference_loss) {
+        plateau->reference_loss = val_loss;
+        plateau->epochs_without_gain = 0;
+    } else if (++plateau->epochs_without_gain == PATIENCE) {
+        plateau->cuts++;
+        plateau->epochs_without_gain = 0;
+    }
+}

@@ -1,0 +1,290 @@
+/* Everything that can be decided, and refused, before a run starts. */
+#include "engine/train/trainer.h"
+
+#include <png.h>
+#include <string.h>
+
+#include "engine/data/sampler.h"
+#include "engine/models/ddnet.h"
+#include "engine/support/alloc.h"
+#include "engine/train/weights.h"
+
+DdConfig dd_config_default(void)
+{
+    return (DdConfig){
+        .epochs = 50,
+        .batch_size = 1,
+        .lr = 1e-4,
+        .decay = 0.95,
+        .loss_ms_ssim = 0.1,
+        .checkpoint_minutes = 10,
+        .data = {.size = 256, .window = {-1024, 3071}, .patches_per_slice = 1},
+    };
+}
+
+static bool check_config(const DdConfig *config, DdError *error)
+{
+    const DdDataConfig *data = &config->data;
+    if (!data->dir == !data->phantoms)
+        return error_set(error, DD_BAD_INPUT,
+                         "set either data.dir, to a folder of pairs, or data.phantoms, to a number "
+                         "of phantoms to simulate");
+    if (config->batch_size < 1 || data->patches_per_slice < 1 ||
+        !(data->window[0] < data->window[1]))
+        return error_set(error, DD_BAD_INPUT,
+                         "batch_size and data.patches_per_slice must be positive, and data.window "
+                         "must rise");
+    if (data->patch && (data->patch < DDNET_MIN_SIDE || data->patch % DDNET_SIDE_MULTIPLE))
+        return error_set(error, DD_BAD_INPUT,
+                         "data.patch is %ld, but DDNet trains on sides that are multiples of %d, "
+                         "from %d up",
+                         data->patch, DDNET_SIDE_MULTIPLE, DDNET_MIN_SIDE);
+    return true;
+}
+
+static bool open_backend(DdTrainer *trainer, DdError *error)
+{
+    static const char NO_CUDA[] = "this release of ddrun has no CUDA back end";
+    if (trainer->config.device == DD_DEVICE_CUDA)
+        return error_set(error, DD_BAD_INPUT, "device is cuda, but %s", NO_CUDA);
+    if (trainer->config.device == DD_DEVICE_AUTO)
+        observer_say(&trainer->observer, DD_NOTE, "device: using the CPU, as %s", NO_CUDA);
+    const char *isa = getenv("DDRUN_CPU_ISA");
+    bool baseline = isa && strcmp(isa, "baseline") == 0;
+    if (isa && *isa && !baseline)
+        return error_set(error, DD_BAD_INPUT, "DDRUN_CPU_ISA is '%s'; it may only be 'baseline'",
+                         isa);
+    trainer->backend =
+        cpu_backend((int)trainer->config.threads, baseline ? CPU_ISA_BASELINE : CPU_ISA_BEST);
+    trainer->state = (State){.backend = &trainer->backend};
+    return true;
+}
+
+static const char *slice_label(const Slice *slice)
+{
+    return slice->scans[DOSE_LOW].path ? slice->scans[DOSE_LOW].path : "each phantom (data.size)";
+}
+
+static bool check_size(const Dataset *dataset, const Slice *slice, DdError *error)
+{
+    const Slice *first = dataset->splits[SPLIT_TRAIN].slices;
+    int64_t patch = dataset->config.patch, side = min64(slice->rows, slice->cols);
+    bool trained_whole = slice->split == SPLIT_TRAIN && !patch;
+    if (side < DDNET_MIN_SIDE)
+        error_format(error, DD_BAD_INPUT, "DDNet needs sides of at least %d", DDNET_MIN_SIDE);
+    else if (slice->split == SPLIT_TRAIN && side < patch)
+        error_format(error, DD_BAD_INPUT, "too small for data.patch = %ld", patch);
+    else if (trained_whole &&
+             (slice->rows % DDNET_SIDE_MULTIPLE || slice->cols % DDNET_SIDE_MULTIPLE))
+        error_format(error, DD_BAD_INPUT,
+                     "DDNet trains on whole slices only if their sides are multiples of %d; set "
+                     "data.patch to train on crops",
+                     DDNET_SIDE_MULTIPLE);
+    else if (trained_whole && (slice->rows != first->rows || slice->cols != first->cols))
+        error_format(error, DD_BAD_INPUT,
+                     "whole training slices must be of one size, and %s is %ld x %ld; set "
+                     "data.patch to train on crops",
+                     slice_label(first), first->rows, first->cols);
+    else
+        return true;
+    return error_prefix(error, "%s is %ld x %ld", slice_label(slice), slice->rows, slice->cols);
+}
+
+static bool open_data(DdTrainer *trainer, const DdDataConfig *config, DdError *error)
+{
+    enum { MAX_EPOCH_SAMPLES = 100 * 1000 * 1000 };
+    Dataset *dataset = &trainer->dataset;
+    if (!dataset_open(dataset, config, trainer->backend.threads, &trainer->observer, error))
+        return false;
+    for (size_t i = 0; i < dataset->count; i++)
+        if (!check_size(dataset, &dataset->slices[i], error))
+            return false;
+    return sampler_epoch_size(dataset) <= MAX_EPOCH_SAMPLES ||
+           error_set(error, DD_BAD_INPUT,
+                     "an epoch would have %zu samples, over the limit of %d; lower "
+                     "data.patches_per_slice",
+                     sampler_epoch_size(dataset), MAX_EPOCH_SAMPLES);
+}
+
+static Program *compile(DdTrainer *trainer, Graph graph, DdError *error)
+{
+    Program *program = program_compile(&graph, (CompileOptions){0}, error);
+    if (program && trainer->workspace)
+        program_bind(program, trainer->workspace);
+    else if (program && program->workspace_bytes > trainer->workspace_bytes)
+        trainer->workspace_bytes = program->workspace_bytes;
+    return program;
+}
+
+Program *trainer_scorer(DdTrainer *trainer, const Slice *slice, Scored scored, DdError *error)
+{
+    Shape image = {1, 1, slice->rows, slice->cols, 1};
+    Program **scorer = &trainer->scorers[scored];
+    if (*scorer) {
+        const Graph *graph = &(*scorer)->graph;
+        if (shape_equal(graph_shape(graph, graph_port(graph, PORT_INPUT)), image))
+            return *scorer;
+        program_destroy(*scorer);
+    }
+    return *scorer =
+               compile(trainer,
+                       enhancement_scores(&trainer->state, &trainer->config, image, scored), error);
+}
+
+static bool compile_step(DdTrainer *trainer, int64_t batch, Program **step, DdError *error)
+{
+    const Slice *first = trainer->dataset.splits[SPLIT_TRAIN].slices;
+    int64_t patch = trainer->config.data.patch;
+    Shape shape = {batch, 1, patch ? patch : first->rows, patch ? patch : first->cols, 1};
+    *step = compile(trainer, enhancement_step(&trainer->state, &trainer->config, shape), error);
+    return *step != NULL;
+}
+
+/* Scorers are compiled for every size now, so that the workspace is large enough for them all. */
+static bool compile_programs(DdTrainer *trainer, DdError *error)
+{
+    int64_t samples = (int64_t)sampler_epoch_size(&trainer->dataset);
+    trainer->batch = min64(trainer->config.batch_size, samples);
+    int64_t remainder = samples % trainer->batch;
+    if (!compile_step(trainer, trainer->batch, &trainer->full_step, error) ||
+        (remainder && !compile_step(trainer, remainder, &trainer->short_step, error)))
+        return false;
+    const Dataset *dataset = &trainer->dataset;
+    for (size_t i = dataset->splits[SPLIT_TRAIN].count; i < dataset->count; i++)
+        if (!trainer_scorer(trainer, &dataset->slices[i], SCORE_MODEL, error) ||
+            !trainer_scorer(trainer, &dataset->slices[i], SCORE_INPUT, error))
+            return false;
+    return true;
+}
+
+static double megabytes(size_t bytes)
+{
+    return (double)bytes / 1e6;
+}
+
+static bool budget_memory(DdTrainer *trainer, DdError *error)
+{
+    size_t available = trainer->backend.available_bytes(&trainer->backend);
+    size_t model = state_bytes(&trainer->state) + trainer->workspace_bytes;
+    size_t data = dataset_resident_bytes(&trainer->dataset);
+    DdLoader loader = trainer->config.loader;
+    /* Half, since the host's memory is shared with whatever else the machine is doing. */
+    bool fits = model + data <= available / 2;
+    trainer->resident = loader == DD_LOADER_DOLL || (loader == DD_LOADER_AUTO && fits);
+    trainer->plan.memory_bytes = model + (trainer->resident ? data : 0);
+    if (trainer->plan.memory_bytes > available)
+        return error_set(
+            error, DD_BAD_INPUT,
+            "the run needs %zu bytes (%.0f MB) of memory, and %.0f MB is free; %s",
+            trainer->plan.memory_bytes, megabytes(trainer->plan.memory_bytes), megabytes(available),
+            model > available ? "lower batch_size, or set data.patch" : "set loader to stream");
+    if (loader == DD_LOADER_AUTO)
+        observer_say(
+            &trainer->observer, DD_NOTE, "loader: using %s, as the data (%.0f MB) %s in memory",
+            fits ? "doll" : "stream", megabytes(data), fits ? "fits" : "does not fit easily");
+    if (trainer->resident && trainer->config.workers)
+        observer_say(&trainer->observer, DD_NOTE, "workers has no effect with the doll loader");
+    trainer->workers =
+        (int)(trainer->config.workers ? trainer->config.workers
+                                      : min64(8, divide_up(trainer->backend.threads, 2)));
+    return true;
+}
+
+static void describe(DdTrainer *trainer)
+{
+    const Dataset *dataset = &trainer->dataset;
+    char tiff[32];
+    tiff_describe(tiff, sizeof tiff);
+    snprintf(trainer->libraries, sizeof trainer->libraries, "%s, %s, libpng %s",
+             trainer->backend.libraries, tiff, png_get_libpng_ver(NULL));
+
+    DdPlan *plan = &trainer->plan;
+    plan->parameters = state_parameter_count(&trainer->state);
+    plan->train_slices = (int64_t)dataset->splits[SPLIT_TRAIN].count;
+    plan->val_slices = (int64_t)dataset->splits[SPLIT_VAL].count;
+    plan->test_slices = (int64_t)dataset->splits[SPLIT_TEST].count;
+    plan->steps_per_epoch = divide_up((int64_t)sampler_epoch_size(dataset), trainer->batch);
+    plan->kernels_per_step = trainer->full_step->graph.node_count;
+    plan->flops_per_step = trainer->full_step->flops;
+    plan->threads = trainer->backend.threads;
+    plan->device = "cpu";
+    plan->device_name = trainer->backend.device_name;
+    plan->loader = trainer->resident ? "doll" : "stream";
+    plan->libraries = trainer->libraries;
+    memcpy(plan->data_fingerprint, dataset->fingerprint, DD_FINGERPRINT_SIZE);
+}
+
+DdTrainer *dd_trainer_create(const DdConfig *config, const DdObserver *observer, DdError *error)
+{
+    DdTrainer *trainer = alloc_zeroed(1, sizeof *trainer);
+    trainer->config = *config;
+    trainer->config.data.dir = NULL; /* the caller's to free */
+    if (observer)
+        trainer->observer = *observer;
+    if (check_config(config, error) && open_backend(trainer, error) &&
+        open_data(trainer, &config->data, error) && compile_programs(trainer, error) &&
+        budget_memory(trainer, error)) {
+        describe(trainer);
+        return trainer;
+    }
+    dd_trainer_destroy(trainer);
+    return NULL;
+}
+
+void dd_trainer_destroy(DdTrainer *trainer)
+{
+    if (!trainer)
+        return;
+    program_destroy(trainer->full_step);
+    program_destroy(trainer->short_step);
+    program_destroy(trainer->scorers[SCORE_MODEL]);
+    program_destroy(trainer->scorers[SCORE_INPUT]);
+    if (trainer->workspace)
+        trainer->backend.free(&trainer->backend, trainer->workspace);
+    state_free(&trainer->state);
+    tensor_set_free(&trainer->initial_weights);
+    dataset_close(&trainer->dataset);
+    free(trainer);
+}
+
+const DdPlan *dd_trainer_plan(const DdTrainer *trainer)
+{
+    return &trainer->plan;
+}
+
+bool dd_trainer_init_from(DdTrainer *trainer, const char *path,
+                          char fingerprint[DD_FINGERPRINT_SIZE], DdError *error)
+{
+    TensorSet *weights = &trainer->initial_weights;
+    tensor_set_free(weights);
+    if (!weights_read_file(&trainer->state, path, weights, fingerprint, error))
+        return error_prefix(error, "init");
+    /* Only our exports say; all other DDNet weights are for the plain network. */
+    const char *said = json_string_value(json_object_get(weights->metadata, "residual"));
+    bool residual = said && strcmp(said, "true") == 0;
+    if (residual != trainer->config.residual)
+        observer_say(&trainer->observer, DD_WARNING,
+                     "init: %s is %smarked as a residual network's, but residual is %s here", path,
+                     residual ? "" : "not ", residual ? "false" : "true");
+    return true;
+}
+
+bool trainer_allocate(DdTrainer *trainer, DdError *error)
+{
+    trainer->workspace = trainer->backend.alloc(&trainer->backend, trainer->workspace_bytes);
+    if (!trainer->workspace || !state_allocate(&trainer->state))
+        return error_set(error, DD_FAILED, "cannot allocate the %.0f MB that the model needs",
+                         megabytes(state_bytes(&trainer->state) + trainer->workspace_bytes));
+    Program *programs[] = {trainer->full_step, trainer->short_step, trainer->scorers[SCORE_MODEL],
+                           trainer->scorers[SCORE_INPUT]};
+    for (size_t i = 0; i < COUNT_OF(programs); i++)
+        if (programs[i])
+            program_bind(programs[i], trainer->workspace);
+    return true;
+}
+
+bool trainer_should_stop(const DdTrainer *trainer)
+{
+    const DdObserver *observer = &trainer->observer;
+    return observer->should_stop && observer->should_stop(observer->context);
+}

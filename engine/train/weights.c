@@ -1,0 +1,216 @@
+#include "engine/train/weights.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "engine/passes/program.h"
+#include "engine/support/alloc.h"
+#include "engine/support/fingerprint.h"
+#include "kernels/random.h"
+
+static bool is_in_bank(const StateEntry *entry, Bank bank)
+{
+    return entry->place.bank == (bank <= BANK_SECOND_MOMENTS ? BANK_PARAMETERS : bank);
+}
+
+static bool is_filter(const StateEntry *entry)
+{
+    return entry->form == FORM_CONV || entry->form == FORM_CONV_TRANSPOSED;
+}
+
+static void *address_in(const State *state, const StateEntry *entry, Bank bank)
+{
+    return state_address(state, (Place){bank, entry->place.offset_bytes});
+}
+
+static Dims stored_dims(const StateEntry *entry)
+{
+    Shape s = entry->shape;
+    if (entry->form == FORM_CONV)
+        return (Dims){4, {s.n, s.c, s.h, s.w}};
+    if (entry->form == FORM_CONV_TRANSPOSED)
+        return (Dims){4, {s.c, s.n, s.h, s.w}};
+    return entry->form == FORM_SCALAR ? (Dims){0} : (Dims){1, {s.c}};
+}
+
+/* Where PyTorch keeps element `ours` of an entry. */
+static size_t stored_index(const StateEntry *entry, int64_t ours)
+{
+    Shape s = entry->shape;
+    int64_t taps = s.d * s.h * s.w;
+    int64_t in = ours % s.c, tap = ours / s.c % taps, out = ours / s.c / taps;
+    if (entry->form == FORM_CONV)
+        return (size_t)((out * s.c + in) * taps + tap);
+    if (entry->form == FORM_CONV_TRANSPOSED)
+        return (size_t)((in * s.n + out) * taps + taps - 1 - tap);
+    return (size_t)ours;
+}
+
+static double tensor_value(const NamedTensor *tensor, size_t i)
+{
+    switch (tensor->dtype) {
+    case DTYPE_F64:
+        return ((const double *)tensor->data)[i];
+    case DTYPE_I64:
+        return (double)((const int64_t *)tensor->data)[i];
+    case DTYPE_U8:
+        return ((const uint8_t *)tensor->data)[i];
+    default:
+        return ((const float *)tensor->data)[i];
+    }
+}
+
+static void store_value(void *data, DType dtype, size_t i, double value)
+{
+    if (dtype == DTYPE_F64)
+        ((double *)data)[i] = value;
+    else if (dtype == DTYPE_I64)
+        ((int64_t *)data)[i] = (int64_t)fmax(0, fmin(value, 0x1p62)); /* always a count */
+    else
+        ((float *)data)[i] = (float)value;
+}
+
+bool weights_save_bank(const State *state, Bank bank, const char *prefix, TensorSet *set,
+                       DdError *error)
+{
+    char *copy = alloc_zeroed(state_bank_bytes(state, bank), 1);
+    bool ok = device_read(state->backend, copy, state->memory[bank], state_bank_bytes(state, bank),
+                          error);
+    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
+        if (!is_in_bank(entry, bank))
+            continue;
+        NamedTensor ours = {.dtype = entry->dtype, .data = copy + entry->place.offset_bytes};
+        void *stored = tensor_set_add(set, prefix, entry->name, entry->dtype, stored_dims(entry));
+        for (int64_t i = 0; i < shape_elements(entry->shape); i++)
+            store_value(stored, entry->dtype, stored_index(entry, i),
+                        tensor_value(&ours, (size_t)i));
+    }
+    free(copy);
+    return ok;
+}
+
+static const char *dims_text(const Dims *dims, char text[], size_t size)
+{
+    text[0] = '\0';
+    for (int i = 0; i < dims->rank; i++)
+        snprintf(text + strlen(text), size - strlen(text), "%s%ld", i ? ", " : "", dims->size[i]);
+    return text;
+}
+
+bool weights_check_bank(const State *state, Bank bank, const char *prefix, const TensorSet *set,
+                        DdError *error)
+{
+    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
+        if (!is_in_bank(entry, bank))
+            continue;
+        const NamedTensor *tensor = tensor_set_find(set, prefix, entry->name);
+        if (!tensor)
+            return error_set(error, DD_BAD_INPUT, "has no tensor '%s%s'", prefix, entry->name);
+        Dims wanted = stored_dims(entry);
+        char got_text[200], wanted_text[200];
+        if (strcmp(dims_text(&tensor->dims, got_text, sizeof got_text),
+                   dims_text(&wanted, wanted_text, sizeof wanted_text)) != 0)
+            return error_set(error, DD_BAD_INPUT, "'%s' has shape [%s], but the model needs [%s]",
+                             tensor->name, got_text, wanted_text);
+    }
+    return true;
+}
+
+void weights_load_bank(const State *state, Bank bank, const char *prefix, const TensorSet *set)
+{
+    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
+        const NamedTensor *tensor = tensor_set_find(set, prefix, entry->name);
+        if (!is_in_bank(entry, bank) || !tensor)
+            continue;
+        void *ours = alloc_zeroed(state_entry_bytes(entry), 1);
+        for (int64_t i = 0; i < shape_elements(entry->shape); i++)
+            store_value(ours, entry->dtype, (size_t)i,
+                        tensor_value(tensor, stored_index(entry, i)));
+        state->backend->upload(state->backend, address_in(state, entry, bank), ours,
+                               state_entry_bytes(entry));
+        free(ours);
+    }
+}
+
+TensorSet weights_random(const State *state, uint64_t seed)
+{
+    TensorSet set = {0};
+    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
+        if (entry->place.bank == BANK_CONTROL)
+            continue;
+        Random random = random_stream(seed, entry->name, 0);
+        void *data = tensor_set_add(&set, "", entry->name, entry->dtype, stored_dims(entry));
+        for (size_t i = 0; i < (size_t)shape_elements(entry->shape); i++)
+            store_value(data, entry->dtype, i,
+                        entry->initial.center +
+                            entry->initial.spread * random_between(&random, -1, 1));
+    }
+    return set;
+}
+
+const char *weights_find_non_finite(const TensorSet *set)
+{
+    for (const NamedTensor *tensor = set->tensors; tensor < set->tensors + set->count; tensor++) {
+        size_t count = (size_t)dims_elements(&tensor->dims);
+        for (size_t i = 0; i < count; i++)
+            if (!isfinite(tensor_value(tensor, i)))
+                return tensor->name;
+    }
+    return NULL;
+}
+
+static bool fit_to_model(const State *state, TensorSet *set, DdError *error)
+{
+    static const char WRAPPER[] = "module."; /* from PyTorch's DistributedDataParallel */
+    for (size_t i = 0; i < set->count; i++) {
+        char *name = set->tensors[i].name;
+        if (strncmp(name, WRAPPER, strlen(WRAPPER)) == 0)
+            memmove(name, name + strlen(WRAPPER), strlen(name) - strlen(WRAPPER) + 1);
+    }
+    if (!weights_check_bank(state, BANK_PARAMETERS, "", set, error) ||
+        !weights_check_bank(state, BANK_BUFFERS, "", set, error))
+        return false;
+    for (size_t i = 0; i < set->count; i++) {
+        const StateEntry *entry = state_find(state, set->tensors[i].name);
+        if (!entry || entry->place.bank == BANK_CONTROL)
+            return error_set(error, DD_BAD_INPUT, "has a tensor '%s' that the model lacks",
+                             set->tensors[i].name);
+    }
+    const char *broken = weights_find_non_finite(set);
+    return !broken || error_set(error, DD_BAD_INPUT, "'%s' holds a NaN or an infinity", broken);
+}
+
+bool weights_read_file(const State *state, const char *path, TensorSet *set,
+                       char fingerprint[DD_FINGERPRINT_SIZE], DdError *error)
+{
+    Bytes bytes;
+    if (!file_read(path, MAX_TENSOR_FILE_BYTES, &bytes, error))
+        return false;
+    fingerprint_of(bytes.data, bytes.size, fingerprint);
+    bool ok = safetensors_decode(bytes.data, bytes.size, set, error);
+    if (!ok && (strncmp(bytes.data, "PK\3\4", 4) == 0 || strncmp(bytes.data, "\x80\2", 2) == 0))
+        error_format(error, DD_BAD_INPUT,
+                     "is in PyTorch's own format; convert it with safetensors.torch.save_file");
+    free(bytes.data);
+    if (ok && fit_to_model(state, set, error))
+        return true;
+    tensor_set_free(set);
+    return error_prefix(error, "%s", path);
+}
+
+bool weights_sparsity(const State *state, double *sparsity, DdError *error)
+{
+    size_t bytes = state_bank_bytes(state, BANK_PARAMETERS);
+    float *copy = alloc_zeroed(bytes, 1);
+    bool ok = device_read(state->backend, copy, state->memory[BANK_PARAMETERS], bytes, error);
+    int64_t zeros = 0, total = 0;
+    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
+        int64_t count = is_filter(entry) ? shape_elements(entry->shape) : 0;
+        for (int64_t i = 0; i < count; i++)
+            zeros += copy[entry->place.offset_bytes / sizeof *copy + (size_t)i] == 0;
+        total += count;
+    }
+    free(copy);
+    *sparsity = (double)zeros / (double)total;
+    return ok;
+}
