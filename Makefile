@@ -1,0 +1,168 @@
+# make            build build/bin/ddrun
+# make demo       install what is missing, build, and train on phantoms
+# make test       install what is missing, build, and test; TESTDATA=DIR adds the tests that read it
+# make lint | format | bench | install [PREFIX=DIR] | dist | clean
+
+VERSION := 0.1.0
+# An archive from `make dist` has no repository, so it carries its commit in a file.
+COMMIT := $(shell cat COMMIT 2>/dev/null || { test -e .git && \
+	git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev/null; } || echo unknown)
+
+PREFIX ?= /usr/local
+BUILD ?= build
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+OBJCOPY ?= objcopy
+JOBS ?= $(shell nproc)
+# Outside the tree, so that `make clean` and a second clone do not download PyTorch again.
+VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ddrun/venv
+PYTHON := $(VENV)/bin/python
+
+ENGINE_PACKAGES := libtiff-4 libpng jansson libxxhash
+PACKAGES := $(ENGINE_PACKAGES) yaml-0.1 sqlite3
+package_flags = $(shell $(PKG_CONFIG) --silence-errors $(1))
+PACKAGE_CPPFLAGS := $(patsubst -I%,-isystem %,$(call package_flags,--cflags $(PACKAGES)))
+LIBS := $(call package_flags,--libs $(PACKAGES)) -ldnnl -lm
+
+WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wcast-align \
+	-Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings -Wno-format-truncation
+SOURCE_FLAGS = -std=c11 -D_GNU_SOURCE -I. -fopenmp $(PACKAGE_CPPFLAGS) $(CPPFLAGS)
+COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) $(EXTRA_FLAGS) -MMD -MP -c $< -o $@
+LINK = $(CC) -fopenmp $(CFLAGS) $(EXTRA_FLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+# The vector kernels are built once for each instruction set, and chosen at run time.
+VECTOR_SOURCES := $(wildcard kernels/cpu/vector/*.c)
+VECTOR_FLAGS := -O3 -ffp-contract=fast -fno-math-errno
+ISA_FLAGS_baseline := -DVECTOR_ISA=baseline
+ISA_FLAGS_avx2 := -DVECTOR_ISA=avx2 -mavx2 -mfma
+# Without AVX2, oneDNN does the convolutions.
+VECTOR_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.baseline.o,$(filter-out \
+	kernels/cpu/vector/conv%,$(VECTOR_SOURCES)))
+ifneq ($(filter x86_64%,$(shell $(CC) -dumpmachine 2>/dev/null)),)
+VECTOR_OBJECTS += $(VECTOR_SOURCES:%.c=$(BUILD)/obj/%.avx2.o)
+endif
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
+ENGINE_OBJECTS := $(call objects,kernels/*.c kernels/*/*.c engine/*/*.c) $(VECTOR_OBJECTS)
+RUNNER_OBJECTS := $(call objects,runner/*.c runner/*/*.c)
+UNIT_OBJECTS := $(call objects,tests/unit/*.c)
+BENCH_OBJECTS := $(call objects,tests/bench/*.c)
+C_FILES := $(shell find runner engine kernels tests -name '*.[ch]')
+
+.PHONY: all demo test test-programs bench lint lint-warnings format install dist clean FORCE
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/bin/ddrun
+
+$(BUILD)/bin/ddrun: $(RUNNER_OBJECTS) $(ENGINE_OBJECTS)
+	@mkdir -p $(@D)
+	@echo "  link    $@"; $(LINK)
+
+$(BUILD)/bin/unit-tests: $(UNIT_OBJECTS) $(ENGINE_OBJECTS)
+	@mkdir -p $(@D)
+	@echo "  link    $@"; $(LINK) $(call package_flags,--libs cmocka)
+
+$(BUILD)/bin/bench-step: $(BENCH_OBJECTS) $(ENGINE_OBJECTS)
+	@mkdir -p $(@D)
+	@echo "  link    $@"; $(LINK)
+
+# Only the public names stay global, so the engine's own cannot clash with a program's.
+$(BUILD)/lib/libddrun.a: $(ENGINE_OBJECTS)
+	@mkdir -p $(@D)
+	@$(CC) -r -nostdlib $^ -o $(BUILD)/obj/ddrun.o
+	@$(OBJCOPY) --wildcard --keep-global-symbol='dd_*' $(BUILD)/obj/ddrun.o
+	@echo "  archive $@"; $(AR) rcs $@ $(BUILD)/obj/ddrun.o
+
+$(BUILD)/obj/%.o: %.c Makefile | $(BUILD)/libraries-found
+	@mkdir -p $(@D)
+	@echo "  compile $<"; $(COMPILE)
+
+$(BUILD)/obj/%.baseline.o: %.c Makefile | $(BUILD)/libraries-found
+	@mkdir -p $(@D)
+	@echo "  compile $< (baseline)"; $(COMPILE) $(VECTOR_FLAGS) $(ISA_FLAGS_baseline)
+
+$(BUILD)/obj/%.avx2.o: %.c Makefile | $(BUILD)/libraries-found
+	@mkdir -p $(@D)
+	@echo "  compile $< (AVX2)"; $(COMPILE) $(VECTOR_FLAGS) $(ISA_FLAGS_avx2)
+
+# Every kernel has the same signature, whatever it needs of it.
+$(BUILD)/obj/kernels/%: WARNINGS += -Wno-unused-parameter
+$(BUILD)/obj/tests/%: WARNINGS := -Wall
+
+VERSION_FLAGS := -DDDRUN_VERSION='"$(VERSION)"' -DDDRUN_COMMIT='"$(COMMIT)"'
+$(BUILD)/obj/runner/version.o: SOURCE_FLAGS += $(VERSION_FLAGS)
+$(BUILD)/obj/runner/version.o: $(BUILD)/commit
+$(BUILD)/commit: FORCE
+	@mkdir -p $(@D)
+	@echo $(COMMIT) | cmp -s - $@ || echo $(COMMIT) > $@
+
+$(BUILD)/libraries-found:
+	@$(PKG_CONFIG) --print-errors --exists $(PACKAGES) || \
+		{ echo "Run .ci/install-packages, or see docs/install.md." >&2; exit 1; }
+	@mkdir -p $(@D) && touch $@
+
+-include $(patsubst %.o,%.d,$(ENGINE_OBJECTS) $(RUNNER_OBJECTS) $(UNIT_OBJECTS) $(BENCH_OBJECTS))
+
+# These targets build in a second make, which sees the packages that the first installed.
+SUBMAKE := $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+
+demo:
+	@.ci/install-packages build
+	+@$(SUBMAKE) all
+	$(BUILD)/bin/ddrun run configs/demo.yaml
+
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+
+test-programs: all $(BUILD)/bin/unit-tests
+
+test:
+	@.ci/install-packages build test
+	@.ci/install-python-packages $(VENV) tests/requirements.txt
+	+@$(SUBMAKE) test-programs
+	+@$(SUBMAKE) test-programs BUILD=$(BUILD)/sanitized EXTRA_FLAGS='$(SANITIZERS)'
+	DDRUN_BUILD=$(abspath $(BUILD)) TESTDATA=$(abspath $(TESTDATA)) $(PYTHON) -m pytest tests $(PYTEST_FLAGS)
+
+bench:
+	@.ci/install-packages build test
+	@.ci/install-python-packages $(VENV) tests/requirements.txt
+	+@$(SUBMAKE) $(BUILD)/bin/bench-step
+	$(PYTHON) -m tests.bench.compare $(BUILD)/bin/bench-step $(BENCH_FLAGS)
+
+TIDY_TARGETS := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+
+tidy/%: FORCE
+	@echo "  tidy    $*"; output=$$(clang-tidy --quiet $* -- $(SOURCE_FLAGS) $(VERSION_FLAGS) \
+		$(ISA_FLAGS_baseline) 2>&1) || { echo "$$output"; exit 1; }
+
+lint:
+	@.ci/install-packages build test lint
+	@.ci/install-python-packages $(VENV) tests/requirements.txt
+	clang-format --dry-run --Werror $(filter %.c,$(C_FILES)) $(filter %.h,$(C_FILES))
+	+@$(SUBMAKE) all BUILD=$(BUILD)/strict EXTRA_FLAGS=-Werror
+	+@$(SUBMAKE) $(TIDY_TARGETS)
+	$(PYTHON) -m ruff check tests
+	$(PYTHON) -m ruff format --check tests
+	shellcheck .ci/*
+
+format:
+	@clang-format -i $(C_FILES)
+	$(PYTHON) -m ruff format tests
+
+install: all $(BUILD)/lib/libddrun.a
+	install -D $(BUILD)/bin/ddrun "$(DESTDIR)$(PREFIX)/bin/ddrun"
+	install -D -m 644 $(BUILD)/lib/libddrun.a "$(DESTDIR)$(PREFIX)/lib/libddrun.a"
+	install -D -m 644 engine/engine.h "$(DESTDIR)$(PREFIX)/include/ddrun/engine.h"
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/ddrun/configs" configs/*.yaml
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/ddrun" README.md LICENSE
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/ddrun/docs" docs/*
+
+DIST := ddrun-$(VERSION)
+
+dist:
+	@test -e .git || { echo "make dist needs a git checkout." >&2; exit 1; }
+	@mkdir -p $(BUILD)
+	git archive --prefix=$(DIST)/ -o $(BUILD)/$(DIST).tar.gz \
+		--add-virtual-file=$(DIST)/COMMIT:$$(git rev-parse --short=12 HEAD) HEAD
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,73 @@
+#include <string.h>
+
+#include "runner/commands/training.h"
+#include "runner/store/query.h"
+
+/* These choose where and how a run executes, or where its files now are. */
+static const char *const CHANGEABLE[] = {"device",   "ranks",   "threads",
+                                         "loader",   "workers", "checkpoint_minutes",
+                                         "data.dir", "init",    NULL};
+
+static bool restore_spec(Job *job, const Arguments *arguments, DdError *error)
+{
+    if (!job->history.start)
+        return error_set(error, DD_FAILED, "%s: the run's journals are missing", job->dir);
+    if (!spec_from_stored(&job->spec, json_object_get(job->history.start, "settings"),
+                          arguments->words + 1, arguments->count - 1, error))
+        return false;
+    for (const Setting *setting = SETTINGS; setting->key; setting++)
+        if (spec_origin(&job->spec, setting->key) && words_find(CHANGEABLE, setting->key) < 0)
+            return error_set(
+                error, DD_BAD_INPUT,
+                "changing %s makes another run, so use 'ddrun run'; 'ddrun help resume' "
+                "lists what can change",
+                setting->key);
+    return true;
+}
+
+static bool plan_as_before(Job *job, DdError *error)
+{
+    const json_t *before = json_object_get(job->history.start, "run");
+    if (!job_plan(job, error))
+        return false;
+    if (strcmp(dd_trainer_plan(job->trainer)->data_fingerprint,
+               field_text(before, "data_fingerprint")) != 0)
+        return error_set(
+            error, DD_BAD_INPUT,
+            "the data is not what run %s trained on; give data.dir=FOLDER with the original",
+            job->id);
+    snprintf(job->identity, sizeof job->identity, "%s", field_text(before, "identity"));
+    if (dd_checkpoint_exists(job->dir)) {
+        snprintf(job->init_fingerprint, sizeof job->init_fingerprint, "%s",
+                 field_text(before, "init_fingerprint"));
+        return true;
+    }
+    return job_load_init(job, error) &&
+           (strcmp(job->init_fingerprint, field_text(before, "init_fingerprint")) == 0 ||
+            error_set(error, DD_BAD_INPUT, "init is not the file that run %s started from",
+                      job->id));
+}
+
+static int resume(const Arguments *arguments, DdError *error)
+{
+    Job job = {.results = arguments->results};
+    char *id = query_run_id_in(arguments->results, arguments->words[0], error);
+    bool ready = id && job_open_run(&job, id, error) && restore_spec(&job, arguments, error) &&
+                 (!training_is_due(&job, arguments) || plan_as_before(&job, error));
+    int status = ready ? training_carry_out(&job, arguments, error) : (int)error->status;
+    job_free(&job);
+    return status;
+}
+
+const Command resume_command = {
+    .name = "resume",
+    .usage = "RUN [key=value ...]",
+    .summary = "Continue a run from its checkpoint, under its id",
+    .details = "The spec file is not needed. These may change, and the change is recorded:\n"
+               "device, ranks, threads, loader, workers and checkpoint_minutes; and data.dir and\n"
+               "init, if the same files have moved.\n",
+    .min_words = 1,
+    .max_words = ANY_NUMBER,
+    .options = OPTION_FORCE | OPTION_FORMAT,
+    .run = resume,
+};

@@ -1,0 +1,132 @@
+#include <string.h>
+
+#include "engine/support/alloc.h"
+#include "runner/commands/command.h"
+#include "runner/commands/summary.h"
+#include "runner/present/message.h"
+#include "runner/spec/settings.h"
+#include "runner/store/database.h"
+#include "runner/store/query.h"
+
+static const char WHOLE_RUN[] = "SELECT * FROM runs WHERE id = ?";
+
+static void print_field(const char *label, const json_t *value)
+{
+    char *text =
+        json_is_real(value) ? text_format("%.6g", json_real_value(value)) : value_to_text(value);
+    char *printable = text_printable(text);
+    printf("%-24s%s\n", label, printable);
+    free(printable);
+    free(text);
+}
+
+static void print_facts(const Table *run)
+{
+    static const char *const FACTS[] = {
+        "id",         "name",        "status",           "reason",
+        "started_at", "ended_at",    "seconds",          "parameters",
+        "host",       "device_name", "threads_used",     "loader_used",
+        "git_commit", "libraries",   "data_fingerprint", "init_fingerprint",
+        "dir"};
+    for (size_t i = 0; i < COUNT_OF(FACTS); i++)
+        if (!json_is_null(table_get(run, 0, FACTS[i])))
+            print_field(FACTS[i], table_get(run, 0, FACTS[i]));
+}
+
+static void print_changed_settings(const Table *run)
+{
+    puts("\nsettings that differ from their defaults");
+    for (const Setting *setting = SETTINGS; setting->key; setting++) {
+        char *column = setting_column(setting);
+        const json_t *value = table_get(run, 0, column);
+        if (value && setting->type == TYPE_BOOL)
+            value = json_boolean(json_integer_value(value));
+        char *text = value_to_text(value);
+        if (value && strcmp(text, setting->fallback) != 0 && strcmp(setting->key, "name") != 0)
+            print_field(setting->key, value);
+        free(text);
+        free(column);
+    }
+}
+
+/* After a blank line, if there are at least `min_rows`. */
+static bool print_section(sqlite3 *db, const char *sql, const char *id, size_t min_rows,
+                          DdError *error)
+{
+    Table rows;
+    bool ok = sql_query(db, sql, json_pack("[s]", id), &rows, error);
+    if (ok && json_array_size(rows.rows) >= min_rows) {
+        putchar('\n');
+        table_print(&rows, FORMAT_TABLE);
+    }
+    table_free(&rows);
+    return ok;
+}
+
+static bool print_for_people(sqlite3 *db, const char *id, DdError *error)
+{
+    Table run;
+    bool ok = sql_query(db, WHOLE_RUN, json_pack("[s]", id), &run, error);
+    if (ok) {
+        print_facts(&run);
+        print_changed_settings(&run);
+    }
+    ok = ok &&
+         print_section(
+             db,
+             "SELECT attempt, status, from_epoch, from_step, host, threads_used, started_at "
+             "FROM attempts WHERE run_id = ? ORDER BY attempt",
+             id, 2, error) &&
+         print_section(db,
+                       "SELECT epoch, lr, train_loss, val_loss, val_psnr, val_ssim, train_seconds, "
+                       "images_per_second FROM epochs WHERE run_id = ? ORDER BY epoch",
+                       id, 1, error);
+    if (ok)
+        summary_print_scores(&run);
+    table_free(&run);
+    return ok;
+}
+
+static bool print_run(sqlite3 *db, const char *id, const Arguments *arguments, DdError *error)
+{
+    const char *sql = WHOLE_RUN;
+    switch (arguments->given & (OPTION_EPOCHS | OPTION_SCORES | OPTION_ATTEMPTS)) {
+    case 0:
+        if (arguments->format == FORMAT_TABLE)
+            return print_for_people(db, id, error);
+        break;
+    case OPTION_EPOCHS:
+        sql = "SELECT * FROM epochs WHERE run_id = ? ORDER BY epoch";
+        break;
+    case OPTION_SCORES:
+        sql = "SELECT * FROM scores WHERE run_id = ? ORDER BY rowid";
+        break;
+    case OPTION_ATTEMPTS:
+        sql = "SELECT * FROM attempts WHERE run_id = ? ORDER BY attempt";
+        break;
+    default:
+        return error_set(error, DD_BAD_INPUT, "give only one of --epochs, --scores and --attempts");
+    }
+    return summary_print_query(db, sql, id, arguments->format, error);
+}
+
+static int show(const Arguments *arguments, DdError *error)
+{
+    sqlite3 *db = database_open(arguments->results, error);
+    char *id = db ? query_run_id(db, arguments->words[0], error) : NULL;
+    bool ok = id && print_run(db, id, arguments, error);
+    free(id);
+    sqlite3_close(db);
+    return exit_status(ok, error);
+}
+
+const Command show_command = {
+    .name = "show",
+    .usage = "RUN",
+    .summary = "Show a run's settings, epochs and scores",
+    .details = "In a format other than table, prints the run's row of the table runs.\n",
+    .min_words = 1,
+    .max_words = 1,
+    .options = OPTION_EPOCHS | OPTION_SCORES | OPTION_ATTEMPTS | OPTION_FORMAT,
+    .run = show,
+};

@@ -1,0 +1,67 @@
+#include "runner/commands/summary.h"
+
+#include "engine/support/alloc.h"
+#include "engine/support/file.h"
+#include "runner/present/message.h"
+#include "runner/spec/value.h"
+#include "runner/store/database.h"
+
+bool summary_print_query(sqlite3 *db, const char *sql, const char *id, Format format,
+                         DdError *error)
+{
+    Table rows;
+    bool ok = sql_query(db, sql, json_pack("[s]", id), &rows, error);
+    if (ok)
+        table_print(&rows, format);
+    table_free(&rows);
+    return ok;
+}
+
+static json_t *metric(const Table *run, const char *prefix, const char *name)
+{
+    char column[DD_NAME_SIZE];
+    snprintf(column, sizeof column, "%s%s", prefix, name);
+    return table_get(run, 0, column);
+}
+
+void summary_print_scores(const Table *run)
+{
+    static const char *const METRICS[] = {"psnr",          "ssim", "ms_ssim",
+                                          "ms_ssim_2dnet", "mse",  "rmse_hu"};
+    Table scores = table_create((const char *[]){"test split", "input", "model", "change", NULL});
+    for (size_t i = 0; i < COUNT_OF(METRICS); i++) {
+        json_t *input = metric(run, "input_", METRICS[i]),
+               *model = metric(run, "test_", METRICS[i]);
+        if (json_is_number(model))
+            json_array_append_new(scores.rows,
+                                  json_pack("[s,O,O,f]", METRICS[i], input, model,
+                                            json_number_value(model) - json_number_value(input)));
+    }
+    if (json_array_size(scores.rows)) {
+        putchar('\n');
+        table_print(&scores, FORMAT_TABLE);
+    }
+    table_free(&scores);
+
+    char *path = text_format("%s/%s", json_string_value(table_get(run, 0, "dir")), DD_PICTURE_FILE);
+    char *printable = text_printable(path);
+    if (file_exists(path))
+        printf("\npicture: %s\n", printable);
+    free(printable);
+    free(path);
+}
+
+bool summary_print_run(const char *results, const char *id, Format format, DdError *error)
+{
+    sqlite3 *db = database_open(results, error);
+    Table run = {0};
+    bool ok = db &&
+              summary_print_query(db, "SELECT " SUMMARY_COLUMNS " FROM runs WHERE id = ?", id,
+                                  format, error) &&
+              sql_query(db, "SELECT * FROM runs WHERE id = ?", json_pack("[s]", id), &run, error);
+    if (ok && format == FORMAT_TABLE && json_array_size(run.rows))
+        summary_print_scores(&run);
+    table_free(&run);
+    sqlite3_close(db);
+    return ok;
+}

@@ -1,0 +1,23 @@
+/* The views of a run that several commands print. */
+#ifndef RUNNER_COMMANDS_SUMMARY_H
+#define RUNNER_COMMANDS_SUMMARY_H
+
+#include "runner/store/sql.h"
+
+/* A run's row in a listing, as SQL. */
+#define SUMMARY_COLUMNS                                                                         \
+    "id, name, status, model, epochs_done, epochs, seconds, input_psnr, test_psnr, test_ssim, " \
+    "started_at"
+
+/* Prints the result of a query whose one parameter is the run's id. */
+bool summary_print_query(sqlite3 *db, const char *sql, const char *id, Format format,
+                         DdError *error);
+
+/* For people: each test metric beside the input's, and where the picture is. `run` is the whole
+ * row of the table `runs`. */
+void summary_print_scores(const Table *run);
+
+/* What `run` and `resume` end with. */
+bool summary_print_run(const char *results, const char *id, Format format, DdError *error);
+
+#endif

@@ -1,0 +1,49 @@
+/* A spec, made ready to train, and one attempt at training it in this process. */
+#ifndef RUNNER_LAUNCH_JOB_H
+#define RUNNER_LAUNCH_JOB_H
+
+#include "runner/spec/spec.h"
+#include "runner/store/history.h"
+#include "runner/store/journal.h"
+
+enum { EXIT_STOPPED = 75 };
+
+/* Start from zeros, with `results` set. A job must not move once it is planned. */
+typedef struct {
+    const char *results;
+    Spec spec;
+    DdTrainer *trainer;
+    char init_fingerprint[DD_FINGERPRINT_SIZE];
+    char identity[DD_FINGERPRINT_SIZE];
+
+    char *id, *dir;
+    History history;
+
+    Journal journal;
+    json_t *scores, *result;
+    bool database_lags;
+} Job;
+
+/* Checks the data, and plans the training. Writes nothing. */
+bool job_plan(Job *job, DdError *error);
+
+/* Reads the spec's `init` file, if it has one, and sets its fingerprint. */
+bool job_load_init(Job *job, DdError *error);
+
+/* For a spec file: loads, plans, and opens the run with its identity. */
+bool job_prepare(Job *job, char *const words[], int count, bool again, DdError *error);
+
+/* Takes over `id`, and reads that run's history. */
+bool job_open_run(Job *job, char *id, DdError *error);
+
+/* Trains as the run's next attempt, and returns the exit status. If another process starts that
+ * attempt first, this says so and leaves the run to it. */
+int job_train(Job *job, DdError *error);
+
+void job_free(Job *job);
+
+/* job_report.c: how the engine's reports reach the journal and the user. */
+DdObserver job_observer(Job *job);
+void job_update_database(Job *job, double wait_seconds);
+
+#endif

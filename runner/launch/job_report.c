@@ -1,0 +1,102 @@
+/* Passes what the engine reports on to the journal, the database and the user. */
+#include "runner/launch/job.h"
+#include "runner/launch/signals.h"
+#include "runner/present/message.h"
+#include "runner/present/progress.h"
+#include "runner/store/database.h"
+
+/* Training should not wait on readers: the next epoch's import catches up. */
+static const double EPOCH_IMPORT_WAIT_SECONDS = 0.25;
+
+void job_update_database(Job *job, double wait_seconds)
+{
+    DdError error;
+    bool imported = database_import_run(job->results, job->id, wait_seconds, &error);
+    if (!imported && !job->database_lags)
+        message_note("%s; the run is safe in its journal, and will be imported later",
+                     error.message);
+    job->database_lags |= !imported;
+}
+
+static json_t *record_to_json(const DdRecord *record)
+{
+    json_t *object = json_object();
+    for (int i = 0; i < record->count; i++)
+        json_object_set_new(object, record->numbers[i].name,
+                            value_of_number(record->numbers[i].value));
+    return object;
+}
+
+static void on_message(void *context, DdSeverity severity, const char *text)
+{
+    (void)context;
+    (severity == DD_WARNING ? message_warning : message_note)("%s", text);
+}
+
+static void on_progress(void *context, const DdProgress *progress)
+{
+    (void)context;
+    progress_show(progress);
+}
+
+static bool should_stop(void *context)
+{
+    (void)context;
+    return signals_received() != NULL;
+}
+
+static bool write_record(Job *job, json_t *record, DdError *error)
+{
+    if (!journal_append(&job->journal, record, error))
+        return false;
+    job_update_database(job, EPOCH_IMPORT_WAIT_SECONDS);
+    return true;
+}
+
+static bool on_began(void *context, int64_t epochs_done, int64_t steps_done, DdError *error)
+{
+    Job *job = context;
+    if (job->history.start && steps_done)
+        message_line("resuming after step %ld of epoch %ld", steps_done, epochs_done + 1);
+    else if (job->history.start && epochs_done)
+        message_line("resuming after epoch %ld", epochs_done);
+    else if (job->history.start)
+        message_line("resuming from the start");
+    return write_record(job,
+                        json_pack("{s:s, s:I, s:I}", "type", "began", "epochs_done",
+                                  (json_int_t)epochs_done, "steps_done", (json_int_t)steps_done),
+                        error);
+}
+
+static bool on_epoch(void *context, const DdRecord *record, DdError *error)
+{
+    Job *job = context;
+    int64_t dense_epochs = spec_config(&job->spec).epochs;
+    json_t *values = record_to_json(record);
+    bool dense = dd_record_get(record, "epoch") <= (double)dense_epochs;
+    json_object_set_new(values, "phase", json_string(dense ? "dense" : "sparse"));
+    if (!write_record(job, json_pack("{s:s, s:o}", "type", "epoch", "values", values), error))
+        return false;
+    progress_log_epoch(record, dense_epochs);
+    return true;
+}
+
+static void on_image_score(void *context, const char *file, const DdRecord *record)
+{
+    Job *job = context;
+    json_t *row = record_to_json(record);
+    json_object_set_new(row, "file", value_of_text(file));
+    json_array_append_new(job->scores, row);
+}
+
+static void on_result(void *context, const DdRecord *record)
+{
+    Job *job = context;
+    job->result = record_to_json(record);
+}
+
+DdObserver job_observer(Job *job)
+{
+    return (DdObserver){job,      on_message, on_progress,    should_stop,
+                        on_began, on_epoch,   on_image_score, on_result};
+}

@@ -1,0 +1,39 @@
+#include "runner/launch/signals.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+
+#include "engine/support/alloc.h"
+
+static const struct {
+    int number;
+    const char *name;
+} STOPPING[] = {{SIGINT, "SIGINT"}, {SIGTERM, "SIGTERM"}, {SIGHUP, "SIGHUP"}, {SIGUSR1, "SIGUSR1"}};
+
+static atomic_int received; /* a handler may run on any thread */
+
+static void remember(int number)
+{
+    received = number;
+}
+
+void signals_catch(void)
+{
+    /* A log reader that quits, as in `ddrun run ... 2>&1 | head`, must not take the run with it. */
+    signal(SIGPIPE, SIG_IGN);
+    for (size_t i = 0; i < COUNT_OF(STOPPING); i++) {
+        struct sigaction action = {.sa_handler = remember, .sa_flags = SA_RESTART}, before;
+        sigaction(STOPPING[i].number, NULL, &before);
+        bool under_nohup = STOPPING[i].number == SIGHUP && before.sa_handler == SIG_IGN;
+        if (!under_nohup)
+            sigaction(STOPPING[i].number, &action, NULL);
+    }
+}
+
+const char *signals_received(void)
+{
+    for (size_t i = 0; i < COUNT_OF(STOPPING); i++)
+        if (STOPPING[i].number == received)
+            return STOPPING[i].name;
+    return NULL;
+}

@@ -1,0 +1,10 @@
+/* Turning the signals that ask a process to end into a request to stop at the next step. */
+#ifndef RUNNER_LAUNCH_SIGNALS_H
+#define RUNNER_LAUNCH_SIGNALS_H
+
+void signals_catch(void);
+
+/* Such as "SIGTERM", or NULL if none has come. */
+const char *signals_received(void);
+
+#endif

@@ -1,0 +1,18 @@
+/* Everything that goes to standard error. */
+#ifndef RUNNER_PRESENT_MESSAGE_H
+#define RUNNER_PRESENT_MESSAGE_H
+
+#include "engine/support/error.h"
+
+PRINTF_LIKE(1) void message_line(const char *format, ...);
+PRINTF_LIKE(1) void message_note(const char *format, ...);
+PRINTF_LIKE(1) void message_warning(const char *format, ...);
+PRINTF_LIKE(1) void message_error(const char *format, ...);
+
+/* On a terminal, a last line that the next one of any kind replaces. Elsewhere, nothing. */
+void message_status(const char *text);
+
+/* A copy in which control characters are spelled out, so that text cannot steer a terminal. */
+char *text_printable(const char *text);
+
+#endif

@@ -1,0 +1,39 @@
+#include "runner/present/progress.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "runner/present/message.h"
+
+static void format_duration(double seconds, char *text, size_t size)
+{
+    long whole = (long)(seconds + 0.5);
+    if (whole >= 3600)
+        snprintf(text, size, "%ldh%02ldm", whole / 3600, whole / 60 % 60);
+    else if (whole >= 60)
+        snprintf(text, size, "%ldm%02lds", whole / 60, whole % 60);
+    else
+        snprintf(text, size, "%lds", whole);
+}
+
+void progress_show(const DdProgress *progress)
+{
+    enum { BAR_WIDTH = 16 };
+    char bar[BAR_WIDTH + 1] = "", left[32], line[160];
+    memset(bar, '.', BAR_WIDTH);
+    memset(bar, '#', (size_t)(BAR_WIDTH * progress->step / progress->steps));
+    format_duration(progress->seconds_left, left, sizeof left);
+    snprintf(line, sizeof line, "epoch %ld/%ld [%s] loss %.3e  %.1f images/s  %s left",
+             progress->epoch, progress->epochs, bar, progress->loss, progress->images_per_second,
+             left);
+    message_status(line);
+}
+
+void progress_log_epoch(const DdRecord *record, int64_t epochs)
+{
+    message_line("epoch %*.0f/%ld  loss %.3e  val %.3e  %.2f dB  %.1f images/s  %.1f s",
+                 snprintf(NULL, 0, "%ld", epochs), dd_record_get(record, "epoch"), epochs,
+                 dd_record_get(record, "train_loss"), dd_record_get(record, "val_loss"),
+                 dd_record_get(record, "val_psnr"), dd_record_get(record, "images_per_second"),
+                 dd_record_get(record, "train_seconds") + dd_record_get(record, "val_seconds"));
+}

@@ -1,0 +1,13 @@
+/* A run's progress, on standard error. */
+#ifndef RUNNER_PRESENT_PROGRESS_H
+#define RUNNER_PRESENT_PROGRESS_H
+
+#include "engine/engine.h"
+
+/* A bar, on a terminal only. */
+void progress_show(const DdProgress *progress);
+
+/* A line that stays. */
+void progress_log_epoch(const DdRecord *record, int64_t epochs);
+
+#endif

@@ -1,0 +1,32 @@
+/* Rows, printed on standard output in any of five formats. Text stays text in each. */
+#ifndef RUNNER_PRESENT_TABLE_H
+#define RUNNER_PRESENT_TABLE_H
+
+#include <jansson.h>
+
+typedef enum { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON, FORMAT_MARKDOWN, FORMAT_LATEX } Format;
+
+/* In the order of Format, ending with NULL. */
+extern const char *const FORMAT_NAMES[];
+
+typedef struct {
+    json_t *columns; /* an array of names */
+    json_t *rows;    /* an array of arrays of values */
+} Table;
+
+/* `columns` ends with NULL. */
+Table table_create(const char *const columns[]);
+void table_free(Table *table);
+
+/* One row, with the object's keys as its columns. */
+Table table_of_object(json_t *object);
+
+/* A column's position, or -1. */
+int table_column(const Table *table, const char *column);
+
+/* The value of a column in a row, or NULL. */
+json_t *table_get(const Table *table, size_t row, const char *column);
+
+void table_print(const Table *table, Format format);
+
+#endif

@@ -1,0 +1,206 @@
+/* Reading a setting's value from text. The setting's type decides, not YAML's guess, so quotes
+ * and spelling make no difference: 1E-4, "0.0001" and 1.0e-4 are one value. */
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "engine/support/alloc.h"
+#include "runner/spec/settings.h"
+#include "runner/spec/suggest.h"
+#include "runner/spec/yaml.h"
+
+enum { MAX_TEXT_BYTES = 4096 };
+
+int words_find(const char *const words[], const char *word)
+{
+    for (int i = 0; words[i]; i++)
+        if (strcasecmp(words[i], word) == 0)
+            return i;
+    return -1;
+}
+
+char *words_join(const char *const words[])
+{
+    char text[512] = "";
+    for (int i = 0; words[i]; i++)
+        snprintf(text + strlen(text), sizeof text - strlen(text), "%s%s",
+                 i == 0         ? ""
+                 : words[i + 1] ? ", "
+                                : " or ",
+                 words[i]);
+    return text_copy(text);
+}
+
+static const char *blank_word(const Setting *setting)
+{
+    bool blank = words_find((const char *[]){"auto", "none", NULL}, setting->fallback) >= 0;
+    return blank && setting->type != TYPE_CHOICE ? setting->fallback : NULL;
+}
+
+char *setting_describe_values(const Setting *setting)
+{
+    const char *blank = blank_word(setting);
+    switch (setting->type) {
+    case TYPE_TEXT:
+        return text_copy("text");
+    case TYPE_PATH:
+        return text_copy("a path");
+    case TYPE_BOOL:
+        return text_copy("true or false");
+    case TYPE_CHOICE:
+        return words_join(setting->choices);
+    case TYPE_RANGE:
+        return text_copy("two rising numbers, as in [-160, 240]");
+    case TYPE_REAL:
+        return text_format("a number from %g to %g", setting->min, setting->max);
+    default:
+        return text_format("a whole number from %.0f to %.0f%s%s", setting->min, setting->max,
+                           blank ? ", or " : "", blank ? blank : "");
+    }
+}
+
+/* Decimal only, with YAML's underscores between digits. */
+static bool parse_number(const Setting *setting, const char *text, double *number)
+{
+    char digits[64], *end;
+    size_t length = 0;
+    for (const char *c = text; *c; c++) {
+        if (!strchr("0123456789+-.eE_", *c) || length + 1 == sizeof digits)
+            return false;
+        if (*c != '_' || c == text)
+            digits[length++] = *c;
+    }
+    digits[length] = '\0';
+    *number = strtod(digits, &end);
+    return length > 0 && *end == '\0' && *number >= setting->min && *number <= setting->max;
+}
+
+/* Every spelling of a truth value becomes "true" or "false", then synonyms apply. */
+static const char *usual_word(const Setting *setting, const char *word)
+{
+    bool switchable = setting->type == TYPE_BOOL || setting->type == TYPE_CHOICE;
+    if (switchable && words_find((const char *[]){"true", "yes", "on", "1", NULL}, word) >= 0)
+        word = "true";
+    if (switchable && words_find((const char *[]){"false", "no", "off", "0", NULL}, word) >= 0)
+        word = "false";
+    for (int i = 0; i < MAX_SYNONYMS && setting->synonyms[i].word; i++)
+        if (strcasecmp(setting->synonyms[i].word, word) == 0)
+            return setting->synonyms[i].means;
+    return word;
+}
+
+/* Absolute, so that the run can be resumed from anywhere. */
+static json_t *parse_path(const char *text, const char *folder)
+{
+    const char *home = getenv("HOME");
+    char *working = getcwd(NULL, 0), *joined;
+    if (home && (strcmp(text, "~") == 0 || strncmp(text, "~/", 2) == 0))
+        joined = text_format("%s%s", home, text + 1);
+    else if (text[0] == '/')
+        joined = text_copy(text);
+    else
+        joined = text_format("%s/%s", folder ? folder : working ? working : ".", text);
+    char *resolved = realpath(joined, NULL);
+    json_t *path = json_string_nocheck(resolved ? resolved : joined);
+    free(resolved);
+    free(joined);
+    free(working);
+    return path;
+}
+
+static json_t *parse_word(const Setting *setting, const char *text, const char *folder)
+{
+    const char *word = usual_word(setting, text), *blank = blank_word(setting);
+    if (blank && strcasecmp(word, blank) == 0)
+        return strcmp(blank, "none") == 0 ? json_null() : json_string(blank);
+    double number;
+    int choice = words_find(setting->choices, word);
+    switch (setting->type) {
+    case TYPE_TEXT:
+        return json_string(text);
+    case TYPE_PATH:
+        return parse_path(text, folder);
+    case TYPE_BOOL:
+        return strcmp(word, "true") == 0    ? json_true()
+               : strcmp(word, "false") == 0 ? json_false()
+                                            : NULL;
+    case TYPE_CHOICE:
+        return choice >= 0 ? json_string(setting->choices[choice]) : NULL;
+    case TYPE_REAL:
+        return parse_number(setting, word, &number) ? json_real(number) : NULL;
+    case TYPE_INTEGER:
+        return parse_number(setting, word, &number) && number == floor(number)
+                   ? json_integer((json_int_t)number)
+                   : NULL;
+    default:
+        return NULL;
+    }
+}
+
+static json_t *parse_range(const Setting *setting, const json_t *list)
+{
+    double ends[2];
+    for (size_t i = 0; i < 2; i++) {
+        const char *text = json_string_value(json_array_get(list, i));
+        if (!text || !parse_number(setting, text, &ends[i]))
+            return NULL;
+    }
+    bool rises = (float)ends[0] < (float)ends[1]; /* the engine scales in fp32 */
+    return json_array_size(list) == 2 && rises ? json_pack("[f,f]", ends[0], ends[1]) : NULL;
+}
+
+static void explain(const Setting *setting, const json_t *raw, DdError *error)
+{
+    char *wanted = setting_describe_values(setting), *got = value_to_text(raw);
+    Suggestion suggestion = {.typed = got};
+    for (int i = 0; setting->choices[i]; i++)
+        suggest_consider(&suggestion, setting->choices[i]);
+    if (json_is_null(raw) || !*got)
+        error_format(error, DD_BAD_INPUT, "%s has no value; it must be %s", setting->key, wanted);
+    else if (strlen(got) > MAX_TEXT_BYTES)
+        error_format(error, DD_BAD_INPUT, "%s is over the limit of %d bytes", setting->key,
+                     MAX_TEXT_BYTES);
+    else
+        error_format(error, DD_BAD_INPUT, "%s must be %s, not '%.200s'%s", setting->key, wanted,
+                     got, suggestion.hint);
+    free(wanted);
+    free(got);
+}
+
+static json_t *parse_text(const Setting *setting, const char *text, const char *folder)
+{
+    if (!*text || strlen(text) > MAX_TEXT_BYTES)
+        return NULL;
+    if (setting->type == TYPE_TEXT || setting->type == TYPE_PATH)
+        return parse_word(setting, text, folder);
+    char *trimmed = text_copy(text + strspn(text, " \t\r\n"));
+    for (size_t end = strlen(trimmed); end > 0 && strchr(" \t\r\n", trimmed[end - 1]); end--)
+        trimmed[end - 1] = '\0';
+    json_t *value = parse_word(setting, trimmed, folder);
+    free(trimmed);
+    return value;
+}
+
+json_t *setting_parse(const Setting *setting, const json_t *raw, const char *folder, DdError *error)
+{
+    json_t *value = NULL;
+    if (json_is_string(raw))
+        value = parse_text(setting, json_string_value(raw), folder);
+    else if (json_is_array(raw) && setting->type == TYPE_RANGE)
+        value = parse_range(setting, raw);
+    else if (json_is_null(raw) && blank_word(setting))
+        value = parse_word(setting, setting->fallback, folder);
+    if (!value)
+        explain(setting, raw, error);
+    return value;
+}
+
+json_t *setting_default(const Setting *setting)
+{
+    DdError error;
+    json_t *raw = yaml_read_value(setting->fallback, &error);
+    json_t *value = setting_parse(setting, raw, NULL, &error);
+    json_decref(raw);
+    return value;
+}

@@ -1,0 +1,119 @@
+/* What a resolved spec means: to the engine, and as a run's identity. */
+#include "runner/spec/spec.h"
+
+#include <string.h>
+
+#include "engine/support/alloc.h"
+#include "engine/support/fingerprint.h"
+#include "runner/present/message.h"
+
+json_t *spec_to_stored(const Spec *spec)
+{
+    json_t *stored = json_object();
+    for (const Setting *setting = SETTINGS; setting->key; setting++) {
+        json_t *value = json_object_get(spec->values, setting->key);
+        if (!setting->legacy) /* a path may not be UTF-8 */
+            json_object_set_new(stored, setting->key,
+                                json_is_string(value) ? value_of_text(json_string_value(value))
+                                                      : json_incref(value));
+    }
+    return stored;
+}
+
+const char *spec_text(const Spec *spec, const char *key)
+{
+    return json_string_value(json_object_get(spec->values, key));
+}
+
+const char *spec_origin(const Spec *spec, const char *key)
+{
+    return json_string_value(json_object_get(spec->origins, key));
+}
+
+static const char *idle_because(const Spec *spec, const Setting *setting)
+{
+    return setting->idle_because ? setting->idle_because(spec->values) : NULL;
+}
+
+void spec_note_idle(const Spec *spec)
+{
+    for (const Setting *setting = SETTINGS; setting->key; setting++) {
+        const char *origin = spec_origin(spec, setting->key), *reason = idle_because(spec, setting);
+        if (origin && reason)
+            message_note("%s: %s has no effect, as %s", origin, setting->key, reason);
+    }
+}
+
+_Static_assert(sizeof(DdSchedule) == sizeof(int), "choices are stored as int");
+
+static void store_field(const Setting *setting, const json_t *value, void *field)
+{
+    switch (setting->type) {
+    case TYPE_TEXT:
+    case TYPE_PATH:
+        *(const char **)field = json_string_value(value);
+        break;
+    case TYPE_INTEGER:
+        *(int64_t *)field = json_integer_value(value);
+        break;
+    case TYPE_REAL:
+        *(double *)field = json_number_value(value);
+        break;
+    case TYPE_BOOL:
+        *(bool *)field = json_is_true(value);
+        break;
+    case TYPE_CHOICE:
+        *(int *)field = words_find(setting->choices, json_string_value(value));
+        break;
+    case TYPE_RANGE:
+        for (size_t i = 0; i < 2; i++)
+            ((double *)field)[i] = json_number_value(json_array_get(value, i));
+        break;
+    }
+}
+
+DdConfig spec_config(const Spec *spec)
+{
+    DdConfig config = dd_config_default();
+    for (const Setting *setting = SETTINGS; setting->key; setting++)
+        if (setting->field)
+            store_field(setting, json_object_get(spec->values, setting->key),
+                        (char *)&config + setting->field - 1);
+    return config;
+}
+
+static int compare_lines(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* The hash is of sorted "key=value" lines. Settings at their defaults are left out, so neither a
+ * new setting nor a new order of the table changes an old run's identity. */
+void spec_identity(const Spec *spec, const char *data_fingerprint, const char *init_fingerprint,
+                   char identity[DD_FINGERPRINT_SIZE])
+{
+    char **lines = NULL;
+    size_t count = 0, bytes = 0;
+    *ARRAY_PUSH(lines, count) = text_format("data=%s\n", data_fingerprint);
+    if (*init_fingerprint)
+        *ARRAY_PUSH(lines, count) = text_format("init=%s\n", init_fingerprint);
+    for (const Setting *setting = SETTINGS; setting->key; setting++) {
+        char *value = value_to_text(json_object_get(spec->values, setting->key));
+        if (!setting->outside_identity && !idle_because(spec, setting) &&
+            strcmp(value, setting->fallback) != 0)
+            *ARRAY_PUSH(lines, count) = text_format("%s=%s\n", setting->key, value);
+        free(value);
+    }
+    qsort(lines, count, sizeof *lines, compare_lines);
+
+    for (size_t i = 0; i < count; i++)
+        bytes += strlen(lines[i]);
+    char *text = alloc_zeroed(bytes + 1, 1), *end = text;
+    for (size_t i = 0; i < count; i++) {
+        end = stpcpy(end, lines[i]);
+        free(lines[i]);
+    }
+    fingerprint_of(text, bytes, identity);
+    free(text);
+    free(lines);
+}

@@ -1,0 +1,39 @@
+/* The resolved settings of one run. They come in layers, each overriding those before: the
+ * defaults, each base, the spec file, and the command line. */
+#ifndef RUNNER_SPEC_SPEC_H
+#define RUNNER_SPEC_SPEC_H
+
+#include "runner/spec/settings.h"
+
+typedef struct {
+    json_t *values;  /* by key, for every setting */
+    json_t *origins; /* by key, for those that were given: "file:line" or "command line" */
+} Spec;
+
+/* Both take the overrides as "key=value". The spec must be freed even on failure. */
+bool spec_from_file(Spec *spec, const char *path, char *const overrides[], int count,
+                    DdError *error);
+bool spec_from_stored(Spec *spec, json_t *stored, char *const overrides[], int count,
+                      DdError *error);
+void spec_free(Spec *spec);
+
+/* The values to store. */
+json_t *spec_to_stored(const Spec *spec);
+
+/* NULL for `none`. */
+const char *spec_text(const Spec *spec, const char *key);
+
+/* Where the setting was given, or NULL if it has its default. */
+const char *spec_origin(const Spec *spec, const char *key);
+
+/* Notes each setting that was given and has no effect. */
+void spec_note_idle(const Spec *spec);
+
+/* Valid while the spec is. */
+DdConfig spec_config(const Spec *spec);
+
+/* A hash of all that decides a run's results. `init_fingerprint` is "" without `init`. */
+void spec_identity(const Spec *spec, const char *data_fingerprint, const char *init_fingerprint,
+                   char identity[DD_FINGERPRINT_SIZE]);
+
+#endif

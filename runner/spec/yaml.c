@@ -1,0 +1,269 @@
+#include "runner/spec/yaml.h"
+
+#include <string.h>
+#include <yaml.h>
+
+#include "engine/support/alloc.h"
+#include "engine/support/file.h"
+#include "runner/spec/value.h"
+
+/* Aliases can make a small file describe an endless or a vast one. */
+enum { MAX_SPEC_BYTES = 1 << 20, MAX_DEPTH = 16, MAX_KEYS = 10000 };
+
+typedef struct {
+    const char *path;
+    yaml_document_t document;
+    YamlFile *file;
+    size_t keys_seen;
+    DdError *error;
+} Reader;
+
+typedef struct {
+    yaml_node_pair_t *pairs;
+    size_t count;
+} Pairs;
+
+static size_t line_of(const yaml_node_t *node)
+{
+    return node->start_mark.line + 1;
+}
+
+static const char *text_of(const yaml_node_t *node)
+{
+    return (const char *)node->data.scalar.value;
+}
+
+static yaml_node_t *node_at(Reader *reader, int index)
+{
+    return yaml_document_get_node(&reader->document, index);
+}
+
+static bool fail_at(const Reader *reader, const yaml_node_t *node, const char *problem)
+{
+    return error_set(reader->error, DD_BAD_INPUT, "%s:%zu: %s", reader->path, line_of(node),
+                     problem);
+}
+
+static bool is_text(const yaml_node_t *node)
+{
+    return node->type == YAML_SCALAR_NODE && strlen(text_of(node)) == node->data.scalar.length;
+}
+
+static bool is_null(const yaml_node_t *node)
+{
+    static const char *const SPELLINGS[] = {"", "~", "null", "Null", "NULL"};
+    for (size_t i = 0; is_text(node) && i < COUNT_OF(SPELLINGS); i++)
+        if (strcmp(text_of(node), SPELLINGS[i]) == 0)
+            return node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+    return false;
+}
+
+/* NULL unless the node is a scalar or a list of scalars. */
+static json_t *raw_value(yaml_document_t *document, const yaml_node_t *node)
+{
+    if (is_text(node))
+        return is_null(node) ? json_null() : value_of_text(text_of(node));
+    if (node->type != YAML_SEQUENCE_NODE ||
+        node->data.sequence.items.top - node->data.sequence.items.start > MAX_KEYS)
+        return NULL;
+    json_t *list = json_array();
+    size_t bytes = 0;
+    for (const int *i = node->data.sequence.items.start; i < node->data.sequence.items.top; i++) {
+        const yaml_node_t *item = yaml_document_get_node(document, *i);
+        bytes += is_text(item) ? item->data.scalar.length : MAX_SPEC_BYTES;
+        if (bytes >= MAX_SPEC_BYTES) {
+            json_decref(list);
+            return NULL;
+        }
+        json_array_append_new(list, value_of_text(text_of(item)));
+    }
+    return list;
+}
+
+static const yaml_node_t *find_key(Reader *reader, const yaml_node_pair_t *pairs, size_t count,
+                                   const char *key)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(text_of(node_at(reader, pairs[i].key)), key) == 0)
+            return node_at(reader, pairs[i].key);
+    return NULL;
+}
+
+static bool gather(Reader *reader, const yaml_node_t *mapping, int depth, Pairs *all);
+
+static bool gather_merged(Reader *reader, const yaml_node_t *source, int depth, Pairs *all)
+{
+    if (source->type != YAML_SEQUENCE_NODE)
+        return gather(reader, source, depth, all);
+    for (const int *i = source->data.sequence.items.start; i < source->data.sequence.items.top; i++)
+        if (!gather(reader, node_at(reader, *i), depth, all))
+            return false;
+    return true;
+}
+
+/* Adds a mapping's own pairs, then those that it merges; a key that is already there wins. */
+static bool gather(Reader *reader, const yaml_node_t *mapping, int depth, Pairs *all)
+{
+    if (mapping->type != YAML_MAPPING_NODE)
+        return fail_at(reader, mapping, "expected lines of the form 'key: value'");
+    const yaml_node_pair_t *pairs = mapping->data.mapping.pairs.start;
+    size_t count = (size_t)(mapping->data.mapping.pairs.top - pairs);
+    reader->keys_seen += 1 + count;
+    if (depth > MAX_DEPTH || reader->keys_seen > MAX_KEYS)
+        return fail_at(
+            reader, mapping,
+            "over the limit of 16 levels or 10,000 keys; does an anchor contain itself?");
+
+    const yaml_node_t *merged = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const yaml_node_t *key = node_at(reader, pairs[i].key);
+        if (!is_text(key) || key->data.scalar.length > 200)
+            return fail_at(reader, key, "a key must be a word");
+        const yaml_node_t *earlier = find_key(reader, pairs, i, text_of(key));
+        if (earlier)
+            return error_set(reader->error, DD_BAD_INPUT,
+                             "%s:%zu: '%s' is given twice, on line %zu and line %zu", reader->path,
+                             line_of(key), text_of(key), line_of(earlier), line_of(key));
+        if (strcmp(text_of(key), "<<") == 0)
+            merged = node_at(reader, pairs[i].value);
+        else if (!find_key(reader, all->pairs, all->count, text_of(key)))
+            *ARRAY_PUSH(all->pairs, all->count) = pairs[i];
+    }
+    return !merged || gather_merged(reader, merged, depth + 1, all);
+}
+
+static bool flatten(Reader *reader, const yaml_node_t *mapping, const char *section, int depth)
+{
+    Pairs all = {0};
+    bool ok = gather(reader, mapping, depth, &all);
+    for (size_t i = 0; ok && i < all.count; i++) {
+        const yaml_node_t *key = node_at(reader, all.pairs[i].key);
+        const yaml_node_t *value = node_at(reader, all.pairs[i].value);
+        if (!section && strncmp(text_of(key), "x-", 2) == 0)
+            continue;
+        char *dotted =
+            section ? text_format("%s.%s", section, text_of(key)) : text_copy(text_of(key));
+        if (value->type == YAML_MAPPING_NODE) {
+            ok = flatten(reader, value, dotted, depth + 1);
+            free(dotted);
+            continue;
+        }
+        YamlEntry entry = {dotted, raw_value(&reader->document, value), line_of(key)};
+        *ARRAY_PUSH(reader->file->entries, reader->file->count) = entry;
+        ok = entry.raw ||
+             error_set(reader->error, DD_BAD_INPUT,
+                       "%s:%zu: '%s' must be one value, or a short list of plain values",
+                       reader->path, entry.line, dotted);
+    }
+    free(all.pairs);
+    return ok;
+}
+
+static bool fail_to_parse(const yaml_parser_t *parser, const char *path, const Bytes *text,
+                          DdError *error)
+{
+    size_t line = parser->problem_mark.line + 1;
+    if (parser->error == YAML_READER_ERROR) {
+        line = 1;
+        for (size_t i = 0; i < parser->problem_offset && i < text->size; i++)
+            line += text->data[i] == '\n';
+        return error_set(error, DD_BAD_INPUT, "%s:%zu: %s; save the file as UTF-8 text", path, line,
+                         parser->problem);
+    }
+    bool at_tab = parser->buffer.pointer && *parser->buffer.pointer == '\t';
+    if (!parser->context)
+        return error_set(error, DD_BAD_INPUT, "%s:%zu: not valid YAML: %s", path, line,
+                         parser->problem);
+    return error_set(error, DD_BAD_INPUT, "%s:%zu: not valid YAML: %s, %s from line %zu%s", path,
+                     line, parser->problem, parser->context, parser->context_mark.line + 1,
+                     at_tab ? "; indent with spaces, not tabs" : "");
+}
+
+/* libyaml takes quadratic time over deep brackets, so their depth is checked first. */
+static bool check_depth(const char *path, const Bytes *text, DdError *error)
+{
+    yaml_parser_t parser;
+    yaml_parser_initialize(&parser);
+    yaml_parser_set_input_string(&parser, (const unsigned char *)text->data, text->size);
+    int depth = 0;
+    size_t line = 0;
+    yaml_event_t event;
+    for (bool more = true; more && depth <= MAX_DEPTH && yaml_parser_parse(&parser, &event);) {
+        depth += event.type == YAML_SEQUENCE_START_EVENT || event.type == YAML_MAPPING_START_EVENT;
+        depth -= event.type == YAML_SEQUENCE_END_EVENT || event.type == YAML_MAPPING_END_EVENT;
+        line = event.start_mark.line + 1;
+        more = event.type != YAML_STREAM_END_EVENT;
+        yaml_event_delete(&event);
+    }
+    yaml_parser_delete(&parser);
+    return depth <= MAX_DEPTH ||
+           error_set(error, DD_BAD_INPUT, "%s:%zu: nested more than %d levels deep", path, line,
+                     MAX_DEPTH);
+}
+
+static bool read_documents(Reader *reader, yaml_parser_t *parser, const Bytes *text)
+{
+    bool ok = true, read_one = false;
+    for (bool more = true; ok && more;) {
+        if (!yaml_parser_load(parser, &reader->document))
+            return fail_to_parse(parser, reader->path, text, reader->error);
+        const yaml_node_t *root = yaml_document_get_root_node(&reader->document);
+        more = root != NULL;
+        if (root && !is_null(root)) {
+            ok = read_one
+                     ? fail_at(reader, root, "a second YAML document starts here; a spec has one")
+                     : flatten(reader, root, NULL, 0);
+            read_one = true;
+        }
+        yaml_document_delete(&reader->document);
+    }
+    return ok;
+}
+
+bool yaml_read_file(const char *path, YamlFile *file, DdError *error)
+{
+    *file = (YamlFile){0};
+    Bytes text;
+    if (!file_read(path, MAX_SPEC_BYTES, &text, error))
+        return false;
+    Reader reader = {.path = path, .file = file, .error = error};
+    yaml_parser_t parser;
+    yaml_parser_initialize(&parser);
+    yaml_parser_set_input_string(&parser, (const unsigned char *)text.data, text.size);
+    bool ok = check_depth(path, &text, error) && read_documents(&reader, &parser, &text);
+    yaml_parser_delete(&parser);
+    free(text.data);
+    if (!ok)
+        yaml_file_free(file);
+    return ok;
+}
+
+void yaml_file_free(YamlFile *file)
+{
+    for (size_t i = 0; i < file->count; i++) {
+        free(file->entries[i].key);
+        json_decref(file->entries[i].raw);
+    }
+    free(file->entries);
+    *file = (YamlFile){0};
+}
+
+json_t *yaml_read_value(const char *text, DdError *error)
+{
+    if (!*text || !strchr("[\"'", *text))
+        return strcmp(text, "null") == 0 ? json_null() : json_string_nocheck(text);
+    yaml_parser_t parser;
+    yaml_document_t document;
+    yaml_parser_initialize(&parser);
+    yaml_parser_set_input_string(&parser, (const unsigned char *)text, strlen(text));
+    json_t *raw = NULL;
+    if (yaml_parser_load(&parser, &document)) {
+        const yaml_node_t *root = yaml_document_get_root_node(&document);
+        raw = root ? raw_value(&document, root) : NULL;
+        yaml_document_delete(&document);
+    }
+    yaml_parser_delete(&parser);
+    if (!raw)
+        error_format(error, DD_BAD_INPUT, "'%.200s' is not a complete list or quoted string", text);
+    return raw;
+}

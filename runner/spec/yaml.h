@@ -1,0 +1,28 @@
+/* Reading YAML as a flat list of dotted keys, with the line of each. */
+#ifndef RUNNER_SPEC_YAML_H
+#define RUNNER_SPEC_YAML_H
+
+#include <jansson.h>
+
+#include "engine/engine.h"
+
+typedef struct {
+    char *key;
+    json_t *raw; /* a string, an array of them, or null */
+    size_t line;
+} YamlEntry;
+
+typedef struct {
+    YamlEntry *entries;
+    size_t count;
+} YamlFile;
+
+/* Follows anchors and merge keys. Top-level keys that start with "x-" are skipped, which gives
+ * anchors somewhere to be defined. */
+bool yaml_read_file(const char *path, YamlFile *file, DdError *error);
+void yaml_file_free(YamlFile *file);
+
+/* A value from the command line: YAML if it starts with a bracket or a quote, else plain text. */
+json_t *yaml_read_value(const char *text, DdError *error);
+
+#endif

@@ -1,0 +1,61 @@
+#include "runner/store/lock.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "engine/support/alloc.h"
+#include "engine/support/clock.h"
+#include "runner/store/owner.h"
+
+/* No import takes this long, so its owner is gone even if it is on another host. */
+enum { ABANDONED_SECONDS = 600, RETRY_MICROSECONDS = 5000 };
+
+static bool read_holder(const char *path, char holder[], size_t size)
+{
+    ssize_t length = readlink(path, holder, size - 1);
+    holder[length > 0 ? length : 0] = '\0';
+    return length > 0;
+}
+
+static void break_if_abandoned(const char *path)
+{
+    char holder[512], holder_now[512];
+    struct stat status;
+    if (!read_holder(path, holder, sizeof holder) || lstat(path, &status) != 0)
+        return;
+    json_t *owner = json_loads(holder, 0, NULL);
+    bool abandoned =
+        owner_state(owner, NULL) == OWNER_GONE || time(NULL) - status.st_mtime > ABANDONED_SECONDS;
+    json_decref(owner);
+    /* The owner may have released it before exiting, and another have taken it since. */
+    if (abandoned && read_holder(path, holder_now, sizeof holder_now) &&
+        strcmp(holder, holder_now) == 0)
+        unlink(path);
+}
+
+bool lock_acquire(const char *path, double wait_seconds, DdError *error)
+{
+    json_t *self = owner_self();
+    char *holder = json_dumps(self, JSON_COMPACT);
+    json_decref(self);
+    double deadline = clock_seconds() + wait_seconds;
+    int failure;
+    while ((failure = symlink(holder, path) == 0 ? 0 : errno) == EEXIST &&
+           clock_seconds() < deadline) {
+        break_if_abandoned(path);
+        usleep(RETRY_MICROSECONDS);
+    }
+    free(holder);
+    /* File systems with no links are local ones, where SQLite's locks are enough. */
+    if (failure == 0 || failure == EPERM || failure == ENOTSUP)
+        return true;
+    return error_set(error, DD_FAILED, "%s: %s", path,
+                     failure == EEXIST ? "held by another ddrun" : strerror(failure));
+}
+
+void lock_release(const char *path)
+{
+    unlink(path);
+}

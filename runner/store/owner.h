@@ -1,0 +1,21 @@
+/* Which process holds a journal or a lock, and whether it is known to be gone. */
+#ifndef RUNNER_STORE_OWNER_H
+#define RUNNER_STORE_OWNER_H
+
+#include <jansson.h>
+#include <stdbool.h>
+
+typedef enum {
+    OWNER_ALIVE,
+    OWNER_GONE,
+    OWNER_ELSEWHERE /* on another machine, so there is no telling */
+} OwnerState;
+
+/* {host, boot, pid} */
+json_t *owner_self(void);
+
+/* `locked_path`, which may be NULL, is a file on which the owner holds a lock while it lives. That
+ * is surer than its process id, which is reused, and means nothing in another container. */
+OwnerState owner_state(const json_t *owner, const char *locked_path);
+
+#endif

@@ -1,0 +1,103 @@
+#include "runner/store/sql.h"
+
+#include <string.h>
+
+#include "engine/support/alloc.h"
+#include "runner/spec/value.h"
+
+enum { MAX_CELLS = 20 * 1000 * 1000 };
+
+bool sql_fail(sqlite3 *db, DdError *error)
+{
+    return error_set(error, DD_FAILED, "%s", sqlite3_errmsg(db));
+}
+
+/* By message, since finalising statements after a failure resets the connection's code. */
+bool sql_found_damage(const DdError *error)
+{
+    return strstr(error->message, sqlite3_errstr(SQLITE_CORRUPT)) ||
+           strstr(error->message, sqlite3_errstr(SQLITE_NOTADB)) ||
+           strstr(error->message, "malformed database schema");
+}
+
+bool sql_run(sqlite3 *db, const char *sql, DdError *error)
+{
+    return sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK || sql_fail(db, error);
+}
+
+void sql_bind(sqlite3_stmt *statement, int position, const json_t *value)
+{
+    if (json_is_integer(value))
+        sqlite3_bind_int64(statement, position, json_integer_value(value));
+    else if (json_is_real(value))
+        sqlite3_bind_double(statement, position, json_real_value(value));
+    else if (json_is_boolean(value))
+        sqlite3_bind_int(statement, position, json_is_true(value));
+    else if (json_is_string(value) || json_is_array(value))
+        sqlite3_bind_text(statement, position, value_to_text(value), -1, free);
+    else
+        sqlite3_bind_null(statement, position);
+}
+
+static json_t *column_value(sqlite3_stmt *statement, int column)
+{
+    switch (sqlite3_column_type(statement, column)) {
+    case SQLITE_NULL:
+        return json_null();
+    case SQLITE_INTEGER:
+        return json_integer(sqlite3_column_int64(statement, column));
+    case SQLITE_FLOAT:
+        return value_of_number(sqlite3_column_double(statement, column));
+    default: {
+        const char *text = (const char *)sqlite3_column_text(statement, column);
+        return value_of_text(text ? text : "");
+    }
+    }
+}
+
+static bool collect(sqlite3 *db, sqlite3_stmt *statement, Table *rows, DdError *error)
+{
+    int columns = sqlite3_column_count(statement), step;
+    for (int i = 0; i < columns; i++)
+        json_array_append_new(rows->columns, value_of_text(sqlite3_column_name(statement, i)));
+    while ((step = sqlite3_step(statement)) == SQLITE_ROW) {
+        if (json_array_size(rows->rows) * (size_t)columns > MAX_CELLS)
+            return error_set(error, DD_FAILED, "the result is over the limit of %d values",
+                             MAX_CELLS);
+        json_t *row = json_array();
+        for (int i = 0; i < columns; i++)
+            json_array_append_new(row, column_value(statement, i));
+        json_array_append_new(rows->rows, row);
+    }
+    return step == SQLITE_DONE || sql_fail(db, error);
+}
+
+/* Whether the rest of a query is more than spaces, semicolons and comments. */
+static bool has_statement(sqlite3 *db, const char *rest)
+{
+    sqlite3_stmt *statement = NULL;
+    bool has = sqlite3_prepare_v2(db, rest, -1, &statement, NULL) != SQLITE_OK || statement;
+    sqlite3_finalize(statement);
+    return has;
+}
+
+bool sql_query(sqlite3 *db, const char *sql, json_t *parameters, Table *rows, DdError *error)
+{
+    Table result = table_create((const char *[]){NULL});
+    sqlite3_stmt *statement = NULL;
+    const char *rest = "";
+    bool ok =
+        sqlite3_prepare_v2(db, sql, -1, &statement, &rest) == SQLITE_OK || sql_fail(db, error);
+    if (ok && (!statement || (*rest && has_statement(db, rest))))
+        ok = error_set(error, DD_BAD_INPUT, "give exactly one statement");
+    for (size_t i = 0; ok && i < json_array_size(parameters); i++)
+        sql_bind(statement, (int)i + 1, json_array_get(parameters, i));
+    ok = ok && collect(db, statement, &result, error);
+    sqlite3_finalize(statement);
+    json_decref(parameters);
+    if (rows)
+        *rows = result;
+    else
+        table_free(&result);
+    return ok;
+}

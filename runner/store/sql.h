@@ -1,0 +1,26 @@
+/* Running SQL with Jansson values going in and coming out. */
+#ifndef RUNNER_STORE_SQL_H
+#define RUNNER_STORE_SQL_H
+
+#include <sqlite3.h>
+
+#include "engine/engine.h"
+#include "runner/present/table.h"
+
+/* An error with SQLite's own message; returns false. */
+bool sql_fail(sqlite3 *db, DdError *error);
+
+/* Whether an error from here says that the file is corrupt, or no database at all. */
+bool sql_found_damage(const DdError *error);
+
+/* Any number of statements that return no rows. */
+bool sql_run(sqlite3 *db, const char *sql, DdError *error);
+
+/* Truth values become 0 and 1, and a list its text. */
+void sql_bind(sqlite3_stmt *statement, int position, const json_t *value);
+
+/* One statement. Takes over `parameters`, an array or NULL. `rows` may be NULL; otherwise it must
+ * be freed even on failure. */
+bool sql_query(sqlite3 *db, const char *sql, json_t *parameters, Table *rows, DdError *error);
+
+#endif
