@@ -1,0 +1,106 @@
+"""Times a whole training step of ddrun beside the same model in PyTorch.
+
+Each contender is a process of its own, so that its peak memory is its own. They take turns, one
+step each, so that whatever else the machine is doing slows them all alike.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections import defaultdict
+
+TORCH_MODES = ("eager", "channels-last", "compiled", "compiled channels-last")
+WARM_UP_STEPS = 2
+# OpenMP threads spin for a moment after their work, which must not fall in the next one's turn.
+SETTLE_SECONDS = 0.05
+
+
+class Contender:
+    def __init__(self, name: str, command: list[str]) -> None:
+        self.name = name
+        self.seconds: list[float] = []
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1
+        )
+        self.description = self.answer()
+
+    def answer(self) -> str:
+        line = self.process.stdout.readline()
+        if not line:
+            sys.exit(f"{self.name} failed, so there is no fair comparison")
+        return line.strip()
+
+    def ask(self, request: str) -> str:
+        time.sleep(SETTLE_SECONDS)
+        print(request, file=self.process.stdin)
+        return self.answer()
+
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+
+def print_kernels(ours: Contender, repeats: int = 5, shown: int = 10) -> None:
+    totals: dict[str, list[float]] = defaultdict(lambda: [0, 0.0, 0.0])
+    for timings in zip(*(json.loads(ours.ask("kernels")) for _ in range(repeats)), strict=True):
+        total = totals[timings[0]["kernel"]]
+        total[0] += 1
+        total[1] += statistics.median(timing["seconds"] for timing in timings)
+        total[2] += timings[0]["flops"]
+    rows = sorted(totals.items(), key=lambda row: -row[1][1])
+    rest = [sum(column) for column in zip(*(total for _, total in rows[shown:]), strict=True)]
+    print(f"\n{'ddrun kernel':36}{'calls':>7}{'ms':>9}{'GFLOP/s':>9}")
+    for name, (calls, seconds, flops) in [*rows[:shown], ("all others", [*rest[:2], 0])]:
+        rate = f"{flops / seconds / 1e9:9.0f}" if flops else ""
+        print(f"{name:36}{calls:7}{1e3 * seconds:9.1f}{rate}")
+
+
+def print_comparison(ours: Contender, rivals: list[Contender]) -> None:
+    peaks = {contender: int(contender.ask("peak")) for contender in (ours, *rivals)}
+    print(f"\n{'':32}{'median s':>10}{'fastest':>10}{'slowest':>10}{'peak MB':>10}")
+    for contender, peak in peaks.items():
+        times = (contender.median(), min(contender.seconds), max(contender.seconds))
+        print(f"{contender.name:32}{''.join(f'{t:10.4f}' for t in times)}{peak / 1e6:10.0f}")
+    fastest, leanest = min(rivals, key=Contender.median), min(rivals, key=peaks.__getitem__)
+    print(f"\nspeed:  {fastest.median() / ours.median():.2f}x the fastest, {fastest.name}")
+    print(f"memory: {peaks[ours] / peaks[leanest]:.2f}x the leanest, {leanest.name}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bench_step", help="the program built from step.c")
+    parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--side", type=int, default=512)
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--rounds", type=int, default=11)
+    options = parser.parse_args()
+    size = [str(number) for number in (options.batch, options.side, options.threads)]
+
+    ours = Contender("ddrun", [options.bench_step, *size])
+    rivals = [
+        Contender(f"PyTorch {mode}", [sys.executable, "-m", "tests.bench.torch_step", mode, *size])
+        for mode in TORCH_MODES
+    ]
+    print(
+        f"A DDNet training step at {options.batch}x{options.side}x{options.side}, fp32, "
+        f"{options.threads} threads, {options.rounds} rounds\n"
+        f"{ours.description}; {rivals[0].description}"
+    )
+    for contender in (ours, *rivals):
+        print(f"warming up {contender.name}", file=sys.stderr)
+        for _ in range(WARM_UP_STEPS):
+            contender.ask("step")
+    for _ in range(options.rounds):
+        for contender in (ours, *rivals):
+            contender.seconds.append(float(contender.ask("step")))
+    print_comparison(ours, rivals)
+    print_kernels(ours)
+    for contender in (ours, *rivals):
+        contender.process.communicate()
+
+
+if __name__ == "__main__":
+    main()
