@@ -14,6 +14,7 @@ CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 OBJCOPY ?= objcopy
 JOBS ?= $(shell nproc)
+TEST_JOBS ?= $(shell echo $$(($(JOBS) < 8 ? $(JOBS) : 8)))
 # Outside the tree, so that `make clean` and a second clone do not download PyTorch again.
 VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ddrun/venv
 PYTHON := $(VENV)/bin/python
@@ -120,7 +121,8 @@ test:
 	@.ci/install-python-packages $(VENV) tests/requirements.txt
 	+@$(SUBMAKE) test-programs
 	+@$(SUBMAKE) test-programs BUILD=$(BUILD)/sanitized EXTRA_FLAGS='$(SANITIZERS)'
-	DDRUN_BUILD=$(abspath $(BUILD)) TESTDATA=$(abspath $(TESTDATA)) $(PYTHON) -m pytest tests $(PYTEST_FLAGS)
+	DDRUN_BUILD=$(abspath $(BUILD)) TESTDATA=$(abspath $(TESTDATA)) $(PYTHON) -m pytest tests \
+		-n $(TEST_JOBS) $(PYTEST_FLAGS)
 
 bench:
 	@.ci/install-packages build test

@@ -30,7 +30,7 @@ typedef enum {
     OP_NORM_COEFFS_BACK, /* dcoeffs, moments, gamma -> dmoments, dgamma, dbeta */
     OP_NORMALIZE,        /* x, coeffs -> (x - center) * scale + shift */
     OP_NORMALIZE_BACK,   /* dy, x, coeffs -> dx? +, dcoeffs */
-    OP_TRACK_MOMENTS,    /* moments of attrs.count values -> updates running moments, i64 count */
+    OP_TRACK_MOMENTS, /* moments of attrs.count values, gate -> updates running ones, i64 count */
 
     /* Cross-correlation with zero padding. Inputs are in the slots of ConvInput. With `coeffs`,
      * the convolution reads x through OP_NORMALIZE, and pads afterwards. */
@@ -57,7 +57,10 @@ typedef enum {
     OP_POWER_PRODUCT,      /* t -> product of max(gain * t[i] + offset, 0) ^ attrs.powers[i] */
     OP_POWER_PRODUCT_BACK, /* dproduct, t -> dt */
 
-    OP_ADAM,  /* gradient, rate -> updates weights, first moment, second moment, i64 step count */
+    /* A gate of 0 skips a step: the operations that take it then change nothing. It is 0 when the
+     * square of any element of the gradient is not finite in fp32, and otherwise 1. */
+    OP_GATE,  /* gradient -> gate; adds any skipped step to an f64 total */
+    OP_ADAM,  /* gradient, rate, gate -> updates weights, both moments, i64 step count */
     OP_TALLY, /* scalar -> adds attrs.gain * scalar to an f64 total */
 
     OP_COUNT
@@ -76,6 +79,9 @@ enum {
     MAX_OUTPUTS = 4,
     MAX_POWERS = 10,
 };
+
+/* From here on, a square overflows fp32. */
+#define MAX_GRADIENT 0x1p64F
 
 typedef struct {
     int d, h, w;

@@ -123,8 +123,8 @@ Bytes safetensors_encode(const TensorSet *set, size_t leading_bytes)
     return bytes;
 }
 
-/* False if the shape is malformed, or holds more than `limit` elements. */
-static bool decode_dims(const json_t *shape, size_t limit, Dims *dims)
+/* False if the shape is malformed, or so large that its size in bytes could overflow. */
+static bool decode_dims(const json_t *shape, Dims *dims)
 {
     if (!json_is_array(shape) || json_array_size(shape) > MAX_RANK)
         return false;
@@ -134,7 +134,7 @@ static bool decode_dims(const json_t *shape, size_t limit, Dims *dims)
         const json_t *size = json_array_get(shape, (size_t)i);
         dims->size[i] = json_integer_value(size);
         elements *= (double)dims->size[i];
-        if (!json_is_integer(size) || dims->size[i] < 0 || elements > (double)limit)
+        if (!json_is_integer(size) || dims->size[i] < 0 || elements > 0x1p56)
             return false;
     }
     return true;
@@ -162,7 +162,7 @@ static bool decode_tensor(const char *name, json_t *entry, const char *data, siz
                          "tensor '%s' lies outside the file, which may be cut short", name);
     Dims dims;
     size_t bytes = (size_t)(end - begin), width = type->widen ? 2 : dtype_bytes(type->dtype);
-    if (!decode_dims(shape, size, &dims) || (size_t)dims_elements(&dims) * width != bytes)
+    if (!decode_dims(shape, &dims) || (size_t)dims_elements(&dims) * width != bytes)
         return error_set(error, DD_BAD_INPUT,
                          "tensor '%s' has a shape that does not match its size", name);
 

@@ -67,6 +67,8 @@ ValueId graph_power_product(Graph *graph, ValueId terms, float gain, float offse
 
 /* ops_update.c */
 extern const Op update_ops[];
+/* A scalar in BANK_CONTROL, which starts at zero. */
+ValueId graph_control(Graph *graph, const char *name, DType dtype);
 #define TALLY_PREFIX "tally."
 /* Adds weight * scalar to the control entry TALLY_PREFIX + name at every step. */
 void graph_tally(Graph *graph, const char *name, ValueId scalar, int64_t weight);

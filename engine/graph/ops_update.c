@@ -3,21 +3,29 @@
 
 #include "engine/graph/op.h"
 
-void graph_tally(Graph *graph, const char *name, ValueId scalar, int64_t weight)
+ValueId graph_control(Graph *graph, const char *name, DType dtype)
 {
-    StateEntry total = {.dtype = DTYPE_F64,
+    StateEntry entry = {.dtype = dtype,
                         .shape = shape_rows(1, 1),
                         .form = FORM_SCALAR,
                         .place = {.bank = BANK_CONTROL}};
-    snprintf(total.name, sizeof total.name, TALLY_PREFIX "%s", name);
+    snprintf(entry.name, sizeof entry.name, "%s", name);
+    return graph_state_value(graph, &entry);
+}
+
+void graph_tally(Graph *graph, const char *name, ValueId scalar, int64_t weight)
+{
+    char entry[STATE_NAME_SIZE];
+    snprintf(entry, sizeof entry, TALLY_PREFIX "%s", name);
     graph_append(graph, (Node){OP_TALLY,
                                {.gain = (float)weight},
                                .in = {scalar},
-                               .out = {graph_state_value(graph, &total)}});
+                               .out = {graph_control(graph, entry, DTYPE_F64)}});
 }
 
 const Op update_ops[] = {
     {"track_moments", OP_TRACK_MOMENTS, .stops_gradient = true},
+    {"gate", OP_GATE, .stops_gradient = true},
     {"adam", OP_ADAM, .stops_gradient = true},
     {"tally", OP_TALLY, .stops_gradient = true},
     {0},

@@ -73,6 +73,13 @@ void *state_address(const State *state, Place place)
     return state->memory[place.bank] + place.offset_bytes;
 }
 
+void *state_address_of(const State *state, const char *name)
+{
+    const StateEntry *entry = state_find(state, name);
+    assert(entry);
+    return state_address(state, entry->place);
+}
+
 void state_free(State *state)
 {
     for (Bank bank = BANK_PARAMETERS; bank < BANK_COUNT; bank++)

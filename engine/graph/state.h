@@ -67,6 +67,8 @@ int64_t state_parameter_count(const State *state);
 /* After this, nothing new can be declared. */
 bool state_allocate(State *state);
 void *state_address(const State *state, Place place);
+/* Of an entry that exists. */
+void *state_address_of(const State *state, const char *name);
 void state_free(State *state);
 
 #endif

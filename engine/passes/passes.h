@@ -9,8 +9,10 @@
 ValueId *pass_autodiff(Graph *graph, ValueId loss);
 
 #define LEARNING_RATE_ENTRY "learning_rate"
+#define SKIPPED_STEPS_ENTRY "skipped_steps"
 
-/* Appends the backward pass, into BANK_GRADIENTS, and one Adam update of every parameter. */
+/* Appends the backward pass, into BANK_GRADIENTS, and one Adam update of every parameter. A step
+ * whose gradient overflows is skipped, and counted. */
 void pass_update(Graph *graph, ValueId loss);
 
 /* Removes the nodes and optional outputs that nothing outside the graph depends on. */

@@ -1,24 +1,32 @@
 /* Turns a loss into a training step. */
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "engine/passes/passes.h"
-
-static ValueId control_scalar(Graph *graph, const char *name, DType dtype)
-{
-    StateEntry entry = {.dtype = dtype,
-                        .shape = shape_rows(1, 1),
-                        .form = FORM_SCALAR,
-                        .place = {.bank = BANK_CONTROL}};
-    snprintf(entry.name, sizeof entry.name, "%s", name);
-    return graph_state_value(graph, &entry);
-}
 
 /* The padding between parameters has a zero gradient, so Adam leaves it at zero. */
 static ValueId whole_bank(Graph *graph, Bank bank)
 {
     size_t floats = state_bank_bytes(graph->state, bank) / sizeof(float);
     return graph_value_at(graph, DTYPE_F32, shape_rows(1, (int64_t)floats), (Place){bank, 0});
+}
+
+/* A gradient can overflow while the loss is sound. On a constant image, such as a patch of air,
+ * every norm of a fresh network sees no variance, and so multiplies the gradient by 316. */
+static ValueId add_gate(Graph *graph)
+{
+    Node check = {OP_GATE, .in = {whole_bank(graph, BANK_GRADIENTS)}};
+    check.out[1] = graph_control(graph, SKIPPED_STEPS_ENTRY, DTYPE_F64);
+    ValueId gate = graph_emit(graph, check, shape_rows(1, 1));
+    /* The running statistics must wait to learn whether the step counts. */
+    for (int n = 0, count = graph->node_count; n < count; n++) {
+        Node node = graph->nodes[n];
+        if (node.op != OP_TRACK_MOMENTS)
+            continue;
+        graph->nodes[n] = (Node){0};
+        node.in[1] = gate;
+        graph_append(graph, node);
+    }
+    return gate;
 }
 
 void pass_update(Graph *graph, ValueId loss)
@@ -38,10 +46,11 @@ void pass_update(Graph *graph, ValueId loss)
 
     Node adam = {OP_ADAM, .attrs = {.beta1 = 0.9, .beta2 = 0.999, .epsilon = 1e-8}};
     adam.in[0] = whole_bank(graph, BANK_GRADIENTS);
-    adam.in[1] = control_scalar(graph, LEARNING_RATE_ENTRY, DTYPE_F32);
+    adam.in[1] = graph_control(graph, LEARNING_RATE_ENTRY, DTYPE_F32);
+    adam.in[2] = add_gate(graph);
     adam.out[0] = whole_bank(graph, BANK_PARAMETERS);
     adam.out[1] = whole_bank(graph, BANK_FIRST_MOMENTS);
     adam.out[2] = whole_bank(graph, BANK_SECOND_MOMENTS);
-    adam.out[3] = control_scalar(graph, "adam_steps", DTYPE_I64);
+    adam.out[3] = graph_control(graph, "adam_steps", DTYPE_I64);
     graph_append(graph, adam);
 }

@@ -111,7 +111,7 @@ static void clear_tallies(const State *state)
 {
     double zero = 0;
     for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++)
-        if (tally_name(entry))
+        if (tally_name(entry) || strcmp(entry->name, SKIPPED_STEPS_ENTRY) == 0)
             state->backend->upload(state->backend, state_address(state, entry->place), &zero,
                                    sizeof zero);
 }
@@ -199,8 +199,7 @@ static DdOutcome train_epoch(Run *run, double rate)
     DdTrainer *trainer = run->trainer;
     const State *state = &trainer->state;
     float device_rate = (float)rate;
-    state->backend->upload(state->backend,
-                           state_address(state, state_find(state, LEARNING_RATE_ENTRY)->place),
+    state->backend->upload(state->backend, state_address_of(state, LEARNING_RATE_ENTRY),
                            &device_rate, sizeof device_rate);
     if (run->position.steps_done == 0)
         clear_tallies(state);
@@ -254,9 +253,23 @@ static void add_costs(Run *run, DdRecord *record)
     record_add(record, "", "images_per_second",
                (double)samples_done(run) / position->train_seconds);
     record_add(record, "", "peak_bytes", (double)trainer->backend.peak_bytes(&trainer->backend));
-    /* fp32 neither scales the loss nor skips a step. */
-    record_add(record, "", "loss_scale", 1);
-    record_add(record, "", "skipped_steps", 0);
+}
+
+static bool add_skipped_steps(Run *run, DdRecord *record)
+{
+    const State *state = &run->trainer->state;
+    double skipped;
+    if (!device_read(state->backend, &skipped, state_address_of(state, SKIPPED_STEPS_ENTRY),
+                     sizeof skipped, run->error))
+        return false;
+    record_add(record, "", "loss_scale", 1); /* fp32 needs none */
+    record_add(record, "", "skipped_steps", skipped);
+    if (skipped > 0)
+        observer_say(&run->trainer->observer, DD_WARNING,
+                     "%.0f of this epoch's %ld steps changed nothing, as their gradients "
+                     "overflowed; a batch of constant images can do that",
+                     skipped, run->position.steps_done);
+    return true;
 }
 
 static void advance_epoch(Position *position, double val_loss)
@@ -288,7 +301,7 @@ static DdOutcome run_epoch(Run *run)
     if (outcome != DD_FINISHED)
         return outcome;
     add_costs(run, &record);
-    if (!add_sparsity(run, &record) ||
+    if (!add_sparsity(run, &record) || !add_skipped_steps(run, &record) ||
         (observer->epoch && !observer->epoch(observer->context, &record, run->error)))
         return DD_ABORTED;
 

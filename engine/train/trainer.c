@@ -180,7 +180,7 @@ static bool budget_memory(DdTrainer *trainer, DdError *error)
             model > available ? "lower batch_size, or set data.patch" : "set loader to stream");
     if (loader == DD_LOADER_AUTO)
         observer_say(
-            &trainer->observer, DD_NOTE, "loader: using %s, as the data (%.0f MB) %s in memory",
+            &trainer->observer, DD_NOTE, "loader: using %s, as the data (%.1f MB) %s in memory",
             fits ? "doll" : "stream", megabytes(data), fits ? "fits" : "does not fit easily");
     if (trainer->resident && trainer->config.workers)
         observer_say(&trainer->observer, DD_NOTE, "workers has no effect with the doll loader");

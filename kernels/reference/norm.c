@@ -123,6 +123,8 @@ static void normalize_back(Backend *backend, const Call *call, const Plan *plan)
 
 static void track_moments(Backend *backend, const Call *call, const Plan *plan)
 {
+    if (get(&call->in[1], cell(0, 0)) == 0)
+        return;
     const Tensor *running = &call->out[0];
     double momentum = call->attrs.momentum, count = (double)call->attrs.count;
     FOR_EACH_INDEX (at, running->shape) {

@@ -3,8 +3,19 @@
 
 #include "kernels/reference/reference.h"
 
+static void gate(Backend *backend, const Call *call, const Plan *plan)
+{
+    bool open = true;
+    FOR_EACH_INDEX (at, call->in[0].shape)
+        open &= fabs(get(&call->in[0], at)) < MAX_GRADIENT;
+    put(&call->out[0], cell(0, 0), open);
+    *(double *)call->out[1].data += !open;
+}
+
 static void adam(Backend *backend, const Call *call, const Plan *plan)
 {
+    if (get(&call->in[2], cell(0, 0)) == 0)
+        return;
     const OpAttrs *attrs = &call->attrs;
     const Tensor *weights = &call->out[0], *first = &call->out[1], *second = &call->out[2];
     double step = (double)++*(int64_t *)call->out[3].data;
@@ -27,6 +38,7 @@ static void tally(Backend *backend, const Call *call, const Plan *plan)
 }
 
 const Kernel reference_update_kernels[] = {
+    {.name = "gate_reference", .op = OP_GATE, .run = gate},
     {.name = "adam_reference", .op = OP_ADAM, .run = adam},
     {.name = "tally_reference", .op = OP_TALLY, .run = tally},
     {0},

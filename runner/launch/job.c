@@ -12,7 +12,7 @@
 #include "runner/store/results.h"
 #include "runner/version.h"
 
-static const double FINAL_IMPORT_WAIT_SECONDS = 10;
+static const double FINAL_IMPORT_WAIT_SECONDS = 5;
 
 /* The engine's errors start with the key at fault, if there is one. Say where that was set. */
 static bool add_origin(const Spec *spec, DdError *error)

@@ -35,9 +35,9 @@ void suggest_consider(Suggestion *suggestion, const char *word)
     size_t typed_length = strlen(typed), word_length = strlen(word);
     if (typed_length > SUGGEST_MAX_LENGTH || word_length > SUGGEST_MAX_LENGTH)
         return;
-    /* The right key outside its section is as near as a slip of one letter. */
+    /* The right key outside its section is the nearest of all. */
     size_t distance = leaf && strcmp(leaf + 1, typed) == 0
-                          ? 1
+                          ? 0
                           : edit_distance(typed, typed_length, word, word_length);
     if (distance <= 1 + typed_length / 3 &&
         (!suggestion->hint[0] || distance < suggestion->distance)) {

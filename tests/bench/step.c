@@ -48,9 +48,8 @@ static void start_state(const State *state, float rate)
     weights_load_bank(state, BANK_PARAMETERS, "", &weights);
     weights_load_bank(state, BANK_BUFFERS, "", &weights);
     tensor_set_free(&weights);
-    state->backend->upload(state->backend,
-                           state_address(state, state_find(state, LEARNING_RATE_ENTRY)->place),
-                           &rate, sizeof rate);
+    state->backend->upload(state->backend, state_address_of(state, LEARNING_RATE_ENTRY), &rate,
+                           sizeof rate);
 }
 
 int main(int argc, char **argv)

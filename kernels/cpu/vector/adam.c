@@ -1,4 +1,4 @@
-/* Adam over all parameters at once. */
+/* Adam over all parameters at once, and the check that comes before it. */
 #include "kernels/cpu/vector/vec.h"
 
 static void adam_part(const void *context, Part part)
@@ -31,13 +31,27 @@ static bool accepts_flat(const Call *call)
     return shape_pixels(call->in[0].shape) == 1;
 }
 
+static void gate(Backend *backend, const Call *call, const Plan *plan)
+{
+    const float *gradients = call->in[0].data;
+    int64_t count = call->in[0].shape.c;
+    int open = 1;
+    for (int64_t i = 0; i < count; i++)
+        open &= fabsf(gradients[i]) < MAX_GRADIENT;
+    *tensor_pixel(&call->out[0], 0) = (float)open;
+    *(double *)call->out[1].data += !open;
+}
+
 static void adam(Backend *backend, const Call *call, const Plan *plan)
 {
+    if (*tensor_pixel(&call->in[2], 0) == 0)
+        return;
     ++*(int64_t *)call->out[3].data;
     parallel_for(backend, call->in[0].shape.c, 1, adam_part, call);
 }
 
 const Kernel ISA_SYMBOL(adam_kernels)[] = {
+    {.name = ISA_NAME("gate"), .op = OP_GATE, .run = gate, .accepts = accepts_flat},
     {.name = ISA_NAME("adam"), .op = OP_ADAM, .run = adam, .accepts = accepts_flat},
     {0},
 };

@@ -1,0 +1,37 @@
+"""Runs every test against the plain build and against the one with ASan and UBSan."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("DDRUN_BUILD", ROOT / "build"))
+BUILDS = {"plain": BUILD, "sanitized": BUILD / "sanitized"}
+
+# Status 1 is one of ddrun's own, so a sanitizer's finding gets another.
+os.environ["ASAN_OPTIONS"] = "exitcode=99"
+os.environ["UBSAN_OPTIONS"] = "exitcode=99:print_stacktrace=1"
+# Tests run side by side, where threads that spin would starve each other.
+os.environ["OMP_WAIT_POLICY"] = "passive"
+
+
+@pytest.fixture(params=BUILDS)
+def build(request):
+    return BUILDS[request.param]
+
+
+@pytest.fixture
+def testdata():
+    if not os.environ.get("TESTDATA"):
+        pytest.skip("needs TESTDATA")
+    return Path(os.environ["TESTDATA"])
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and not hasattr(config, "workerinput"):
+        passed, failed, errors, skipped = (
+            len(reporter.stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped")
+        )
+        print(f"{passed} passed, {failed + errors} failed, {skipped} skipped")

@@ -1,0 +1,52 @@
+"""Installing from an archive and from a clone, and using the result from elsewhere."""
+
+import re
+import subprocess
+
+import pytest
+
+from tests.conftest import ROOT
+from tests.e2e.user import User
+
+pytestmark = pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
+
+
+def shell(*command, cwd):
+    return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def install(source, folder):
+    prefix = folder / "my tools"
+    shell("make", "-j2", "install", f"PREFIX={prefix}", cwd=source)
+    shell("rm", "-rf", source, cwd=folder)
+    commit = shell("git", "rev-parse", "--short=12", "HEAD", cwd=ROOT).strip()
+    assert commit in shell(prefix / "bin/ddrun", "--version", cwd=folder)
+    return prefix
+
+
+def test_the_archive_installs_and_its_demo_gains_three_decibels(tmp_path):
+    shell("make", "dist", f"BUILD={tmp_path}", cwd=ROOT)
+    shell(
+        "tar", "xf", next(tmp_path.glob("ddrun-*.tar.gz")), "--one-top-level=unpacked", cwd=tmp_path
+    )
+    prefix = install(next(tmp_path.glob("unpacked/*")), tmp_path)
+    with User(prefix / "bin/ddrun", tmp_path / "elsewhere") as user:
+        shown = user("run", prefix / "share/ddrun/configs/demo.yaml").stdout
+        (run,) = user.rows("ls")
+    assert run["test_psnr"] - run["input_psnr"] >= 3
+    assert "test_psnr" in shown and shown.endswith(f"picture: {run['dir']}/sample.png\n")
+
+
+def test_a_clone_installs_with_a_library_that_the_documented_program_links(tmp_path):
+    shell("git", "clone", "-q", f"file://{ROOT}", "clone", cwd=tmp_path)
+    prefix = install(tmp_path / "clone", tmp_path)
+    with User(prefix / "bin/ddrun", tmp_path / "elsewhere") as user:
+        run = user.train(prefix / "share/ddrun/configs/demo.yaml", "epochs=1", "data.limit=2")
+        assert run["status"] == "finished"
+
+        page = (ROOT / "docs/architecture.md").read_text()
+        user.write("train.c", re.findall(r"```c\n(#include <ddrun.*?)```", page, re.S)[0])
+        command = re.findall(r"^cc train\.c .*$", page, re.M)[0]
+        paths = f'export CPATH="$0/include:$CPATH" LIBRARY_PATH="$0/lib:$LIBRARY_PATH"; {command}'
+        shell("sh", "-c", f"{paths} $LDFLAGS $CPPFLAGS && ./train", prefix, cwd=user.folder)
+        assert (user.folder / "ddnet.safetensors").stat().st_size > 4 * 566451

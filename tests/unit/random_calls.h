@@ -1,0 +1,11 @@
+/* Random calls of every operation, in every fused form, for comparing kernels. */
+#ifndef TESTS_UNIT_RANDOM_CALLS_H
+#define TESTS_UNIT_RANDOM_CALLS_H
+
+#include "kernels/kernel.h"
+#include "kernels/random.h"
+
+/* Packed tensors with no data. Any values in (0, 1) are valid for its fp32 inputs. */
+Call random_call(OpKind op, Random *random);
+
+#endif

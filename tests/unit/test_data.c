@@ -1,0 +1,191 @@
+/* Phantoms, the scanner, the sampler and the loaders. */
+#include <math.h>
+#include <string.h>
+
+#include "engine/data/loader.h"
+#include "engine/data/phantom.h"
+#include "engine/data/tomography.h"
+#include "tests/unit/unit.h"
+
+enum { SIDE = 96, PIXELS = SIDE * SIDE };
+
+typedef struct {
+    double mean, deviation;
+} Spread;
+
+static double distance_from_centre(int i)
+{
+    int row = i / SIDE;
+    return hypot(row - (SIDE - 1) / 2.0, i % SIDE - (SIDE - 1) / 2.0);
+}
+
+static Spread scan_water_cylinder(double photons)
+{
+    static float object[PIXELS], scan[PIXELS];
+    for (int i = 0; i < PIXELS; i++)
+        object[i] = distance_from_centre(i) < 40 ? 0 : -1000;
+    Random random = random_stream(0, "cylinder", 0);
+    tomography_scan(&(Scanner){2.5, 180, photons}, &(Image){SIDE, SIDE, object}, &random,
+                    &(Image){SIDE, SIDE, scan});
+    double count = 0, sum = 0, squares = 0;
+    for (int i = 0; i < PIXELS; i++)
+        if (distance_from_centre(i) < 30) {
+            count++;
+            sum += scan[i];
+            squares += (double)scan[i] * scan[i];
+        }
+    return (Spread){sum / count, sqrt(squares / count - pow(sum / count, 2))};
+}
+
+static void water_comes_back_at_zero_hu(void **state)
+{
+    Spread water = scan_water_cylinder(0);
+    assert_true(fabs(water.mean) < 5 && water.deviation < 5);
+}
+
+static void a_quarter_of_the_dose_doubles_the_noise(void **state)
+{
+    double ratio = scan_water_cylinder(5000).deviation / scan_water_cylinder(20000).deviation;
+    assert_true(ratio > 1.8 && ratio < 2.2);
+}
+
+static void a_scan_keeps_things_in_their_places(void **state)
+{
+    static float object[PIXELS], scan[PIXELS];
+    const int bright = 20 * SIDE + 70;
+    for (int i = 0; i < PIXELS; i++)
+        object[i] = i == bright ? 3000 : -1000;
+    tomography_scan(&(Scanner){1, 180, 0}, &(Image){SIDE, SIDE, object}, NULL,
+                    &(Image){SIDE, SIDE, scan});
+    for (int i = 0; i < PIXELS; i++)
+        assert_true(i == bright || scan[i] < scan[bright] - 500);
+}
+
+static void poisson_draws_have_their_mean_as_variance(void **state)
+{
+    const double means[] = {0.3, 9.9, 10, 45, 30000}, draws = 40000;
+    Random random = random_stream(0, "poisson", 0);
+    for (size_t m = 0; m < COUNT_OF(means); m++) {
+        double sum = 0, squares = 0;
+        for (int i = 0; i < draws; i++) {
+            double deviation = (double)random_poisson(&random, means[m]) - means[m];
+            sum += deviation;
+            squares += deviation * deviation;
+        }
+        assert_true(fabs(sum / draws) < 4 * sqrt(means[m] / draws));
+        assert_true(fabs(squares / draws / means[m] - 1) < 0.05);
+    }
+}
+
+static void phantoms_are_seeded_and_varied(void **state)
+{
+    static float pairs[5][2 * PIXELS];
+    const struct {
+        uint64_t seed;
+        const char *split;
+        size_t index;
+    } keys[] = {{0, "train", 0}, {0, "train", 0}, {1, "train", 0}, {0, "test", 0}, {0, "train", 1}};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        float *low = pairs[i], *full = pairs[i] + PIXELS;
+        phantom_make_pair(keys[i].seed, keys[i].split, keys[i].index, &(Image){SIDE, SIDE, low},
+                          &(Image){SIDE, SIDE, full});
+        double noise = relative_error(low, full, PIXELS),
+               change = relative_error(full, pairs[0] + PIXELS, PIXELS);
+        assert_true(noise > 0.02 && noise < 0.2);
+        assert_true(i < 2 ? change == 0 : change > 0.1);
+    }
+    assert_memory_equal(pairs[0], pairs[1], sizeof pairs[0]);
+}
+
+static void open_phantoms(Dataset *dataset, bool resident)
+{
+    DdDataConfig config = dd_config_default().data;
+    config.phantoms = 5;
+    config.size = 48;
+    config.patch = 32;
+    config.patches_per_slice = 20;
+    config.augment = true;
+    DdError error;
+    assert_true(dataset_open(dataset, &config, 2, &(DdObserver){0}, &error));
+    assert_true(dataset_prepare(dataset, resident, 2, &(DdObserver){0}, &error));
+}
+
+static void an_epoch_visits_each_slice_equally_in_a_new_order(void **state)
+{
+    Dataset dataset;
+    open_phantoms(&dataset, true);
+    Pick *first = sampler_shuffled_epoch(&dataset, 0, 1),
+         *second = sampler_shuffled_epoch(&dataset, 0, 2);
+    int visits[5] = {0}, moved = 0;
+    unsigned orientations = 0, tops = 0;
+    for (int i = 0; i < 100; i++) {
+        visits[first[i].slice->index]++;
+        moved += first[i].slice != second[i].slice;
+        orientations |= 1U << first[i].orientation;
+        tops |= 1U << first[i].top;
+    }
+    for (int i = 0; i < 5; i++)
+        assert_int_equal(visits[i], 20);
+    assert_true(moved > 50);
+    assert_int_equal(orientations, 0xFF);
+    assert_int_equal(tops, (1U << 17) - 1);
+    free(first);
+    free(second);
+    dataset_close(&dataset);
+}
+
+static void the_eight_orientations_turn_both_images_alike(void **state)
+{
+    /* The 2x2 crop is 5 6 / 8 9 in the input, and ten more in the target. */
+    const float pair[18] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13, 14, 15, 16, 17, 18, 19};
+    const float expected[8][4] = {{5, 6, 8, 9}, {8, 9, 5, 6}, {6, 5, 9, 8}, {9, 8, 6, 5},
+                                  {5, 8, 6, 9}, {6, 9, 5, 8}, {8, 5, 9, 6}, {9, 6, 8, 5}};
+    DdDataConfig config = {.normalize = DD_NORMALIZE_WINDOW, .window = {0, 1}};
+    Slice slice = {.rows = 3, .cols = 3};
+    for (unsigned orientation = 0; orientation < 8; orientation++) {
+        float sample[8];
+        sampler_extract(&config, &(Pick){&slice, 1, 1, 2, 2, orientation}, pair, sample);
+        for (int i = 0; i < 4; i++)
+            assert_true(sample[i] == expected[orientation][i] && sample[4 + i] == sample[i] + 10);
+    }
+}
+
+static void streaming_gives_the_resident_samples_in_order(void **state)
+{
+    Dataset resident, streamed;
+    open_phantoms(&resident, true);
+    open_phantoms(&streamed, false);
+    Pick *ours = sampler_shuffled_epoch(&resident, 3, 1),
+         *theirs = sampler_shuffled_epoch(&streamed, 3, 1);
+    for (int workers = 1; workers <= 5; workers += 2) {
+        Loader *direct = loader_start(&resident, ours, 100, 0, 1),
+               *ahead = loader_start(&streamed, theirs, 100, workers, 2);
+        DdError error;
+        /* With the most workers it stops early, while they are still reading. */
+        for (int i = 0; i < (workers == 5 ? 40 : 100); i++)
+            assert_memory_equal(loader_next(direct, &error), loader_next(ahead, &error),
+                                sizeof(float[2][32][32]));
+        loader_stop(direct);
+        loader_stop(ahead);
+    }
+    free(ours);
+    free(theirs);
+    dataset_close(&resident);
+    dataset_close(&streamed);
+}
+
+/* Stored runs resume through this generator. The value is SplitMix64's first for seed 0. */
+static void the_random_generator_is_pinned(void **state)
+{
+    assert_int_equal(random_bits_at(0, 0), 0xE220A8397B1DCDAFU);
+}
+
+SUITE(data_suite, cmocka_unit_test(water_comes_back_at_zero_hu),
+      cmocka_unit_test(a_quarter_of_the_dose_doubles_the_noise),
+      cmocka_unit_test(a_scan_keeps_things_in_their_places),
+      cmocka_unit_test(poisson_draws_have_their_mean_as_variance),
+      cmocka_unit_test(phantoms_are_seeded_and_varied),
+      cmocka_unit_test(an_epoch_visits_each_slice_equally_in_a_new_order),
+      cmocka_unit_test(the_eight_orientations_turn_both_images_alike),
+      cmocka_unit_test(streaming_gives_the_resident_samples_in_order),
+      cmocka_unit_test(the_random_generator_is_pinned));

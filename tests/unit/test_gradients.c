@@ -1,0 +1,169 @@
+/* Each gradient rule against finite differences, on the reference back end. */
+#include "engine/passes/passes.h"
+#include "tests/unit/unit.h"
+
+enum { MAX_LEAVES = 3 };
+
+static const char *const LEAVES[MAX_LEAVES] = {"a", "b", "c"};
+static const char *const SLOPES[MAX_LEAVES] = {"da", "db", "dc"};
+
+typedef struct {
+    OpKind op;
+    Shape shapes[MAX_LEAVES];
+    bool positive;
+} Case;
+
+// clang-format off
+static const Case CASES[] = {
+    {OP_CONCAT, {{1, 1, 2, 2, 2}, {1, 1, 2, 2, 3}}},
+    {OP_SLICE, {{1, 1, 2, 2, 5}}},
+    {OP_COPY, {{1, 1, 2, 3, 2}}},
+    {OP_ADD, {{1, 1, 2, 3, 2}, {1, 1, 2, 3, 2}}},
+    {OP_SCALE, {{1, 1, 2, 3, 2}}},
+    {OP_LEAKY, {{1, 1, 2, 3, 2}}},
+    {OP_MOMENTS, {{2, 1, 2, 3, 2}}},
+    {OP_NORM_COEFFS, {{1, 1, 1, MOMENT_ROWS, 3}, {1, 1, 1, 1, 3}, {1, 1, 1, 1, 3}}, .positive = true},
+    {OP_NORMALIZE, {{2, 1, 2, 2, 3}, {1, 1, 1, COEFF_ROWS, 3}}},
+    {OP_CONV, {{2, 1, 4, 5, 2}, {3, 1, 3, 3, 2}, {1, 1, 1, 1, 3}}},
+    {OP_CONV, {{1, 3, 4, 5, 1}, {2, 2, 2, 3, 1}, {1, 1, 1, 1, 2}}},
+    {OP_MAX_POOL, {{1, 1, 5, 4, 2}}},
+    {OP_HALVE, {{2, 1, 5, 3, 2}}},
+    {OP_UPSAMPLE, {{1, 1, 3, 2, 2}}},
+    {OP_MSE, {{1, 1, 3, 3, 1}}},
+    {OP_SSIM, {{2, 1, 4, 6, 1}}, .positive = true},
+    {OP_SSIM, {{1, 1, 12, 13, 1}}, .positive = true},
+    {OP_POWER_PRODUCT, {{1, 1, 1, 1, 3}}, .positive = true},
+};
+// clang-format on
+
+static ValueId apply(Graph *graph, OpKind op, const ValueId in[])
+{
+    Shape shape = graph_shape(graph, in[0]);
+    bool deep = shape.d > 1;
+    switch (op) {
+    case OP_CONCAT:
+        return graph_concat(graph, in, 2);
+    case OP_SLICE:
+        return graph_slice(graph, in[0], 1, 3);
+    case OP_COPY:
+        return graph_copy(graph, in[0]);
+    case OP_ADD: /* the first is used twice, so its gradients must be summed */
+        return graph_add(graph, graph_add(graph, in[0], in[1]), in[0]);
+    case OP_SCALE:
+        return graph_scale(graph, in[0], -1.5F, 0.25F);
+    case OP_LEAKY:
+        return graph_leaky(graph, in[0], 0.2F);
+    case OP_MOMENTS:
+        return graph_moments(graph, in[0]);
+    case OP_NORM_COEFFS:
+        return graph_norm_coeffs(graph, in[0], in[1], in[2], 0.1);
+    case OP_NORMALIZE:
+        return graph_normalize(graph, in[0], in[1]);
+    case OP_CONV:
+        return graph_conv(graph, in[0], in[1], in[2], (Extent){1, 1 + deep, 1 + deep},
+                          (Extent){deep, 1, 1});
+    case OP_MAX_POOL:
+        return graph_max_pool(graph, in[0], 3, 2, 1);
+    case OP_HALVE:
+        return graph_halve(graph, in[0]);
+    case OP_UPSAMPLE:
+        return graph_upsample(graph, in[0], 2);
+    case OP_MSE:
+        return graph_mse(graph, in[0], graph_input(graph, "constant", shape));
+    case OP_SSIM:
+        return graph_ssim(graph, in[0], graph_input(graph, "constant", shape), 0);
+    default:
+        return graph_power_product(graph, in[0], 0.5F, 0.5F, (float[]){0.3F, 0, 0.7F});
+    }
+}
+
+/* Evenly spaced, shuffled and never near zero, so that no step crosses a kink. */
+static float *spaced_values(Random *random, size_t count, bool positive)
+{
+    float *values = alloc_zeroed(count, sizeof *values);
+    for (size_t i = 0; i < count; i++) {
+        size_t place = random_below(random, (int64_t)i + 1);
+        values[i] = values[place];
+        values[place] = (0.1F + (float)i / (float)count) * (positive || i % 2 ? 1.0F : -1.0F);
+    }
+    return values;
+}
+
+static float loss_with(const Rig *rig, const char *leaf, float *values, size_t i, float step)
+{
+    float saved = values[i];
+    values[i] += step;
+    rig_write(rig, leaf, values);
+    values[i] = saved;
+    program_run(rig->program);
+    rig_write(rig, leaf, values);
+    return rig_read_scalar(rig, "loss");
+}
+
+static void check_leaf(const Rig *rig, OpKind op, int leaf)
+{
+    const float step = 1.0F / 128;
+    size_t count = rig_port_size(rig, LEAVES[leaf]);
+    program_run(rig->program);
+    float *analytic = rig_read(rig, SLOPES[leaf]), *values = rig_read(rig, LEAVES[leaf]);
+    float *numeric = alloc_zeroed(count, sizeof *numeric);
+    for (size_t i = 0; i < count; i++)
+        numeric[i] = (loss_with(rig, LEAVES[leaf], values, i, step) -
+                      loss_with(rig, LEAVES[leaf], values, i, -step)) /
+                     (2 * step);
+    assert_true(relative_error(numeric, (float[200]){0}, count) > 1e-4);
+    assert_close(op_of(op)->name, analytic, numeric, count, 3e-3);
+    free(analytic);
+    free(values);
+    free(numeric);
+}
+
+static void check_case(const Case *test)
+{
+    Rig rig;
+    rig_open(&rig, reference_backend());
+    Graph graph = graph_create(&rig.state);
+    ValueId in[MAX_LEAVES] = {0};
+    int leaves = 0;
+    for (; leaves < MAX_LEAVES && test->shapes[leaves].n; leaves++) {
+        in[leaves] = graph_input(&graph, LEAVES[leaves], test->shapes[leaves]);
+        graph.values[in[leaves]].needs_gradient = true;
+    }
+    ValueId out = apply(&graph, test->op, in);
+    ValueId loss = graph_mse(&graph, out, graph_input(&graph, "aim", graph_shape(&graph, out)));
+    int inputs = graph.port_count;
+    graph_output(&graph, "loss", loss);
+    ValueId *gradients = pass_autodiff(&graph, loss);
+    for (int i = 0; i < leaves; i++)
+        graph_output(&graph, SLOPES[i], graph_copy(&graph, gradients[in[i]]));
+    free(gradients);
+    rig_compile(&rig, &graph, (CompileOptions){.no_fusion = true, .no_aliasing = true});
+
+    Random random = random_stream(0, "gradients", test->op);
+    for (int i = 0; i < inputs; i++) {
+        const char *port = rig.program->graph.ports[i].name;
+        float *values =
+            spaced_values(&random, rig_port_size(&rig, port), test->positive && i < inputs - 1);
+        rig_write(&rig, port, values);
+        free(values);
+    }
+    for (int i = 0; i < leaves; i++)
+        check_leaf(&rig, test->op, i);
+    rig_close(&rig);
+}
+
+static void every_gradient_rule_matches_finite_differences(void **state)
+{
+    for (OpKind op = OP_CONCAT; op < OP_COUNT; op++) {
+        int cases = 0;
+        for (size_t i = 0; i < COUNT_OF(CASES); i++)
+            if (CASES[i].op == op) {
+                check_case(&CASES[i]);
+                cases++;
+            }
+        if (op_of(op)->gradient && cases == 0)
+            fail_msg("%s has a gradient rule and no case here", op_of(op)->name);
+    }
+}
+
+SUITE(gradient_suite, cmocka_unit_test(every_gradient_rule_matches_finite_differences));

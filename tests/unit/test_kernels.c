@@ -1,0 +1,236 @@
+/* Every kernel of a back end against the reference, on odd sizes and strided views. */
+#include <math.h>
+#include <string.h>
+
+#include "engine/graph/op.h"
+#include "tests/unit/random_calls.h"
+#include "tests/unit/unit.h"
+
+enum { OPERANDS = MAX_INPUTS + MAX_OUTPUTS, CALLS_PER_KERNEL = 24 };
+
+/* An operand's memory: its own channels, with others on either side that must not be touched. */
+typedef struct {
+    char *bytes;
+    size_t size;
+    int64_t first_channel;
+} Memory;
+
+static Tensor *operand(Call *call, int i)
+{
+    return i < MAX_INPUTS ? &call->in[i] : &call->out[i - MAX_INPUTS];
+}
+
+static bool is_updated(const Call *call)
+{
+    return call->op == OP_ADAM || call->op == OP_TRACK_MOMENTS || call->op == OP_TALLY ||
+           call->op == OP_GATE;
+}
+
+/* Signed values, where the operation allows them, reach both sides of each activation. */
+static double lowest_value(const Call *call, int i)
+{
+    bool positive = call->op == OP_NORM_COEFFS || call->op == OP_NORM_COEFFS_BACK ||
+                    (call->op == OP_ADAM && i > 0) || call->op == OP_SSIM ||
+                    call->op == OP_SSIM_BACK;
+    return positive ? 0.05 : -1;
+}
+
+/* Positions that a real pooling could have chosen: its centre, or the corner, is always inside. */
+static uint8_t some_position(const Call *call, Random *random)
+{
+    return call->attrs.window.size.w == 3 ? 4 : (uint8_t)random_below(random, 4);
+}
+
+/* Open and shut gates, and the values at which a gate shuts or SSIM's range changes. */
+static void add_special_values(const Call *call, int i, const Memory *memory, Random *random)
+{
+    const float extremes[] = {1, 129, 1e19F, -2e19F, INFINITY, NAN};
+    float *values = (float *)memory->bytes + memory->first_channel;
+    if ((call->op == OP_ADAM && i == 2) || (call->op == OP_TRACK_MOMENTS && i == 1))
+        values[0] = random_below(random, 4) > 0;
+    if ((call->op == OP_GATE || call->op == OP_SSIM_RANGE) && i == 0)
+        values[random_below(random, call->in[0].shape.c)] =
+            extremes[random_below(random, COUNT_OF(extremes))];
+}
+
+static Memory fill_operand(Call *call, int i, bool strided, Random *random)
+{
+    Tensor *tensor = operand(call, i);
+    bool is_weights = call->op == OP_CONV_BACK_WEIGHTS
+                          ? i == MAX_INPUTS
+                          : op_of(call->op)->flops && i == CONV_WEIGHTS;
+    strided &= !is_weights && !is_updated(call);
+    Shape wide = tensor->shape;
+    Memory memory = {.first_channel = strided ? random_below(random, 4) : 0};
+    wide.c += memory.first_channel + (strided ? random_below(random, 4) : 0);
+    tensor->stride = tensor_packed(NULL, tensor->dtype, wide).stride;
+    memory.size = shape_elements(wide) * dtype_bytes(tensor->dtype);
+    memory.bytes = memset(alloc_zeroed(memory.size, 1), 0xFF, memory.size);
+    if (i >= MAX_INPUTS && !is_updated(call))
+        return memory;
+    bool ties = call->op == OP_MAX_POOL;
+    for (int64_t p = 0; p < shape_pixels(wide); p++)
+        for (int64_t c = 0; c < tensor->shape.c; c++) {
+            int64_t at = p * wide.c + memory.first_channel + c;
+            double value = random_between(random, lowest_value(call, i), 1);
+            /* A shared pattern: unrelated images have an SSIM of 0, and so no relative error. */
+            if (call->op == OP_SSIM)
+                value = (value + (double)(p % 3)) / 3;
+            if (tensor->dtype == DTYPE_F32)
+                ((float *)memory.bytes)[at] = (float)(ties ? round(3 * value) : value);
+            else if (tensor->dtype == DTYPE_U8)
+                memory.bytes[at] = (char)some_position(call, random);
+            else
+                memset(memory.bytes + at * 8, 0, 8);
+        }
+    add_special_values(call, i, &memory, random);
+    return memory;
+}
+
+/* Runs on copies of the memory, and returns the outputs' in `after`. */
+static void run_kernel(Backend *backend, const Kernel *kernel, Call call, const Memory before[],
+                       bool in_place, char *after[MAX_OUTPUTS])
+{
+    Plan plan = {0};
+    assert_true(!kernel->prepare || kernel->prepare(backend, &call, &plan));
+    void *poison = memset(alloc_zeroed(plan.scratch_bytes, 1), 0xFF, plan.scratch_bytes);
+    plan.scratch = backend->alloc(backend, plan.scratch_bytes);
+    backend->upload(backend, plan.scratch, poison, plan.scratch_bytes);
+    free(poison);
+
+    char *device[OPERANDS] = {0};
+    for (int i = 0; i < OPERANDS; i++) {
+        Tensor *tensor = operand(&call, i);
+        if (!tensor_present(tensor))
+            continue;
+        device[i] = backend->alloc(backend, before[i].size);
+        backend->upload(backend, device[i], before[i].bytes, before[i].size);
+        tensor->data = device[i] + before[i].first_channel * dtype_bytes(tensor->dtype);
+    }
+    if (in_place)
+        call.in[IN_ADDEND] = call.out[0];
+    kernel->run(backend, &call, &plan);
+
+    for (int i = 0; i < MAX_OUTPUTS; i++) {
+        size_t size = before[MAX_INPUTS + i].size;
+        after[i] = alloc_zeroed(size, 1);
+        assert_true(!size || backend->download(backend, after[i], device[MAX_INPUTS + i], size));
+    }
+    for (int i = 0; i < OPERANDS; i++)
+        backend->free(backend, device[i]);
+    backend->free(backend, plan.scratch);
+    if (kernel->release)
+        kernel->release(&plan);
+}
+
+static void compare_output(const char *name, const Tensor *tensor, const Memory *memory, char *got,
+                           char *want)
+{
+    if (tensor->dtype != DTYPE_F32) {
+        assert_memory_equal(got, want, memory->size);
+        return;
+    }
+    float *ours = (float *)got, *theirs = (float *)want;
+    size_t count = memory->size / sizeof(float);
+    for (size_t i = 0; i < count; i++) {
+        int64_t channel = (int64_t)i % tensor->stride.w - memory->first_channel;
+        if (channel >= 0 && channel < tensor->shape.c)
+            continue;
+        if (memcmp(got + 4 * i, memory->bytes + 4 * i, 4) != 0)
+            fail_msg("%s wrote outside its view", name);
+        ours[i] = theirs[i] = 0;
+    }
+    assert_close(name, ours, theirs, count, 2e-5);
+}
+
+/* False if the kernel does not take the call that was drawn. */
+static bool check_random_call(Backend *backend, const Kernel *kernel, Random *random)
+{
+    Call call = random_call(kernel->op, random);
+    Memory memory[OPERANDS] = {0};
+    bool strided = random_below(random, 3) > 0;
+    for (int i = 0; i < OPERANDS; i++)
+        if (tensor_present(operand(&call, i)))
+            memory[i] = fill_operand(&call, i, strided, random);
+    bool in_place = tensor_present(&call.in[IN_ADDEND]) && random_below(random, 2);
+    if (in_place) {
+        free(memory[MAX_INPUTS].bytes);
+        memory[MAX_INPUTS] = memory[IN_ADDEND];
+        memory[MAX_INPUTS].bytes = memcpy(alloc_zeroed(memory[IN_ADDEND].size, 1),
+                                          memory[IN_ADDEND].bytes, memory[IN_ADDEND].size);
+        call.out[0] = call.in[IN_ADDEND];
+    }
+
+    bool accepted = !kernel->accepts || kernel->accepts(&call);
+    if (accepted) {
+        Backend reference = reference_backend();
+        char *got[MAX_OUTPUTS], *want[MAX_OUTPUTS];
+        run_kernel(backend, kernel, call, memory, in_place, got);
+        run_kernel(&reference, backend_find_kernel(&reference, &call), call, memory, false, want);
+        for (int i = 0; i < MAX_OUTPUTS; i++) {
+            if (tensor_present(&call.out[i]))
+                compare_output(kernel->name, &call.out[i], &memory[MAX_INPUTS + i], got[i],
+                               want[i]);
+            free(got[i]);
+            free(want[i]);
+        }
+    }
+    for (int i = 0; i < OPERANDS; i++)
+        free(memory[i].bytes);
+    return accepted;
+}
+
+static void check_every_kernel(Backend backend)
+{
+    int kernels = 0;
+    for (const Kernel *const *list = backend.kernels; *list; list++)
+        for (const Kernel *kernel = *list; kernel->name; kernel++) {
+            if (strstr(kernel->name, "_reference"))
+                continue;
+            Random random = random_stream(backend.threads, kernel->name, 0);
+            int checked = 0;
+            for (int tries = 0; checked < CALLS_PER_KERNEL && tries < 1000; tries++)
+                checked += check_random_call(&backend, kernel, &random);
+            assert_int_equal(checked, CALLS_PER_KERNEL);
+            kernels++;
+        }
+    assert_true(kernels >= 24);
+}
+
+static void cpu_kernels_match_the_reference_on_one_thread(void **state)
+{
+    check_every_kernel(cpu_backend(1, CPU_ISA_BEST));
+}
+
+static void cpu_kernels_match_the_reference_on_three_threads(void **state)
+{
+    check_every_kernel(cpu_backend(3, CPU_ISA_BEST));
+}
+
+static void baseline_kernels_match_the_reference(void **state)
+{
+    check_every_kernel(cpu_backend(2, CPU_ISA_BASELINE));
+}
+
+static void the_reference_has_a_kernel_for_every_operation(void **state)
+{
+    Backend reference = reference_backend();
+    Random random = random_stream(0, "coverage", 0);
+    for (OpKind op = OP_COPY; op < OP_COUNT; op++) {
+        Call call = random_call(op, &random);
+        assert_non_null(backend_find_kernel(&reference, &call));
+    }
+}
+
+static void nan_never_passes_a_comparison(void **state)
+{
+    const float sound[] = {1, 2}, broken[] = {1, NAN};
+    assert_true(isinf(relative_error(broken, sound, 2)));
+    assert_true(isinf(relative_error(sound, broken, 2)));
+}
+
+SUITE(kernel_suite, cmocka_unit_test(cpu_kernels_match_the_reference_on_one_thread),
+      cmocka_unit_test(cpu_kernels_match_the_reference_on_three_threads),
+      cmocka_unit_test(baseline_kernels_match_the_reference),
+      cmocka_unit_test(the_reference_has_a_kernel_for_every_operation),
+      cmocka_unit_test(nan_never_passes_a_comparison));

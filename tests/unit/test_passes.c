@@ -1,0 +1,150 @@
+/* Fusion, aliasing and memory reuse, on against off, over random networks. */
+#include <stdio.h>
+
+#include "engine/graph/layers.h"
+#include "engine/passes/passes.h"
+#include "tests/unit/unit.h"
+
+enum { NETWORKS = 60, LAYERS = 9 };
+
+static ValueId random_layer(Graph *graph, Random *random, const ValueId earlier[], int count)
+{
+    char norm[32], conv[32];
+    snprintf(norm, sizeof norm, "norm%d", count);
+    snprintf(conv, sizeof conv, "conv%d", count);
+    ValueId x = earlier[count - 1], other = earlier[random_below(random, count)];
+    int64_t channels = graph_shape(graph, x).c,
+            common = min64(channels, graph_shape(graph, other).c);
+    ConvLayer layer = {.channels = 1 + (int)random_below(random, 9)};
+    layer.size = 1 + 2 * (int)random_below(random, 2);
+    switch (random_below(random, 9)) {
+    case 0:
+        return graph_concat(graph, (ValueId[]){x, other}, 2);
+    case 1:
+        return graph_concat(graph, (ValueId[]){other, graph_leaky(graph, x, 0.3F), other}, 3);
+    case 2:
+        return graph_add(graph, graph_slice(graph, x, channels - common, common),
+                         graph_slice(graph, other, 0, common));
+    case 3:
+        return graph_upsample(graph, graph_max_pool(graph, x, 3, 2, 1), 2);
+    case 4:
+        return graph_scale(graph, graph_upsample(graph, graph_halve(graph, x), 2), 1.5F, 0.1F);
+    case 5:
+        return layer_conv(graph, conv, graph_leaky(graph, x, 0.2F), layer);
+    case 6:
+        return layer_batch_norm(graph, norm, x, NORM_TRAIN);
+    default:
+        return graph_leaky(
+            graph, layer_conv(graph, conv, layer_batch_norm(graph, norm, x, NORM_TRAIN), layer),
+            0.1F);
+    }
+}
+
+static void run_random_network(Rig *rig, Backend backend, int seed, CompileOptions options)
+{
+    Random random = random_stream(seed, "network", 0);
+    rig_open(rig, backend);
+    Graph graph = graph_create(&rig->state);
+    Shape shape = {2, 1, 4, 6, 3};
+    ValueId values[LAYERS] = {
+        layer_conv(&graph, "first", graph_input(&graph, "x", shape), (ConvLayer){5, 3})};
+    for (int count = 1; count < LAYERS; count++)
+        values[count] = random_layer(&graph, &random, values, count);
+    ValueId out = layer_conv(&graph, "last", values[LAYERS - 1], (ConvLayer){3, 1});
+    graph_output(&graph, "y", out);
+    pass_update(&graph, graph_mse(&graph, out, graph_input(&graph, "aim", shape)));
+    rig_compile(rig, &graph, options);
+
+    float *data = random_floats(&random, 2 * shape_elements(shape), -1, 1);
+    rig_write(rig, "x", data);
+    rig_write(rig, "aim", data + shape_elements(shape));
+    free(data);
+    program_run(rig->program);
+}
+
+static void assert_same_step(const Rig *got, const Rig *want, double tolerance)
+{
+    float *ours = rig_read(got, "y"), *theirs = rig_read(want, "y");
+    assert_close("the output", ours, theirs, rig_port_size(got, "y"), tolerance);
+    free(ours);
+    free(theirs);
+    TensorSet our_gradients = rig_bank(got, BANK_GRADIENTS),
+              their_gradients = rig_bank(want, BANK_GRADIENTS);
+    assert_true(set_error(&our_gradients, &their_gradients, "") <= tolerance);
+    tensor_set_free(&our_gradients);
+    tensor_set_free(&their_gradients);
+}
+
+static void compare_with_plain(Backend backend, CompileOptions options, double tolerance)
+{
+    int saved_calls = 0;
+    for (int seed = 0; seed < NETWORKS; seed++) {
+        Rig plain, optimised;
+        run_random_network(&plain, reference_backend(), seed, (CompileOptions){true, true});
+        run_random_network(&optimised, backend, seed, options);
+        assert_same_step(&optimised, &plain, tolerance);
+        saved_calls += plain.program->graph.node_count - optimised.program->graph.node_count;
+        rig_close(&plain);
+        rig_close(&optimised);
+    }
+    assert_true(saved_calls > NETWORKS);
+}
+
+static void aliasing_changes_no_bit(void **state)
+{
+    compare_with_plain(reference_backend(), (CompileOptions){.no_fusion = true}, 0);
+}
+
+static void fusion_changes_only_rounding(void **state)
+{
+    compare_with_plain(reference_backend(), (CompileOptions){.no_aliasing = true}, 2e-5);
+}
+
+static void random_networks_agree_on_the_cpu(void **state)
+{
+    compare_with_plain(cpu_backend(2, CPU_ISA_BEST), (CompileOptions){0}, 2e-5);
+}
+
+static void random_networks_agree_without_avx2(void **state)
+{
+    compare_with_plain(cpu_backend(2, CPU_ISA_BASELINE), (CompileOptions){0}, 2e-5);
+}
+
+static void the_planner_reuses_only_dead_memory(void **state)
+{
+    Rig rig;
+    rig_open(&rig, reference_backend());
+    Graph graph = graph_create(&rig.state);
+    Shape shape = {1, 1, 4, 4, 16};
+    ValueId kept = graph_copy(&graph, graph_input(&graph, "x", shape)), x = kept;
+    for (int i = 0; i < 20; i++)
+        x = graph_scale(&graph, x, 1, 1);
+    graph_output(&graph, "y", graph_add(&graph, x, kept));
+    rig_compile(&rig, &graph, (CompileOptions){true, true});
+    /* Two ports, the kept value, and two that the chain alternates between. */
+    assert_int_equal(rig.program->tensor_bytes, 5 * shape_elements(shape) * sizeof(float));
+    rig_write(&rig, "x", (float[256]){3});
+    program_run(rig.program);
+    assert_true(rig_read_scalar(&rig, "y") == 26);
+    rig_close(&rig);
+}
+
+static void a_missing_kernel_is_an_error(void **state)
+{
+    Rig rig;
+    Backend bare = reference_backend();
+    bare.kernels = (const Kernel *const[]){NULL};
+    rig_open(&rig, bare);
+    Graph graph = graph_create(&rig.state);
+    graph_output(&graph, "y", graph_leaky(&graph, graph_input(&graph, "x", shape_rows(1, 1)), 0));
+    DdError error;
+    assert_null(program_compile(&graph, (CompileOptions){0}, &error));
+    assert_string_equal(error.message, "reference has no kernel for this model's leaky");
+}
+
+SUITE(pass_suite, cmocka_unit_test(aliasing_changes_no_bit),
+      cmocka_unit_test(fusion_changes_only_rounding),
+      cmocka_unit_test(random_networks_agree_on_the_cpu),
+      cmocka_unit_test(random_networks_agree_without_avx2),
+      cmocka_unit_test(the_planner_reuses_only_dead_memory),
+      cmocka_unit_test(a_missing_kernel_is_an_error));
