@@ -139,7 +139,7 @@ tidy/%: FORCE
 lint:
 	@.ci/install-packages build test lint
 	@.ci/install-python-packages $(VENV) tests/requirements.txt
-	clang-format --dry-run --Werror $(filter %.c,$(C_FILES)) $(filter %.h,$(C_FILES))
+	@echo "  format  $(words $(C_FILES)) C files"; clang-format --dry-run --Werror $(C_FILES)
 	+@$(SUBMAKE) all BUILD=$(BUILD)/strict EXTRA_FLAGS=-Werror
 	+@$(SUBMAKE) $(TIDY_TARGETS)
 	$(PYTHON) -m ruff check tests

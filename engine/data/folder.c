@@ -30,21 +30,20 @@ static int compare_stems(const void *left, const void *right)
 
 static bool list_images(DoseFolder *folder, const DdObserver *observer, DdError *error)
 {
-    Listing *files = &folder->files;
-    if (!folder_list(folder->path, files, error))
+    Listing all, *files = &folder->files;
+    if (!folder_list(folder->path, &all, error))
         return false;
-    size_t kept = 0;
-    for (size_t i = 0; i < files->count; i++)
-        if (is_tiff_name(files->names[i])) {
-            char *image = files->names[i];
-            files->names[i] = files->names[kept];
-            files->names[kept++] = image;
-        }
-    if (kept < files->count)
+    const char *stray = NULL;
+    for (size_t i = 0; i < all.count; i++)
+        if (is_tiff_name(all.names[i]))
+            *ARRAY_PUSH(files->names, files->count) = text_copy(all.names[i]);
+        else
+            stray = all.names[i];
+    size_t kept = files->count;
+    if (stray)
         observer_say(observer, DD_NOTE, "%s: skipping %zu not named .tif or .tiff, such as '%s'",
-                     folder->path, files->count - kept, files->names[kept]);
-    while (files->count > kept)
-        free(files->names[--files->count]);
+                     folder->path, all.count - kept, stray);
+    listing_free(&all);
 
     if (kept)
         qsort(files->names, kept, sizeof *files->names, compare_stems);

@@ -88,7 +88,7 @@ static json_t *describe(const NamedTensor *tensor, size_t offset)
     for (int i = 0; i < tensor->dims.rank; i++)
         json_array_append_new(shape, json_integer(tensor->dims.size[i]));
     return json_pack("{s:s, s:o, s:[I,I]}", "dtype", type->name, "shape", shape, "data_offsets",
-                     (json_int_t)offset, (json_int_t)(offset + tensor_bytes(tensor)));
+                     (json_int_t)offset, (json_int_t)offset + (json_int_t)tensor_bytes(tensor));
 }
 
 Bytes safetensors_encode(const TensorSet *set, size_t leading_bytes)

@@ -47,7 +47,7 @@ static void add_special_values(const Call *call, int i, const Memory *memory, Ra
     const float extremes[] = {1, 129, 1e19F, -2e19F, INFINITY, NAN};
     float *values = (float *)memory->bytes + memory->first_channel;
     if ((call->op == OP_ADAM && i == 2) || (call->op == OP_TRACK_MOMENTS && i == 1))
-        values[0] = random_below(random, 4) > 0;
+        values[0] = random_below(random, 4) ? 1.0F : 0.0F;
     if ((call->op == OP_GATE || call->op == OP_SSIM_RANGE) && i == 0)
         values[random_below(random, call->in[0].shape.c)] =
             extremes[random_below(random, COUNT_OF(extremes))];

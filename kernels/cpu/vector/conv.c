@@ -163,13 +163,15 @@ static void store_tile(const ConvJob *job, const Tile *tile, float *raw_tile, Ch
     const Call *call = job->call;
     for (int64_t row = 0; row < tile->rows; row++) {
         Span raw = {raw_tile + row * tile->cols * job->padded_channels, job->padded_channels};
-        Span out = tile_row(&call->out[0], tile, row);
-        Span addend = tile_row(&call->in[IN_ADDEND], tile, row);
+        int64_t pixel = tile_pixel(&job->tiling, tile, row);
+        Span addend = span_if_present(&call->in[IN_ADDEND], pixel);
         if (goes_back_through_norm(call)) {
-            span_normalize_back(sums, out, raw, tile_row(&call->in[CONV_X], tile, row), addend,
-                                tile->cols, &call->in[CONV_COEFFS]);
+            span_normalize_back(sums, span_if_present(&call->out[0], pixel), raw,
+                                span_of(&call->in[CONV_X], pixel), addend, tile->cols,
+                                &call->in[CONV_COEFFS]);
             continue;
         }
+        Span out = span_of(&call->out[0], pixel);
         store_plain(call, out, raw, addend, tile->cols);
         if (tensor_present(&call->out[1]))
             span_moments(sums, out, tile->cols, job->channels);

@@ -72,10 +72,11 @@ static inline bool tile_next(const Tiling *tiling, Part part, Tile *tile)
     return true;
 }
 
-ALWAYS_INLINE Span tile_row(const Tensor *tensor, const Tile *tile, int64_t row)
+/* The first pixel of one of a tile's rows. */
+ALWAYS_INLINE int64_t tile_pixel(const Tiling *tiling, const Tile *tile, int64_t row)
 {
-    Shape shape = tensor->shape;
-    return span_of(tensor, (tile->plane * shape.h + tile->top + row) * shape.w + tile->left);
+    Shape shape = tiling->source;
+    return (tile->plane * shape.h + tile->top + row) * shape.w + tile->left;
 }
 
 static inline void tile_copy_halo(const Tiling *tiling, const Tile *tile, const Tensor *source,

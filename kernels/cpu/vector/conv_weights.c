@@ -55,7 +55,7 @@ static void pack_dy(const WeightsJob *job, const Tile *tile, float *packed, Chan
 {
     int64_t pixels = tile->rows * tile->cols;
     for (int64_t row = 0; row < tile->rows; row++) {
-        Span dy = tile_row(&job->call->in[CONV_DY], tile, row);
+        Span dy = span_of(&job->call->in[CONV_DY], tile_pixel(&job->tiling, tile, row));
         FOR_EACH_CHANNEL_GROUP (c, lanes, job->channels) {
             float *to = packed + (c / BLOCK_CHANNELS * pixels + row * tile->cols) * BLOCK_CHANNELS +
                         c % BLOCK_CHANNELS;

@@ -44,7 +44,7 @@ static void moments_back_part(const void *context, Part part)
     Shape shape = call->in[1].shape;
     float share = 1 / (float)shape_pixels(shape);
     float slope = call->attrs.activate ? call->attrs.slope : 1;
-    Span x = span_of(&call->in[1], 0), addend = span_of(&call->in[IN_ADDEND], 0);
+    Span x = span_of(&call->in[1], 0), addend = span_if_present(&call->in[IN_ADDEND], 0);
     Span dx = span_of(&call->out[0], 0);
     for (int64_t p = part.first; p < part.end; p++)
         FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c) {
@@ -84,8 +84,8 @@ static void normalize_back_part(const void *context, Part part)
     const Tensor *in = job->call->in;
     ChannelSums *sums = part_sums_begin(&job->sums, part.index, in[0].shape.c);
     for (int64_t p = part.first; p < part.end; p += SPAN_PIXELS)
-        span_normalize_back(sums, span_of(&job->call->out[0], p), span_of(&in[0], p),
-                            span_of(&in[1], p), span_of(&in[IN_ADDEND], p),
+        span_normalize_back(sums, span_if_present(&job->call->out[0], p), span_of(&in[0], p),
+                            span_of(&in[1], p), span_if_present(&in[IN_ADDEND], p),
                             min64(SPAN_PIXELS, part.end - p), &in[2]);
 }
 

@@ -26,8 +26,9 @@ ALWAYS_INLINE Span row_of(const Tensor *tensor, int64_t plane, int64_t row)
 static inline Span row_begin_sum(const Call *call, int64_t plane, int64_t row)
 {
     Shape shape = call->out[0].shape;
-    Span out = row_of(&call->out[0], plane, row), addend = row_of(&call->in[IN_ADDEND], plane, row);
-    if (out.data == addend.data)
+    Span out = row_of(&call->out[0], plane, row);
+    Span addend = span_if_present(&call->in[IN_ADDEND], (plane * shape.h + row) * shape.w);
+    if (addend.data && addend.data == out.data)
         return out;
     for (int64_t w = 0; w < shape.w; w++)
         FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c)

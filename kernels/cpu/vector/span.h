@@ -21,9 +21,12 @@ typedef struct {
 
 ALWAYS_INLINE Span span_of(const Tensor *tensor, int64_t first_pixel)
 {
-    if (!tensor_present(tensor))
-        return (Span){0};
     return (Span){tensor_pixel(tensor, first_pixel), tensor->stride.w};
+}
+
+ALWAYS_INLINE Span span_if_present(const Tensor *tensor, int64_t first_pixel)
+{
+    return tensor_present(tensor) ? span_of(tensor, first_pixel) : (Span){0};
 }
 
 ALWAYS_INLINE Vec span_load(Span span, int64_t pixel, int64_t c, int64_t lanes)

@@ -200,7 +200,7 @@ static void gather_part(const void *context, Part part)
         int64_t plane = row / shape.h, h = row % shape.h;
         gather_down(job, plane, h, lines);
         const float *x = row_of(job->x, plane, h).data, *y = row_of(job->y, plane, h).data;
-        const float *addend = row_of(&job->call->in[IN_ADDEND], plane, h).data;
+        const float *addend = span_if_present(&job->call->in[IN_ADDEND], row * shape.w).data;
         float *dx = row_of(&job->call->out[0], plane, h).data;
         FOR_EACH_CHANNEL_GROUP (w, lanes, shape.w) {
             Vec sum[SLOPES] = {0};

@@ -28,8 +28,8 @@ typedef float Vec __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t VecMask __attribute__((vector_size(LANES * sizeof(int32_t))));
 
 /* Steps `c` through the channels a vector at a time; `lanes` is short of LANES only at the end. */
-#define FOR_EACH_CHANNEL_GROUP(c, lanes, channels)                   \
-    for (int64_t c = 0, lanes = min64(LANES, channels); (lanes) > 0; \
+#define FOR_EACH_CHANNEL_GROUP(c, lanes, channels)                      \
+    for (int64_t(c) = 0, (lanes) = min64(LANES, channels); (lanes) > 0; \
          (c) += LANES, (lanes) = min64(LANES, (channels) - (c)))
 
 ALWAYS_INLINE Vec vec_splat(float value)
