@@ -27,7 +27,7 @@ typedef struct {
 } Program;
 
 /* Takes over the graph, also on failure. Touches no device memory. */
-Program *program_compile(Graph *graph, CompileOptions options, DdError *error);
+Program *program_compile(Graph *source, CompileOptions options, DdError *error);
 void program_destroy(Program *program);
 
 /* The state must be allocated. Programs that never run at the same time can share a workspace,
