@@ -21,7 +21,7 @@ PYTHON := $(VENV)/bin/python
 
 ENGINE_PACKAGES := libtiff-4 libpng jansson libxxhash
 PACKAGES := $(ENGINE_PACKAGES) yaml-0.1 sqlite3
-package_flags = $(shell $(PKG_CONFIG) --silence-errors $(1))
+package_flags = $(shell { $(PKG_CONFIG) $(1); } 2>/dev/null)
 PACKAGE_CPPFLAGS := $(patsubst -I%,-isystem %,$(call package_flags,--cflags $(PACKAGES)))
 LIBS := $(call package_flags,--libs $(PACKAGES)) -ldnnl -lm
 
@@ -53,7 +53,7 @@ C_FILES := $(shell find runner engine kernels tests -name '*.[ch]')
 .PHONY: all demo test test-programs bench lint lint-warnings format install dist clean FORCE
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/bin/ddrun
+all: $(BUILD)/bin/ddrun $(BUILD)/lib/libddrun.a
 
 $(BUILD)/bin/ddrun: $(RUNNER_OBJECTS) $(ENGINE_OBJECTS)
 	@mkdir -p $(@D)
@@ -92,8 +92,8 @@ $(BUILD)/obj/tests/%: WARNINGS := -Wall
 
 VERSION_FLAGS := -DDDRUN_VERSION='"$(VERSION)"' -DDDRUN_COMMIT='"$(COMMIT)"'
 $(BUILD)/obj/runner/version.o: SOURCE_FLAGS += $(VERSION_FLAGS)
-$(BUILD)/obj/runner/version.o: $(BUILD)/commit
-$(BUILD)/commit: FORCE
+$(BUILD)/obj/runner/version.o: $(BUILD)/built-from
+$(BUILD)/built-from: FORCE
 	@mkdir -p $(@D)
 	@echo $(COMMIT) | cmp -s - $@ || echo $(COMMIT) > $@
 
@@ -150,7 +150,7 @@ format:
 	@clang-format -i $(C_FILES)
 	$(PYTHON) -m ruff format tests
 
-install: all $(BUILD)/lib/libddrun.a
+install: all
 	install -D $(BUILD)/bin/ddrun "$(DESTDIR)$(PREFIX)/bin/ddrun"
 	install -D -m 644 $(BUILD)/lib/libddrun.a "$(DESTDIR)$(PREFIX)/lib/libddrun.a"
 	install -D -m 644 engine/engine.h "$(DESTDIR)$(PREFIX)/include/ddrun/engine.h"
@@ -163,8 +163,8 @@ DIST := ddrun-$(VERSION)
 dist:
 	@test -e .git || { echo "make dist needs a git checkout." >&2; exit 1; }
 	@mkdir -p $(BUILD)
-	git archive --prefix=$(DIST)/ -o $(BUILD)/$(DIST).tar.gz \
-		--add-virtual-file=$(DIST)/COMMIT:$$(git rev-parse --short=12 HEAD) HEAD
+	@git rev-parse --short=12 HEAD > $(BUILD)/COMMIT
+	git archive --prefix=$(DIST)/ --add-file=$(BUILD)/COMMIT -o $(BUILD)/$(DIST).tar.gz HEAD
 
 clean:
 	rm -rf $(BUILD)

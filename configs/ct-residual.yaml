@@ -1,4 +1,4 @@
-# A short recipe for real CT, which takes about a minute on two cores for two dozen slices:
+# A short recipe for real CT:
 #   ddrun run configs/ct-residual.yaml data.dir=FOLDER
 residual: true
 eval_stats: running

@@ -1,6 +1,7 @@
 #include "engine/data/dataset.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
@@ -47,14 +48,16 @@ static void measure_scan(const Slice *slice, Scan *scan, const float *pixels)
 {
     size_t count = slice_pixels(slice);
     float min = pixels[0], max = pixels[0];
-    double bends = 0;
+    double sum = 0, bends = 0;
     for (size_t i = 0; i < count; i++) {
         min = pixels[i] < min ? pixels[i] : min;
         max = pixels[i] > max ? pixels[i] : max;
+        sum += pixels[i];
         bends += i >= 2 ? fabsf(pixels[i] - 2 * pixels[i - 1] + pixels[i - 2]) : 0;
     }
     scan->min = min;
     scan->max = max;
+    scan->mean = sum / (double)count;
     scan->roughness = bends / (double)count;
 }
 
@@ -113,12 +116,22 @@ static bool inspect_slice(Dataset *dataset, Slice *slice, float *pair, DdError *
 /* Headers do not show the dose, so only the noise can reveal a mix-up. */
 static void warn_of_mixups(const Split *split, const char *name, const DdObserver *observer)
 {
-    size_t cleaner = 0, identical = 0;
+    enum { LARGEST_SHIFT_HU = 100 };
+    size_t cleaner = 0, identical = 0, shifted = 0;
+    const Slice *example = NULL;
     for (size_t i = 0; i < split->count; i++) {
         const Scan *scans = split->slices[i].scans;
         cleaner += scans[DOSE_LOW].roughness < scans[DOSE_FULL].roughness;
         identical += scans[DOSE_LOW].hash == scans[DOSE_FULL].hash;
+        if (fabs(scans[DOSE_LOW].mean - scans[DOSE_FULL].mean) > LARGEST_SHIFT_HU && !shifted++)
+            example = &split->slices[i];
     }
+    if (example)
+        observer_say(observer, DD_WARNING,
+                     "the means of LQ and HQ are over %d HU apart in %zu of %zu %s pairs, such as "
+                     "%s (%.0f and %.0f); has one lost its calibration, or its true partner?",
+                     LARGEST_SHIFT_HU, shifted, split->count, name, example->name,
+                     example->scans[DOSE_LOW].mean, example->scans[DOSE_FULL].mean);
     if (2 * cleaner > split->count)
         observer_say(observer, DD_WARNING,
                      "LQ is cleaner than HQ in %zu of %zu %s pairs; are the folders swapped?",
@@ -236,6 +249,18 @@ static bool fail_spool(DdError *error)
                      strerror(errno));
 }
 
+/* Not tmpfile(), which ignores TMPDIR. */
+static FILE *open_spool(void)
+{
+    const char *folder = getenv("TMPDIR");
+    char *path = text_format("%s/ddrun-phantoms-XXXXXX", folder && *folder ? folder : "/tmp");
+    int descriptor = mkostemp(path, O_CLOEXEC);
+    if (descriptor >= 0)
+        unlink(path);
+    free(path);
+    return descriptor < 0 ? NULL : fdopen(descriptor, "r+");
+}
+
 static off_t spool_offset(const Slice *slice)
 {
     return (off_t)(slice->cache_offset * sizeof(float));
@@ -273,7 +298,7 @@ bool dataset_prepare(Dataset *dataset, bool resident, int threads, const DdObser
         if (!dataset->resident)
             return error_set(error, DD_FAILED, "no memory for the data set; try loader=stream");
     } else if (dataset->config.phantoms) {
-        dataset->spool = tmpfile();
+        dataset->spool = open_spool();
         if (!dataset->spool)
             return fail_spool(error);
     } else {

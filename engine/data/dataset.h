@@ -20,6 +20,7 @@ typedef struct {
     TiffPage page;
     uint64_t hash;
     float min, max;
+    double mean;
     double roughness; /* a measure of noise, in HU */
 } Scan;
 

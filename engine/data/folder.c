@@ -166,8 +166,11 @@ bool folder_list_split(Dataset *dataset, const char *dir, SplitId split, const D
     if (!file_exists(dir))
         return error_set(error, DD_BAD_INPUT, "data.dir: %s: no such folder", dir);
     char *split_path = text_format("%s/%s", dir, SPLIT_NAMES[split]);
-    bool ok = (split == SPLIT_TEST && !file_exists(split_path)) ||
-              list_pairs(dataset, split_path, split, observer, error);
+    bool omitted = split == SPLIT_TEST && !file_exists(split_path);
+    if (omitted)
+        observer_say(observer, DD_NOTE, "%s: no such folder, so there will be no test scores",
+                     split_path);
+    bool ok = omitted || list_pairs(dataset, split_path, split, observer, error);
     free(split_path);
     return ok;
 }

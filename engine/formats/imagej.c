@@ -7,13 +7,14 @@
 
 bool imagej_parse(const char *text, ImageJDescription *description, DdError *error)
 {
-    *description = (ImageJDescription){.slope = 1, .images = 1};
+    double intercept = NAN, slope = NAN, channels = 1;
     double function = 0; /* ImageJ's number for a straight line */
     const struct {
         const char *key;
         double *value;
-    } fields[] = {{"c0=", &description->intercept},
-                  {"c1=", &description->slope},
+    } fields[] = {{"c0=", &intercept},
+                  {"c1=", &slope},
+                  {"channels=", &channels},
                   {"cf=", &function},
                   {"images=", &description->images}};
 
@@ -33,6 +34,15 @@ bool imagej_parse(const char *text, ImageJDescription *description, DdError *err
         }
         line = end;
     }
+    if (!isnan(intercept) || !isnan(slope)) {
+        description->intercept = isnan(intercept) ? 0 : intercept;
+        description->slope = isnan(slope) ? 1 : slope;
+    }
+    if (channels > 1)
+        return error_set(error, DD_BAD_INPUT,
+                         "is an ImageJ stack of %.0f channels, which are not slices; save one "
+                         "channel, or make them slices in Image > Properties",
+                         channels);
     if (function != 0)
         return error_set(error, DD_BAD_INPUT,
                          "its ImageJ calibration (cf=%g) is not a straight line; convert it to "

@@ -9,8 +9,11 @@ typedef struct {
     double images;
 } ImageJDescription;
 
-/* Text with no such keys means that stored values are HU. Errors never quote the description,
- * which may hold a patient's name. */
+/* With no calibration, stored values are HU. */
+#define IMAGEJ_UNDESCRIBED ((ImageJDescription){.slope = 1, .images = 1})
+
+/* Sets the fields that the text has; if it has any calibration, that replaces the whole of the old
+ * one. Errors never quote the text, which may hold a patient's name. */
 bool imagej_parse(const char *text, ImageJDescription *description, DdError *error);
 
 #endif

@@ -96,13 +96,17 @@ static bool read_layout(TIFF *tiff, Layout *layout, DdError *error)
 
 static bool list_pages(TIFF *tiff, TiffPage **pages, size_t *count, DdError *error)
 {
-    /* ImageJ describes a whole stack on its first page. */
-    const char *description = NULL;
-    ImageJDescription imagej;
-    TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description);
-    if (!imagej_parse(description ? description : "", &imagej, error))
-        return false;
+    ImageJDescription first = IMAGEJ_UNDESCRIBED;
     do {
+        /* ImageJ describes a whole stack on its first page, but pages joined by another tool keep
+         * their own calibrations. */
+        const char *description = NULL;
+        ImageJDescription imagej = first;
+        TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description);
+        if (!imagej_parse(description ? description : "", &imagej, error))
+            return false;
+        if (*count == 0)
+            first = imagej;
         uint32_t kind = 0;
         Layout layout;
         TIFFGetField(tiff, TIFFTAG_SUBFILETYPE, &kind);
@@ -116,11 +120,11 @@ static bool list_pages(TIFF *tiff, TiffPage **pages, size_t *count, DdError *err
     } while (TIFFReadDirectory(tiff));
     if (complaint[0] || *count == 0)
         return fail_with_complaint(error);
-    if (imagej.images > (double)*count)
+    if (first.images > (double)*count)
         return error_set(error, DD_BAD_INPUT,
                          "says it has %.0f slices but lists %zu; it is cut short, or is an ImageJ "
                          "stack over 4 GB, which must be saved as an image sequence",
-                         imagej.images, *count);
+                         first.images, *count);
     return true;
 }
 

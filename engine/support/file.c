@@ -116,6 +116,12 @@ bool file_exists(const char *path)
     return access(path, F_OK) == 0;
 }
 
+bool folder_exists(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
 bool folder_create(const char *path, DdError *error)
 {
     char *prefix = text_format("%s/", path);

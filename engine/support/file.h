@@ -19,6 +19,7 @@ bool file_write_all(int descriptor, const void *data, size_t size);
 bool file_replace(const char *path, const char *backup, const Bytes *bytes, DdError *error);
 
 bool file_exists(const char *path);
+bool folder_exists(const char *path);
 
 /* Makes a new or renamed file's name durable. */
 void file_sync_name(const char *path);

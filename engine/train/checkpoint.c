@@ -41,6 +41,8 @@ static const struct {
 } POSITION_FIELDS[] = {
     {"epochs_done", DTYPE_I64, offsetof(Position, epochs_done)},
     {"steps_done", DTYPE_I64, offsetof(Position, steps_done)},
+    {"samples_done", DTYPE_I64, offsetof(Position, samples_done)},
+    {"flops", DTYPE_F64, offsetof(Position, flops)},
     {"train_seconds", DTYPE_F64, offsetof(Position, train_seconds)},
     {"data_wait_seconds", DTYPE_F64, offsetof(Position, data_wait_seconds)},
     {"best_epoch", DTYPE_I64, offsetof(Position, best_epoch)},

@@ -8,8 +8,8 @@
 /* What the host knows of a run. The rest is the device's State. */
 typedef struct {
     int64_t epochs_done;
-    int64_t steps_done;                      /* of the next epoch */
-    double train_seconds, data_wait_seconds; /* that those steps took */
+    int64_t steps_done, samples_done;               /* of the next epoch */
+    double flops, train_seconds, data_wait_seconds; /* that those steps took */
     int64_t best_epoch;
     double best_val_loss;
     Plateau plateau;

@@ -14,6 +14,9 @@
 /* Looking at the loss makes the host wait for the device, so it is not done every step. */
 static const double PROGRESS_INTERVAL_SECONDS = 0.2;
 
+/* Images are scaled to about 0..1. */
+static const double EXPLODED_LOSS = 1e6;
+
 typedef struct {
     DdTrainer *trainer;
     const char *dir;
@@ -95,10 +98,9 @@ static DdOutcome begin(Run *run)
     return trainer_should_stop(trainer) ? DD_STOPPED : DD_FINISHED;
 }
 
-static int64_t samples_done(const Run *run)
+static int64_t samples_left(const Run *run)
 {
-    return min64(run->position.steps_done * run->trainer->batch,
-                 (int64_t)sampler_epoch_size(&run->trainer->dataset));
+    return (int64_t)sampler_epoch_size(&run->trainer->dataset) - run->position.samples_done;
 }
 
 static const char *tally_name(const StateEntry *entry)
@@ -127,7 +129,7 @@ static DdOutcome read_tallies(Run *run, DdRecord *record)
         if (!device_read(state->backend, &total, state_address(state, entry->place), sizeof total,
                          run->error))
             return DD_ABORTED;
-        record_add(record, "train_", tally_name(entry), total / (double)samples_done(run));
+        record_add(record, "train_", tally_name(entry), total / (double)run->position.samples_done);
     }
     return isfinite(dd_record_get(record, "train_loss")) ? DD_FINISHED
                                                          : diverged(run, "the training loss");
@@ -143,7 +145,7 @@ static void report_progress(Run *run, double loss)
                            .steps = trainer->plan.steps_per_epoch,
                            .loss = loss,
                            .images_per_second =
-                               (double)samples_done(run) / position->train_seconds};
+                               (double)run->position.samples_done / position->train_seconds};
     double epoch_seconds = position->train_seconds * (double)progress.steps / (double)progress.step;
     progress.seconds_left =
         (epoch_seconds + run->val_seconds) * (double)(progress.epochs - position->epochs_done) -
@@ -170,8 +172,9 @@ static DdOutcome train_step(Run *run, Loader *loader)
 {
     const DdTrainer *trainer = run->trainer;
     Position *position = &run->position;
-    bool is_last = position->steps_done + 1 == trainer->plan.steps_per_epoch;
-    const Program *step = is_last && trainer->short_step ? trainer->short_step : trainer->full_step;
+    int64_t samples = min64(trainer->batch, samples_left(run));
+    bool is_last = samples == samples_left(run);
+    const Program *step = samples < trainer->batch ? trainer->short_step : trainer->full_step;
 
     double started = clock_seconds();
     if (!load_batch(run, loader, step))
@@ -179,6 +182,8 @@ static DdOutcome train_step(Run *run, Loader *loader)
     position->data_wait_seconds += clock_seconds() - started;
     program_run(step);
     position->steps_done++;
+    position->samples_done += samples;
+    position->flops += step->flops;
     run->unsaved = true;
 
     DdRecord tallies = {0};
@@ -206,12 +211,11 @@ static DdOutcome train_epoch(Run *run, double rate)
 
     Pick *picks = sampler_shuffled_epoch(&trainer->dataset, (uint64_t)trainer->config.seed,
                                          run->position.epochs_done + 1);
-    size_t skipped = (size_t)samples_done(run);
-    Loader *loader = loader_start(&trainer->dataset, picks + skipped,
-                                  sampler_epoch_size(&trainer->dataset) - skipped, trainer->workers,
-                                  (size_t)trainer->batch);
+    Loader *loader =
+        loader_start(&trainer->dataset, picks + run->position.samples_done,
+                     (size_t)samples_left(run), trainer->workers, (size_t)trainer->batch);
     DdOutcome outcome = DD_FINISHED;
-    while (outcome == DD_FINISHED && run->position.steps_done < trainer->plan.steps_per_epoch)
+    while (outcome == DD_FINISHED && samples_left(run) > 0)
         outcome = trainer_should_stop(trainer) ? DD_STOPPED : train_step(run, loader);
     loader_stop(loader);
     free(picks);
@@ -244,14 +248,12 @@ static void add_costs(Run *run, DdRecord *record)
 {
     DdTrainer *trainer = run->trainer;
     const Position *position = &run->position;
-    const Program *last_step = trainer->short_step ? trainer->short_step : trainer->full_step;
-    record_add(record, "", "flops",
-               trainer->full_step->flops * (double)(position->steps_done - 1) + last_step->flops);
+    record_add(record, "", "flops", position->flops);
     record_add(record, "", "train_seconds", position->train_seconds);
     record_add(record, "", "val_seconds", run->val_seconds);
     record_add(record, "", "data_wait_seconds", position->data_wait_seconds);
     record_add(record, "", "images_per_second",
-               (double)samples_done(run) / position->train_seconds);
+               (double)run->position.samples_done / position->train_seconds);
     record_add(record, "", "peak_bytes", (double)trainer->backend.peak_bytes(&trainer->backend));
 }
 
@@ -267,7 +269,7 @@ static bool add_skipped_steps(Run *run, DdRecord *record)
     if (skipped > 0)
         observer_say(&run->trainer->observer, DD_WARNING,
                      "%.0f of this epoch's %ld steps changed nothing, as their gradients "
-                     "overflowed; a batch of constant images can do that",
+                     "overflowed; too high an lr, or a batch of constant images, can do that",
                      skipped, run->position.steps_done);
     return true;
 }
@@ -275,8 +277,8 @@ static bool add_skipped_steps(Run *run, DdRecord *record)
 static void advance_epoch(Position *position, double val_loss)
 {
     position->epochs_done++;
-    position->steps_done = 0;
-    position->train_seconds = position->data_wait_seconds = 0;
+    position->steps_done = position->samples_done = 0;
+    position->flops = position->train_seconds = position->data_wait_seconds = 0;
     plateau_observe(&position->plateau, val_loss);
     if (position->best_epoch == 0 || val_loss < position->best_val_loss) {
         position->best_epoch = position->epochs_done;
@@ -301,8 +303,13 @@ static DdOutcome run_epoch(Run *run)
     if (outcome != DD_FINISHED)
         return outcome;
     add_costs(run, &record);
-    if (!add_sparsity(run, &record) || !add_skipped_steps(run, &record) ||
-        (observer->epoch && !observer->epoch(observer->context, &record, run->error)))
+    if (!add_sparsity(run, &record) || !add_skipped_steps(run, &record))
+        return DD_ABORTED;
+    /* Skipping can hold an exploded network still, just short of an infinite loss. */
+    if (dd_record_get(&record, "skipped_steps") == (double)run->position.steps_done &&
+        dd_record_get(&record, "train_loss") > EXPLODED_LOSS)
+        return diverged(run, "the square of every step's gradient");
+    if (observer->epoch && !observer->epoch(observer->context, &record, run->error))
         return DD_ABORTED;
 
     advance_epoch(&run->position, dd_record_get(&record, "val_loss"));

@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "engine/support/alloc.h"
 #include "runner/commands/command.h"
 #include "runner/launch/job.h"
@@ -12,6 +14,8 @@ static void print_for_people(const Job *job)
     Table settings = table_create((const char *[]){"setting", "value", "from", NULL});
     for (const Setting *setting = SETTINGS; setting->key; setting++) {
         const char *origin = spec_origin(&job->spec, setting->key);
+        if (!origin && strcmp(setting->key, "name") == 0)
+            origin = "the file's name";
         bool idle = setting->idle_because && setting->idle_because(job->spec.values);
         if (setting->legacy || (idle && !origin))
             continue;
@@ -68,9 +72,8 @@ static void print_row(const Job *job, Format format)
 
 static int check(const Arguments *arguments, DdError *error)
 {
-    Job job = {.results = arguments->results};
-    bool ok = job_prepare(&job, arguments->words, arguments->count, arguments->given & OPTION_AGAIN,
-                          error);
+    Job job = {.results = arguments->results, .again = arguments->given & OPTION_AGAIN};
+    bool ok = job_prepare(&job, arguments->words, arguments->count, error);
     if (ok && arguments->format == FORMAT_TABLE)
         print_for_people(&job);
     else if (ok)

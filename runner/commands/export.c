@@ -6,12 +6,15 @@
 static bool export_run(const Job *job, const Arguments *arguments, DdError *error)
 {
     DdWeights which = arguments->given & OPTION_BEST ? DD_WEIGHTS_BEST : DD_WEIGHTS_LAST;
+    if (!dd_checkpoint_exists(job->dir))
+        return error_set(error, DD_FAILED, "run %s has no checkpoints in %s", job->id, job->dir);
     if (which == DD_WEIGHTS_BEST && json_array_size(job->history.epochs) == 0)
         return error_set(error, DD_FAILED, "run %s has finished no epoch, so none is best",
                          job->id);
     if (!dd_checkpoint_verify(job->dir, which, error)) {
-        if (which == DD_WEIGHTS_LAST && dd_checkpoint_exists(job->dir) &&
-            !history_is(&job->history, "diverged"))
+        if (which == DD_WEIGHTS_BEST)
+            message_note("'ddrun run --again' with the run's spec trains the same weights again");
+        else if (!history_is(&job->history, "diverged"))
             message_note("'ddrun resume %s' mends a run from its checkpoint before", job->id);
         return false;
     }

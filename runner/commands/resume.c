@@ -37,7 +37,7 @@ static bool plan_as_before(Job *job, DdError *error)
             "the data is not what run %s trained on; give data.dir=FOLDER with the original",
             job->id);
     snprintf(job->identity, sizeof job->identity, "%s", field_text(before, "identity"));
-    if (dd_checkpoint_exists(job->dir)) {
+    if (dd_checkpoint_exists(job->dir) && !spec_origin(&job->spec, "init")) {
         snprintf(job->init_fingerprint, sizeof job->init_fingerprint, "%s",
                  field_text(before, "init_fingerprint"));
         return true;

@@ -2,9 +2,8 @@
 
 static int run(const Arguments *arguments, DdError *error)
 {
-    Job job = {.results = arguments->results};
-    bool again = arguments->given & OPTION_AGAIN;
-    int status = job_prepare(&job, arguments->words, arguments->count, again, error)
+    Job job = {.results = arguments->results, .again = arguments->given & OPTION_AGAIN};
+    int status = job_prepare(&job, arguments->words, arguments->count, error)
                      ? training_carry_out(&job, arguments, error)
                      : (int)error->status;
     job_free(&job);

@@ -14,6 +14,8 @@ static bool needs_mending(const Job *job)
 bool training_is_due(const Job *job, const Arguments *arguments)
 {
     const History *history = &job->history;
+    if (job->again)
+        return true;
     if (history_is(history, "running"))
         return (arguments->given & OPTION_FORCE) && history->owner == OWNER_ELSEWHERE;
     if (history_is(history, "finished"))

@@ -34,7 +34,9 @@ bool job_plan(Job *job, DdError *error)
     const char *origin = spec_origin(&job->spec, "gr_mode");
     if (origin && config.device == DD_DEVICE_AUTO &&
         strcmp(dd_trainer_plan(job->trainer)->device, "cpu") == 0)
-        message_note("%s: gr_mode has no effect here, as the CPU captures no graphs", origin);
+        message_note("%s: gr_mode has no effect here, as the CPU captures no graphs; it stays in "
+                     "the run's identity, as device is auto",
+                     origin);
     return true;
 }
 
@@ -45,18 +47,21 @@ bool job_load_init(Job *job, DdError *error)
            add_origin(&job->spec, error);
 }
 
-bool job_prepare(Job *job, char *const words[], int count, bool again, DdError *error)
+bool job_prepare(Job *job, char *const words[], int count, DdError *error)
 {
     if (!spec_from_file(&job->spec, words[0], words + 1, count - 1, error) ||
         !job_plan(job, error) || !job_load_init(job, error))
         return false;
     spec_identity(&job->spec, dd_trainer_plan(job->trainer)->data_fingerprint,
                   job->init_fingerprint, job->identity);
-    return job_open_run(job, results_run_id(job->results, job->identity, again), error);
+    return job_open_run(job, results_run_id(job->results, job->identity, job->again), error);
 }
 
 bool job_open_run(Job *job, char *id, DdError *error)
 {
+    free(job->id);
+    free(job->dir);
+    history_free(&job->history);
     job->id = id;
     job->dir = results_run_dir(job->results, id);
     return history_read(job->dir, &job->history, error);
@@ -155,23 +160,33 @@ static int conclude(Job *job, DdOutcome outcome, DdError *error)
     }
     error_add_context(error,
                       outcome == DD_DIVERGED ? "run %s diverged, and keeps its last good checkpoint"
-                                             : "run %s failed, and can be resumed",
+                                             : "run %s failed",
                       job->id);
     return error->status = DD_FAILED;
+}
+
+static JournalClaim claim_attempt(Job *job, DdError *error)
+{
+    if (!folder_create(job->dir, error))
+        return JOURNAL_FAILED;
+    char *path = history_journal_path(job->dir, job->again ? 1 : job->history.latest_attempt + 1);
+    JournalClaim claim = journal_create(&job->journal, path, start_record(job), error);
+    free(path);
+    return claim;
 }
 
 int job_train(Job *job, DdError *error)
 {
     /* A run keeps the name that it started with. */
     json_t *first_name = json_object_get(json_object_get(job->history.start, "settings"), "name");
-    if (first_name)
+    if (first_name && !job->again)
         json_object_set(job->spec.values, "name", first_name);
-    if (!folder_create(job->dir, error))
-        return error->status;
     signals_catch();
-    char *path = history_journal_path(job->dir, job->history.latest_attempt + 1);
-    JournalClaim claim = journal_create(&job->journal, path, start_record(job), error);
-    free(path);
+    JournalClaim claim = claim_attempt(job, error);
+    while (claim == JOURNAL_TAKEN && job->again)
+        claim = job_open_run(job, results_run_id(job->results, job->identity, true), error)
+                    ? claim_attempt(job, error)
+                    : JOURNAL_FAILED;
     if (claim == JOURNAL_FAILED)
         return error->status;
     if (claim == JOURNAL_TAKEN) {

@@ -16,6 +16,7 @@ typedef struct {
     char init_fingerprint[DD_FINGERPRINT_SIZE];
     char identity[DD_FINGERPRINT_SIZE];
 
+    bool again; /* a new run is wanted, whatever others exist */
     char *id, *dir;
     History history;
 
@@ -31,7 +32,7 @@ bool job_plan(Job *job, DdError *error);
 bool job_load_init(Job *job, DdError *error);
 
 /* For a spec file: loads, plans, and opens the run with its identity. */
-bool job_prepare(Job *job, char *const words[], int count, bool again, DdError *error);
+bool job_prepare(Job *job, char *const words[], int count, DdError *error);
 
 /* Takes over `id`, and reads that run's history. */
 bool job_open_run(Job *job, char *id, DdError *error);

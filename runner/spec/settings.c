@@ -145,7 +145,7 @@ const Setting SETTINGS[] = {
     {"data.augment", TYPE_BOOL, "false", "Flip training samples and turn them by right angles, at random.",
      FIELD(data.augment)},
     {"data.limit", TYPE_INTEGER, "none", "Use only the first N slices of each split.",
-     1, 1e9, FIELD(data.limit)},
+     1, 1e9, FIELD(data.limit), .outside_identity = true}, /* the data's fingerprint covers it */
 
     {"device", TYPE_CHOICE, "auto", "Where to compute. auto says which it chose and why.",
      .choices = {"auto", "cpu", "cuda"}, FIELD(device)},

@@ -30,11 +30,21 @@ static bool refuse_sweep(DdError *error)
                      "sweeps are not available in this release; start each run by itself");
 }
 
+static bool is_section(const char *key)
+{
+    for (const Setting *setting = SETTINGS; setting->key; setting++)
+        if (strncmp(setting->key, key, strlen(key)) == 0 && setting->key[strlen(key)] == '.')
+            return true;
+    return false;
+}
+
 static bool set_in_layer(Layer *layer, const char *key, const json_t *raw, const char *folder,
                          const char *origin, DdError *error)
 {
     if (strcmp(key, "sweep") == 0 || strncmp(key, "sweep.", 6) == 0)
         return refuse_sweep(error);
+    if (json_is_null(raw) && is_section(key)) /* all its keys are commented out */
+        return true;
     const Setting *setting = setting_require(key, error);
     if (!setting)
         return false;

@@ -159,17 +159,28 @@ static bool flatten(Reader *reader, const yaml_node_t *mapping, const char *sect
     return ok;
 }
 
+static size_t line_at(const Bytes *text, size_t offset)
+{
+    size_t line = 1;
+    for (size_t i = 0; i < offset && i < text->size; i++)
+        line += text->data[i] == '\n';
+    return line;
+}
+
 static bool fail_to_parse(const yaml_parser_t *parser, const char *path, const Bytes *text,
                           DdError *error)
 {
     size_t line = parser->problem_mark.line + 1;
     if (parser->error == YAML_READER_ERROR) {
-        line = 1;
-        for (size_t i = 0; i < parser->problem_offset && i < text->size; i++)
-            line += text->data[i] == '\n';
+        line = line_at(text, parser->problem_offset);
         return error_set(error, DD_BAD_INPUT, "%s:%zu: %s; save the file as UTF-8 text", path, line,
                          parser->problem);
     }
+    const char *hard_space = strstr(text->data, "\xC2\xA0"); /* as pasted from a web page */
+    if (hard_space && line_at(text, (size_t)(hard_space - text->data)) <= line)
+        return error_set(error, DD_BAD_INPUT,
+                         "%s:%zu: has a non-breaking space (U+00A0); type a plain one", path,
+                         line_at(text, (size_t)(hard_space - text->data)));
     bool at_tab = parser->buffer.pointer && *parser->buffer.pointer == '\t';
     if (!parser->context)
         return error_set(error, DD_BAD_INPUT, "%s:%zu: not valid YAML: %s", path, line,

@@ -74,6 +74,10 @@ static void apply_end(History *history, json_t *record)
     if (!value_is_word(json_object_get(record, "status"), "lost")) /* nobody saw when that ended */
         json_object_set(row, "ended_at", json_object_get(record, "time"));
     replace(&history->end, record);
+    if (value_is_word(json_object_get(record, "status"), "finished")) {
+        replace(&history->result, record);
+        history->retrained = false;
+    }
 }
 
 /* Records of a type that this release does not know are passed over. */
@@ -85,6 +89,7 @@ static void apply(History *history, json_t *record)
     } else if (value_is_word(type, "began")) {
         json_t *epochs_done = json_object_get(record, "epochs_done");
         drop_epochs_after(history, json_integer_value(epochs_done));
+        history->retrained = true;
         json_object_set(latest_row(history), "from_epoch", epochs_done);
         json_object_set(latest_row(history), "from_step", json_object_get(record, "steps_done"));
     } else if (value_is_word(type, "epoch")) {
@@ -181,12 +186,15 @@ void history_free(History *history)
     json_decref(history->start);
     json_decref(history->epochs);
     json_decref(history->end);
+    json_decref(history->result);
     *history = (History){0};
 }
 
 const char *history_status(const History *history)
 {
-    return field_text(latest_row(history), "status");
+    /* An attempt at mending that never got to train leaves the run as it was. */
+    bool untouched = history->end && history->result && !history->retrained;
+    return untouched ? "finished" : field_text(latest_row(history), "status");
 }
 
 bool history_is(const History *history, const char *status)

@@ -33,7 +33,7 @@ bool import_find_stale(sqlite3 *db, const char *results, Listing *stale, DdError
     for (size_t i = 0; ok && i < ids.count; i++) {
         char *dir = results_run_dir(results, ids.names[i]), signature[DD_FINGERPRINT_SIZE];
         history_signature(dir, signature);
-        if (strcmp(field_text(signatures, ids.names[i]), signature) != 0)
+        if (folder_exists(dir) && strcmp(field_text(signatures, ids.names[i]), signature) != 0)
             *ARRAY_PUSH(stale->names, stale->count) = text_copy(ids.names[i]);
         free(dir);
     }
@@ -101,7 +101,9 @@ static json_t *run_row(const History *history, json_t *id, const char *dir)
     }
     json_object_update(row,
                        json_array_get(history->attempts, json_array_size(history->attempts) - 1));
-    json_object_update(row, json_object_get(history->end, "values"));
+    json_object_update(row, json_object_get(history->result, "values"));
+    if (history_is(history, "finished"))
+        json_object_update_new(row, json_pack("{s:s, s:n}", "status", "finished", "reason"));
     json_object_set(row, "started_at",
                     json_object_get(json_array_get(history->attempts, 0), "started_at"));
 
@@ -129,12 +131,16 @@ static bool import_run(const Writer writers[], const char *results, const char *
     if (!history_read(dir, &history, &unreadable)) {
         message_warning("%s", unreadable.message);
     } else {
+        if (history.latest_attempt && !history.start)
+            message_warning("%s: left out, as its journal's first record is damaged; repeating its "
+                            "command restores it",
+                            dir);
         /* A live run can die without its journal changing, so it is looked at every time. */
         json_t *seen =
             json_pack("[{s:s?}]", "signature", history_is(&history, "running") ? NULL : signature);
         json_t *run = history.start ? json_pack("[o]", run_row(&history, id, dir)) : NULL;
         const json_t *rows[TABLE_COUNT] = {
-            run, history.epochs, json_object_get(history.end, "scores"), history.attempts, seen};
+            run, history.epochs, json_object_get(history.result, "scores"), history.attempts, seen};
         for (int table = run ? RUNS : IMPORTS; ok && table < TABLE_COUNT; table++)
             ok = writer_replace(&writers[table], id, rows[table], error);
         json_decref(run);

@@ -10,20 +10,33 @@
 
 #include "engine/support/alloc.h"
 #include "engine/support/file.h"
+#include "engine/support/fingerprint.h"
 #include "runner/spec/value.h"
+
+/* A hash, since a machine id is meant to stay private. "" if the file cannot be read. */
+static json_t *hash_of_file(const char *path)
+{
+    Bytes bytes;
+    DdError ignored;
+    char hash[DD_FINGERPRINT_SIZE] = "";
+    if (file_read(path, 4096, &bytes, &ignored))
+        fingerprint_of(bytes.data, bytes.size, hash);
+    free(bytes.data);
+    return json_string(hash);
+}
 
 json_t *owner_self(void)
 {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
-    Bytes boot;
-    DdError ignored;
-    if (file_read("/proc/sys/kernel/random/boot_id", 128, &boot, &ignored))
-        boot.data[strcspn(boot.data, "\n")] = '\0';
-    json_t *owner = json_pack("{s:o, s:o, s:i}", "host", value_of_text(host), "boot",
-                              value_of_text(boot.data ? boot.data : ""), "pid", (int)getpid());
-    free(boot.data);
-    return owner;
+    return json_pack("{s:o, s:o, s:o, s:i}", "host", value_of_text(host), "machine",
+                     hash_of_file("/etc/machine-id"), "boot",
+                     hash_of_file("/proc/sys/kernel/random/boot_id"), "pid", (int)getpid());
+}
+
+static bool share(const json_t *a, const json_t *b, const char *key)
+{
+    return strcmp(field_text(a, key), field_text(b, key)) == 0;
 }
 
 static OwnerState state_by_lock(const char *path)
@@ -41,9 +54,9 @@ static OwnerState state_by_lock(const char *path)
 OwnerState owner_state(const json_t *owner, const char *locked_path)
 {
     json_t *self = owner_self();
-    bool same_host = strcmp(field_text(owner, "host"), field_text(self, "host")) == 0;
-    bool same_boot = strcmp(field_text(owner, "boot"), field_text(self, "boot")) == 0;
-    bool same_kernel = same_boot && (same_host || *field_text(self, "boot"));
+    /* Two machines may have one name, and nodes made from one image may have one machine id. */
+    bool same_host = share(owner, self, "host") && share(owner, self, "machine");
+    bool same_kernel = share(owner, self, "boot") && (same_host || *field_text(self, "boot"));
     json_decref(self);
 
     if (!same_kernel)

@@ -66,6 +66,9 @@ static const Comparison COMPARISONS[] = {
     {"=", "IS", false},      {"<", "<", true},    {">", ">", true},
 };
 
+static const char *const STATUSES[] = {"queued",   "running", "finished", "interrupted",
+                                       "diverged", "failed",  "lost",     NULL};
+
 /* The declared type of a column of `runs`, or NULL. */
 static const char *column_type(const Table *schema, const char *column, DdError *error)
 {
@@ -105,6 +108,12 @@ static json_t *filter_value(const char *column, bool numeric, bool orders, const
         json_t *value = raw ? setting_parse(setting, raw, NULL, error) : NULL;
         json_decref(raw);
         return value;
+    }
+    if (strcmp(column, "status") == 0 && words_find(STATUSES, text) < 0) {
+        char *valid = words_join(STATUSES);
+        error_format(error, DD_BAD_INPUT, "a status is %s", valid);
+        free(valid);
+        return NULL;
     }
     if (!orders && strcmp(text, "none") == 0)
         return json_null();

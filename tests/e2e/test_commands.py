@@ -27,6 +27,7 @@ def test_filters(user):
     assert names(user, "threads>1", "data.size<=32", "data_size=32") == ["a"]
     assert names(user, "name=a' OR '1'='1") == []
     assert "did you mean 'test_psnr'" in user.refused("ls", "test_pnsr>1")
+    assert "a status is" in user.refused("ls", "status=finshed")
     assert "not a number" in user.refused("ls", "test_psnr>high")
     assert "a filter looks like" in user.refused("ls", "finished")
 

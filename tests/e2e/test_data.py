@@ -84,10 +84,27 @@ def test_a_stack_is_its_slices_in_order(user):
         for dose, stack in zip(("LQ", "HQ"), zip(*images, strict=True), strict=True):
             (user.folder / "stacks" / split / dose).mkdir(parents=True)
             path = user.folder / "stacks" / split / dose / "scan.tif"
-            tifffile.imwrite(path, np.stack(stack), imagej=True)
+            tifffile.imwrite(path, np.stack(stack), imagej=True, metadata={"axes": "ZYX"})
     run = user.train("tiny.yaml", "data.dir=stacks", "loader=stream")
     assert run["id"] == user.check(*CT, "loader=stream")["id"]
     assert user.select("SELECT file FROM scores") == [{"file": f"scan.tif#{i}"} for i in (1, 2)]
+
+
+def test_each_page_keeps_its_own_calibration(user):
+    pairs = write_pairs(user.folder / "ct")["train"]
+    original = user.check(*CT)["id"]
+    for dose, images in zip(("LQ", "HQ"), zip(*pairs, strict=True), strict=True):
+        (user.folder / f"ct/train/{dose}/b.tif").unlink()
+        with tifffile.TiffWriter(user.folder / f"ct/train/{dose}/a.tif") as tiff:
+            for image, c0 in zip(images, (-1024, -32768), strict=True):
+                tiff.write((image - c0).astype("u2"), description=f"c0={c0}", metadata=None)
+    assert user.check(*CT)["id"] == original
+
+
+def test_a_lost_calibration_is_noticed(user):
+    low, _ = write_pairs(user.folder / "ct")["val"][0]
+    tifffile.imwrite(user.folder / "ct/val/LQ/a.tif", (low + 1024).astype("u2"))
+    assert "HU apart in 1 of 1 val pairs, such as a.tif" in user("check", *CT).stderr
 
 
 def test_files_without_a_partner_are_named(user):

@@ -128,6 +128,22 @@ def test_a_finished_run_with_damaged_weights_is_not_exported_until_mended(user, 
     assert_ends_as(user, unbroken)
 
 
+def test_a_finished_run_that_cannot_be_mended_keeps_its_results(user):
+    run = user.train("tiny.yaml")
+    for path in user.run_dir().glob("*.ckpt"):
+        cut_in_half(path)
+    assert "every checkpoint is damaged" in user("resume", "last", status=1).stderr
+    (after,) = user.rows("ls")
+    assert (after["status"], after["test_psnr"]) == ("finished", run["test_psnr"])
+    assert len(user.select("SELECT * FROM scores")) == 1
+
+
+def test_runs_asked_for_again_at_once_are_all_made(fast_user):
+    for process in [fast_user.start("run", "tiny.yaml", "--again") for _ in range(12)]:
+        fast_user.finish(process)
+    assert [run["status"] for run in fast_user.rows("ls")] == ["finished"] * 12
+
+
 def test_nothing_is_overwritten_when_every_checkpoint_is_damaged(user):
     stop_after(user, '"epoch":1', signal.SIGTERM)
     checkpoints = list(user.run_dir().glob("*.ckpt"))
@@ -156,6 +172,7 @@ def test_resume_needs_no_spec_and_records_a_change_of_hardware(user):
     stop_after(user, '"epoch":1', signal.SIGTERM)
     (user.folder / "tiny.yaml").unlink()
     assert "another run" in user.refused("resume", "tiny", "lr=1")
+    assert "gone" in user.refused("resume", "tiny", "init=gone")
     assert "the change is recorded" in user("resume", "tiny", "threads=1").stderr
     assert [row["threads_used"] for row in user.rows("show", "last", "--attempts")] == [2, 1]
     assert len(user.select(NUMBERS)) == 4

@@ -22,6 +22,7 @@ SPELLINGS = {
     "anchors": "x-small: &small {size: 32, phantoms: 9}\nlr: 0.002\nbatch_size: &two 2\n"
     "residual: true\ndata:\n  <<: *small\n  phantoms: *two\n",
     "defaults": PLAIN + "epochs: 50\nthreads: auto\ninit: null\nloss: {ms_ssim: 0.10}\n",
+    "empty-section": PLAIN + "loss:\n  # ms_ssim: 0.5\ndata.limit: 99\n",
     "outside-identity": PLAIN + "name: other\nworkers: 3\nslurm: {time: '1:00:00'}\n",
 }
 
@@ -58,6 +59,7 @@ MISTAKES = {
     "data.patch: 40": ["bad.yaml:4", "multiples of 16"],
     "data.dir: here": ["bad.yaml:3", "bad.yaml:4", "cannot both"],
     "loss:\n\tms_ssim: 1": ["bad.yaml:5", "tabs"],
+    "lr:\u00a01\nseed: 1": ["bad.yaml:4", "U+00A0"],
     "name: [unclosed": ["not valid YAML"],
     "name: caf\udce9": ["bad.yaml:4", "UTF-8"],
     "---\nlr: 1": ["bad.yaml:5", "second"],

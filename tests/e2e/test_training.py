@@ -198,8 +198,9 @@ def test_a_model_that_is_worse_than_its_input_is_reported(user):
     assert "worse than its untouched input" in user("run", "tiny.yaml").stderr
 
 
-def test_an_absurd_rate_diverges_and_keeps_a_good_checkpoint(user):
-    words = "run", "tiny.yaml", "lr=1e30", "epochs=5"
+@pytest.mark.parametrize("rate", ["1e6", "1e30"])
+def test_an_absurd_rate_diverges_and_keeps_a_good_checkpoint(user, rate):
+    words = "run", "tiny.yaml", f"lr={rate}", "epochs=5"
     assert "diverged" in user(*words, status=1).stderr
     (run,) = user.rows("ls")
     assert run["status"] == "diverged" and "not finite" in run["reason"]

@@ -65,14 +65,17 @@ static void damaged_safetensors_are_refused_or_read_safely(void **state)
 
 static void imagej_descriptions_give_the_calibration(void **state)
 {
-    ImageJDescription parsed;
+    ImageJDescription parsed = IMAGEJ_UNDESCRIBED;
     DdError error;
     assert_true(
         imagej_parse("ImageJ=1.53t\r\nimages=3\r\ncf=0\r\nc0=-1.024E3\r\nc1=2.0", &parsed, &error));
     assert_true(parsed.intercept == -1024 && parsed.slope == 2 && parsed.images == 3);
     assert_true(imagej_parse("{\"shape\": [2, 2]} abc0=5", &parsed, &error));
-    assert_true(parsed.intercept == 0 && parsed.slope == 1);
-    const char *const broken[] = {"c0=", "c0=\n5", "c0=12,5", "c1=nan", "c1=0", "cf=3\nc0=1"};
+    assert_true(parsed.intercept == -1024 && parsed.slope == 2);
+    assert_true(imagej_parse("c0=7", &parsed, &error));
+    assert_true(parsed.intercept == 7 && parsed.slope == 1);
+    const char *const broken[] = {"c0=",  "c0=\n5",     "c0=12,5",   "c1=nan",
+                                  "c1=0", "channels=3", "cf=3\nc0=1"};
     for (size_t i = 0; i < COUNT_OF(broken); i++)
         assert_false(imagej_parse(broken[i], &parsed, &error));
 }
