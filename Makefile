@@ -35,7 +35,7 @@ LINK = $(CC) -fopenmp $(CFLAGS) $(EXTRA_FLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 VECTOR_SOURCES := $(wildcard kernels/cpu/vector/*.c)
 VECTOR_FLAGS := -O3 -ffp-contract=fast -fno-math-errno
 ISA_FLAGS_baseline := -DVECTOR_ISA=baseline
-ISA_FLAGS_avx2 := -DVECTOR_ISA=avx2 -mavx2 -mfma
+ISA_FLAGS_avx2 := -DVECTOR_ISA=avx2 -mavx2 -mfma -mf16c
 # Without AVX2, oneDNN does the convolutions.
 VECTOR_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.baseline.o,$(filter-out \
 	kernels/cpu/vector/conv%,$(VECTOR_SOURCES)))

@@ -35,6 +35,7 @@ typedef enum {
 } DdSchedule;
 typedef enum { DD_LOADER_AUTO, DD_LOADER_DOLL, DD_LOADER_STREAM } DdLoader;
 typedef enum { DD_DEVICE_AUTO, DD_DEVICE_CPU, DD_DEVICE_CUDA } DdDevice;
+typedef enum { DD_MP_FP32, DD_MP_TF32, DD_MP_BF16, DD_MP_FP16 } DdPrecision;
 typedef enum { DD_STATS_SLICE, DD_STATS_RUNNING } DdEvalStats;
 typedef enum { DD_NORMALIZE_SLICE, DD_NORMALIZE_WINDOW } DdNormalize;
 
@@ -58,10 +59,12 @@ typedef struct {
     bool residual;
     DdEvalStats eval_stats;
     double loss_ms_ssim;
+    DdPrecision mp;
     DdLoader loader;
     DdDevice device;
     int64_t workers, threads;
     double checkpoint_minutes;
+    bool profile;
     DdDataConfig data;
 } DdConfig;
 
@@ -90,6 +93,14 @@ typedef struct {
     double images_per_second, seconds_left;
 } DdProgress;
 
+/* All the calls of one kernel, or one kind of the host's work, in one phase. */
+typedef struct {
+    const char *phase; /* data, forward, backward, update, evaluation or checkpoint */
+    char kernel[DD_NAME_SIZE];
+    int64_t calls;
+    double seconds, flops;
+} DdTiming;
+
 /* How a run reports. Any function may be NULL, and all are called on the caller's thread. One that
  * returns false fails the run with its error. */
 typedef struct {
@@ -104,6 +115,8 @@ typedef struct {
     bool (*epoch)(void *context, const DdRecord *record, DdError *error);
     void (*image_score)(void *context, const char *file, const DdRecord *record);
     void (*result)(void *context, const DdRecord *record);
+    /* With `profile`, once, however the run ends. */
+    void (*timings)(void *context, const DdTiming *timings, size_t count);
 } DdObserver;
 
 /* What a run will do, known before it starts. */
@@ -115,6 +128,7 @@ typedef struct {
     size_t memory_bytes;   /* weights, optimiser, activations and resident data */
     int threads;
     const char *device, *device_name, *loader, *libraries;
+    const char *precision; /* the one in effect: "fp32", "bf16" or "fp16" */
     char data_fingerprint[DD_FINGERPRINT_SIZE];
 } DdPlan;
 
@@ -132,6 +146,7 @@ bool dd_trainer_init_from(DdTrainer *trainer, const char *path,
 typedef enum { DD_FINISHED, DD_STOPPED, DD_DIVERGED, DD_ABORTED } DdOutcome;
 
 #define DD_PICTURE_FILE "sample.png"
+#define DD_TRACE_FILE "trace.json" /* with `profile` */
 
 /* Trains from the newest sound checkpoint in the folder `dir`, or from the start if it has none;
  * then tests, and saves DD_PICTURE_FILE there. Call it once for a trainer. For every outcome but

@@ -6,7 +6,9 @@
 #include "kernels/tensor.h"
 
 /* Operands are listed as "inputs -> outputs", in slot order. "?" marks an optional one, and "+"
- * an operation that accepts an addend (see IN_ADDEND). All are fp32 unless said. */
+ * an operation that accepts an addend (see IN_ADDEND). Arithmetic is in fp32 or better.
+ * Operands are fp32 unless said, but outside the losses any activation, or gradient of one, may be
+ * fp16 or bf16: it is widened on load and rounded on store. */
 typedef enum {
     OP_NONE,
 
@@ -33,7 +35,8 @@ typedef enum {
     OP_TRACK_MOMENTS, /* moments of attrs.count values, gate -> updates running ones, i64 count */
 
     /* Cross-correlation with zero padding. Inputs are in the slots of ConvInput. With `coeffs`,
-     * the convolution reads x through OP_NORMALIZE, and pads afterwards. */
+     * the convolution reads x through OP_NORMALIZE, and pads afterwards. With attrs.multiply_in,
+     * what it multiplies is first rounded to that type, and so is dweights, as cuDNN's is. */
     OP_CONV,              /* x, weights, bias?, coeffs? -> y, moments of y?. With attrs.activate,
                              y has been through a leaky ReLU. */
     OP_CONV_BACK_DATA,    /* dy, weights -> dx +; or dy, weights, x, coeffs -> dx? +, dcoeffs */
@@ -57,10 +60,12 @@ typedef enum {
     OP_POWER_PRODUCT,      /* t -> product of max(gain * t[i] + offset, 0) ^ attrs.powers[i] */
     OP_POWER_PRODUCT_BACK, /* dproduct, t -> dt */
 
-    /* A gate of 0 skips a step: the operations that take it then change nothing. It is 0 when the
-     * square of any element of the gradient is not finite in fp32, and otherwise 1. */
-    OP_GATE,  /* gradient -> gate; adds any skipped step to an f64 total */
-    OP_ADAM,  /* gradient, rate, gate -> updates weights, both moments, i64 step count */
+    /* A gate of 0 skips a step: the operations that take it then change nothing. It is 0 when any
+     * element of the gradient reaches MAX_GRADIENT or is NaN, and otherwise 1 / the loss scale.
+     * A skipped step halves that scale, and attrs.count clean ones in a row double it. A scale
+     * below 1 keeps the gate shut. */
+    OP_GATE, /* gradient -> gate; updates an f64 total of skips, loss scale?, i64 clean steps? */
+    OP_ADAM, /* gradient, rate, gate -> with gate * gradient, updates weights, moments, i64 steps */
     OP_TALLY, /* scalar -> adds attrs.gain * scalar to an f64 total */
 
     OP_COUNT
@@ -94,6 +99,7 @@ typedef struct {
 /* Fixed when a program is compiled. Whatever changes between steps is a tensor. */
 typedef struct {
     Window window;
+    DType multiply_in; /* a 16-bit type, or DTYPE_NONE */
     bool activate;
     float slope;
     float gain, offset;

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef enum { DTYPE_NONE, DTYPE_F32, DTYPE_F64, DTYPE_I64, DTYPE_U8 } DType;
+typedef enum { DTYPE_NONE, DTYPE_F32, DTYPE_F16, DTYPE_BF16, DTYPE_F64, DTYPE_I64, DTYPE_U8 } DType;
 
 /* An activation is (batch, depth, height, width, channel). A convolution's weights are
  * (output channel, depth, height, width, input channel). */
@@ -25,9 +25,14 @@ typedef struct {
 
 static inline size_t dtype_bytes(DType dtype)
 {
-    static const size_t bytes[] = {
-        [DTYPE_F32] = 4, [DTYPE_F64] = 8, [DTYPE_I64] = 8, [DTYPE_U8] = 1};
+    static const size_t bytes[] = {[DTYPE_F32] = 4, [DTYPE_F16] = 2, [DTYPE_BF16] = 2,
+                                   [DTYPE_F64] = 8, [DTYPE_I64] = 8, [DTYPE_U8] = 1};
     return bytes[dtype];
+}
+
+static inline bool dtype_is_half(DType dtype)
+{
+    return dtype == DTYPE_F16 || dtype == DTYPE_BF16;
 }
 
 /* A few numbers for each channel: biases, statistics, coefficients. */

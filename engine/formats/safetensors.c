@@ -1,30 +1,12 @@
 /* The format: a 64-bit length, a JSON header of that length, then each tensor's bytes. */
 #include "engine/formats/safetensors.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "kernels/half.h"
 
 enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 16 << 20 };
-
-static float widen_f16(uint16_t bits)
-{
-    int exponent = (bits >> 10) & 0x1F, fraction = bits & 0x3FF;
-    float magnitude = exponent == 0     ? ldexpf((float)fraction, -24)
-                      : exponent < 0x1F ? ldexpf((float)(fraction + 0x400), exponent - 25)
-                      : fraction        ? NAN
-                                        : INFINITY;
-    return bits & 0x8000 ? -magnitude : magnitude;
-}
-
-static float widen_bf16(uint16_t bits)
-{
-    uint32_t wide = (uint32_t)bits << 16;
-    float value;
-    memcpy(&value, &wide, sizeof value);
-    return value;
-}
 
 typedef struct {
     const char *name;
@@ -34,7 +16,7 @@ typedef struct {
 
 static const StoredType STORED_TYPES[] = {
     {"F32", DTYPE_F32, NULL}, {"F64", DTYPE_F64, NULL},      {"I64", DTYPE_I64, NULL},
-    {"U8", DTYPE_U8, NULL},   {"F16", DTYPE_F32, widen_f16}, {"BF16", DTYPE_F32, widen_bf16},
+    {"U8", DTYPE_U8, NULL},   {"F16", DTYPE_F32, f16_widen}, {"BF16", DTYPE_F32, bf16_widen},
 };
 
 int64_t dims_elements(const Dims *dims)

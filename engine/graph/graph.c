@@ -58,6 +58,7 @@ void graph_append(Graph *graph, Node node)
         for (int i = 0; i < MAX_OUTPUTS; i++)
             if (node.out[i])
                 graph->values[node.out[i]].needs_gradient = true;
+    node.phase = graph->phase;
     *ARRAY_PUSH(graph->nodes, graph->node_count) = node;
 }
 

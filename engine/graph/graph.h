@@ -22,11 +22,14 @@ typedef struct {
     size_t workspace_offset;
 } Value;
 
+typedef enum { PHASE_FORWARD, PHASE_BACKWARD, PHASE_UPDATE } Phase;
+
 typedef struct {
     OpKind op;
     OpAttrs attrs;
     ValueId in[MAX_INPUTS];
     ValueId out[MAX_OUTPUTS];
+    Phase phase; /* the graph's when the node was added */
 } Node;
 
 typedef struct {
@@ -40,6 +43,7 @@ typedef struct {
     Node *nodes;
     Port *ports;
     int value_count, node_count, port_count;
+    Phase phase;
 } Graph;
 
 Graph graph_create(State *state);

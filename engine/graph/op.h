@@ -5,6 +5,14 @@
 
 #include "engine/graph/graph.h"
 
+/* What the precision pass may do to a forward operation. */
+typedef enum {
+    PRECISION_FULL,       /* fp32 in and out */
+    PRECISION_FOLLOWS,    /* its output has the type of input 0 */
+    PRECISION_REDUCES,    /* any type in, fp32 out */
+    PRECISION_MULTIPLIES, /* multiplies, and stores, in 16 bits */
+} PrecisionClass;
+
 typedef struct {
     const char *name; /* NULL ends a list */
     OpKind kind;
@@ -14,6 +22,7 @@ typedef struct {
     void (*gradient)(Graph *graph, const Node *node, ValueId dout, ValueId din[MAX_INPUTS]);
     bool stops_gradient; /* its outputs count as constants */
 
+    PrecisionClass precision;
     bool takes_addend;
     unsigned may_overwrite;    /* a bit for each input whose memory output 0 may reuse */
     unsigned optional_outputs; /* a bit for each output that is dropped when nothing reads it */
@@ -67,8 +76,8 @@ ValueId graph_power_product(Graph *graph, ValueId terms, float gain, float offse
 
 /* ops_update.c */
 extern const Op update_ops[];
-/* A scalar in BANK_CONTROL, which starts at zero. */
-ValueId graph_control(Graph *graph, const char *name, DType dtype);
+/* A scalar in BANK_CONTROL. */
+ValueId graph_control(Graph *graph, const char *name, DType dtype, double initial);
 #define TALLY_PREFIX "tally."
 /* Adds weight * scalar to the control entry TALLY_PREFIX + name at every step. */
 void graph_tally(Graph *graph, const char *name, ValueId scalar, int64_t weight);

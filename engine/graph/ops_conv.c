@@ -39,7 +39,8 @@ static double conv_flops(const Call *call)
 }
 
 const Op conv_ops[] = {
-    {"conv", OP_CONV, conv_gradient, .optional_outputs = SLOT(1), .flops = conv_flops},
+    {"conv", OP_CONV, conv_gradient, .optional_outputs = SLOT(1), .flops = conv_flops,
+     .precision = PRECISION_MULTIPLIES},
     {"conv_back_data", OP_CONV_BACK_DATA, .takes_addend = true, .optional_outputs = SLOT(0),
      .flops = conv_flops},
     {"conv_back_weights", OP_CONV_BACK_WEIGHTS, .optional_outputs = SLOT(1), .flops = conv_flops},

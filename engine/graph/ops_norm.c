@@ -66,11 +66,12 @@ static void normalize_gradient(Graph *graph, const Node *node, ValueId dout,
 }
 
 const Op norm_ops[] = {
-    {"moments", OP_MOMENTS, .gradient = moments_gradient},
+    {"moments", OP_MOMENTS, .gradient = moments_gradient, .precision = PRECISION_REDUCES},
     {"moments_back", OP_MOMENTS_BACK, .takes_addend = true},
     {"norm_coeffs", OP_NORM_COEFFS, .gradient = coeffs_gradient},
     {"norm_coeffs_back", .kind = OP_NORM_COEFFS_BACK},
-    {"normalize", OP_NORMALIZE, normalize_gradient, .may_overwrite = SLOT(0)},
+    {"normalize", OP_NORMALIZE, normalize_gradient, .may_overwrite = SLOT(0),
+     .precision = PRECISION_FOLLOWS},
     {"normalize_back", OP_NORMALIZE_BACK, .takes_addend = true, .may_overwrite = SLOT(0),
      .optional_outputs = SLOT(0)},
     {0},

@@ -54,11 +54,12 @@ static void leaky_gradient(Graph *graph, const Node *node, ValueId dout, ValueId
 }
 
 const Op pointwise_ops[] = {
-    {"copy", OP_COPY, .gradient = pass_gradient_on},
+    {"copy", OP_COPY, .gradient = pass_gradient_on, .precision = PRECISION_FOLLOWS},
     {"fill", OP_FILL, .stops_gradient = true},
-    {"add", OP_ADD, pass_gradient_on, .may_overwrite = SLOT(0) | SLOT(1)},
-    {"scale", OP_SCALE, scale_gradient, .may_overwrite = SLOT(0)},
-    {"leaky", OP_LEAKY, leaky_gradient, .may_overwrite = SLOT(0)},
+    {"add", OP_ADD, pass_gradient_on, .may_overwrite = SLOT(0) | SLOT(1),
+     .precision = PRECISION_FOLLOWS},
+    {"scale", OP_SCALE, scale_gradient, .may_overwrite = SLOT(0), .precision = PRECISION_FOLLOWS},
+    {"leaky", OP_LEAKY, leaky_gradient, .may_overwrite = SLOT(0), .precision = PRECISION_FOLLOWS},
     {"leaky_back", OP_LEAKY_BACK, .may_overwrite = SLOT(0)},
     {0},
 };

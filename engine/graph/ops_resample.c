@@ -61,12 +61,12 @@ static void resample_gradient(Graph *graph, const Node *node, ValueId dout, Valu
 }
 
 const Op resample_ops[] = {
-    {"max_pool", OP_MAX_POOL, .gradient = resample_gradient},
+    {"max_pool", OP_MAX_POOL, .gradient = resample_gradient, .precision = PRECISION_FOLLOWS},
     {"max_pool_back", OP_MAX_POOL_BACK, .takes_addend = true},
-    {"halve", OP_HALVE, .gradient = resample_gradient},
+    {"halve", OP_HALVE, .gradient = resample_gradient, .precision = PRECISION_FOLLOWS},
     {"halve_back", OP_HALVE_BACK, .takes_addend = true},
-    {"upsample", OP_UPSAMPLE, .gradient = resample_gradient},
+    {"upsample", OP_UPSAMPLE, .gradient = resample_gradient, .precision = PRECISION_FOLLOWS},
     {"upsample_back", .kind = OP_UPSAMPLE_BACK},
-    {"reframe", .kind = OP_REFRAME}, /* evaluation only */
+    {"reframe", .kind = OP_REFRAME, .precision = PRECISION_FOLLOWS}, /* evaluation only */
     {0},
 };

@@ -3,11 +3,12 @@
 
 #include "engine/graph/op.h"
 
-ValueId graph_control(Graph *graph, const char *name, DType dtype)
+ValueId graph_control(Graph *graph, const char *name, DType dtype, double initial)
 {
     StateEntry entry = {.dtype = dtype,
                         .shape = shape_rows(1, 1),
                         .form = FORM_SCALAR,
+                        .initial = {initial, 0},
                         .place = {.bank = BANK_CONTROL}};
     snprintf(entry.name, sizeof entry.name, "%s", name);
     return graph_state_value(graph, &entry);
@@ -20,7 +21,7 @@ void graph_tally(Graph *graph, const char *name, ValueId scalar, int64_t weight)
     graph_append(graph, (Node){OP_TALLY,
                                {.gain = (float)weight},
                                .in = {scalar},
-                               .out = {graph_control(graph, entry, DTYPE_F64)}});
+                               .out = {graph_control(graph, entry, DTYPE_F64, 0)}});
 }
 
 const Op update_ops[] = {

@@ -51,7 +51,7 @@ static void slice_gradient(Graph *graph, const Node *node, ValueId dout, ValueId
 }
 
 const Op view_ops[] = {
-    {"concat", OP_CONCAT, .gradient = concat_gradient},
-    {"slice", OP_SLICE, .gradient = slice_gradient},
+    {"concat", OP_CONCAT, .gradient = concat_gradient, .precision = PRECISION_FOLLOWS},
+    {"slice", OP_SLICE, .gradient = slice_gradient, .precision = PRECISION_FOLLOWS},
     {0},
 };

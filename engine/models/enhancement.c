@@ -4,6 +4,11 @@
 #include "engine/models/ms_ssim.h"
 #include "engine/passes/passes.h"
 
+static DType activation_type(const DdConfig *config)
+{
+    return config->mp == DD_MP_BF16 ? DTYPE_BF16 : config->mp == DD_MP_FP16 ? DTYPE_F16 : DTYPE_F32;
+}
+
 LossTerms enhancement_loss(Graph *graph, const DdConfig *config, ValueId output, ValueId target)
 {
     float gamma = (float)config->loss_ms_ssim;
@@ -27,6 +32,7 @@ Graph enhancement_step(State *state, const DdConfig *config, Shape batch)
     graph_tally(&graph, PORT_LOSS, terms.total, batch.n);
     graph_tally(&graph, PORT_MSE, terms.mse, batch.n);
     graph_tally(&graph, PORT_MS_SSIM_2DNET, terms.ms_ssim_2dnet, batch.n);
+    pass_precision(&graph, activation_type(config));
     pass_update(&graph, terms.total);
     return graph;
 }
@@ -64,5 +70,6 @@ Graph enhancement_scores(State *state, const DdConfig *config, Shape image, Scor
     ValueId output_hu = in_hounsfield_units(&graph, output, PORT_INPUT_TO_HU);
     ValueId target_hu = in_hounsfield_units(&graph, target, PORT_TARGET_TO_HU);
     graph_output(&graph, PORT_MSE_HU, graph_mse(&graph, output_hu, target_hu));
+    pass_precision(&graph, activation_type(config));
     return graph;
 }

@@ -3,9 +3,11 @@
 #include "engine/passes/passes.h"
 #include "engine/support/alloc.h"
 
-static bool is_free_to_move(const Graph *graph, ValueId id)
+static bool can_move_into(const Graph *graph, ValueId child, ValueId parent)
 {
-    return id && !graph->values[id].parent && !value_escapes(&graph->values[id]);
+    const Value *value = &graph->values[child];
+    return child && !value->parent && !value_escapes(value) &&
+           value->dtype == graph->values[parent].dtype;
 }
 
 static void place_within(Graph *graph, ValueId child, ValueId parent, int64_t first_channel)
@@ -18,11 +20,11 @@ static void alias_views(Graph *graph)
 {
     for (int n = 0; n < graph->node_count; n++) {
         const Node *node = &graph->nodes[n];
-        if (node->op == OP_SLICE && is_free_to_move(graph, node->out[0]))
+        if (node->op == OP_SLICE && can_move_into(graph, node->out[0], node->in[0]))
             place_within(graph, node->out[0], node->in[0], node->attrs.first_channel);
         int64_t first = 0;
         for (int i = 0; node->op == OP_CONCAT && node->in[i]; i++) {
-            if (is_free_to_move(graph, node->in[i]))
+            if (can_move_into(graph, node->in[i], node->out[0]))
                 place_within(graph, node->in[i], node->out[0], first);
             first += graph_shape(graph, node->in[i]).c;
         }
@@ -64,7 +66,7 @@ static void alias_in_place(Graph *graph)
         const Node *node = &graph->nodes[n];
         unsigned slots = op_of(node->op)->may_overwrite | SLOT(IN_ADDEND);
         for (int slot = MAX_INPUTS - 1; slot >= 0; slot--)
-            if ((slots & SLOT(slot)) && is_free_to_move(graph, node->out[0]) &&
+            if ((slots & SLOT(slot)) && can_move_into(graph, node->out[0], node->in[slot]) &&
                 can_overwrite(graph, last_use, n, slot))
                 place_within(graph, node->out[0], node->in[slot], 0);
     }
@@ -83,7 +85,7 @@ static void copy_if_apart(Graph *graph, OpKind view, ValueId part, ValueId whole
     const Value *value = &graph->values[part];
     if (value->parent == whole && value->first_channel == first)
         return;
-    ValueId window = graph_value(graph, DTYPE_F32, value->shape);
+    ValueId window = graph_value(graph, graph->values[whole].dtype, value->shape);
     place_within(graph, window, whole, first);
     graph_append(graph, view == OP_CONCAT ? (Node){OP_COPY, .in = {part}, .out = {window}}
                                           : (Node){OP_COPY, .in = {window}, .out = {part}});
@@ -96,6 +98,7 @@ void pass_lower_views(Graph *graph)
     graph->nodes = NULL;
     graph->node_count = 0;
     for (const Node *node = nodes; node < nodes + count; node++) {
+        graph->phase = node->phase;
         if (node->op == OP_SLICE) {
             copy_if_apart(graph, OP_SLICE, node->out[0], node->in[0], node->attrs.first_channel);
         } else if (node->op == OP_CONCAT) {

@@ -4,11 +4,12 @@
 #include "engine/passes/passes.h"
 #include "engine/support/alloc.h"
 
-ValueId *pass_autodiff(Graph *graph, ValueId loss)
+ValueId *pass_autodiff(Graph *graph, ValueId loss, ValueId scale)
 {
     ValueId *gradients = alloc_zeroed((size_t)graph->value_count, sizeof *gradients);
     int forward_count = graph->node_count;
-    gradients[loss] = graph_fill(graph, graph_shape(graph, loss), 1);
+    graph->phase = PHASE_BACKWARD;
+    gradients[loss] = scale ? scale : graph_fill(graph, graph_shape(graph, loss), 1);
     for (int n = forward_count - 1; n >= 0; n--) {
         Node node = graph->nodes[n]; /* a copy, since rules grow the list */
         const Op *op = op_of(node.op);
@@ -16,13 +17,21 @@ ValueId *pass_autodiff(Graph *graph, ValueId loss)
             continue;
         assert(op->gradient);
         ValueId din[MAX_INPUTS] = {0};
+        ValueId first_new = graph->value_count;
         op->gradient(graph, &node, gradients[node.out[0]], din);
         for (int i = 0; i < MAX_INPUTS; i++) {
             if (!graph->values[node.in[i]].needs_gradient)
                 continue;
             assert(din[i]);
             ValueId *total = &gradients[node.in[i]];
-            *total = *total ? graph_add(graph, *total, din[i]) : din[i];
+            DType dtype = graph->values[node.in[i]].dtype;
+            if (din[i] >= first_new) /* else it is the output's gradient, passed on */
+                graph->values[din[i]].dtype = dtype;
+            if (*total) {
+                din[i] = graph_add(graph, *total, din[i]);
+                graph->values[din[i]].dtype = dtype;
+            }
+            *total = din[i];
         }
     }
     return gradients;

@@ -4,15 +4,21 @@
 
 #include "engine/graph/op.h"
 
-/* Appends the backward pass of a scalar. Returns the gradient of each value that existed before
- * the call, or 0 where it has none; the caller frees the array. */
-ValueId *pass_autodiff(Graph *graph, ValueId loss);
+/* Chooses which values and products are in the 16-bit type `half`. DTYPE_F32 changes nothing. */
+void pass_precision(Graph *graph, DType half);
+
+/* Appends the backward pass of scale * loss; a `scale` of 0 stands for 1. Returns the gradient of
+ * each value that existed before the call, in that value's type, or 0 where it has none. The caller
+ * frees the array. */
+ValueId *pass_autodiff(Graph *graph, ValueId loss, ValueId scale);
 
 #define LEARNING_RATE_ENTRY "learning_rate"
 #define SKIPPED_STEPS_ENTRY "skipped_steps"
+#define LOSS_SCALE_ENTRY "loss_scale"
 
 /* Appends the backward pass, into BANK_GRADIENTS, and one Adam update of every parameter. A step
- * whose gradient overflows is skipped, and counted. */
+ * whose gradient overflows is skipped, and counted. If anything is in fp16, whose small gradients
+ * would vanish, the loss is scaled, and the state gains LOSS_SCALE_ENTRY. */
 void pass_update(Graph *graph, ValueId loss);
 
 /* Removes the nodes and optional outputs that nothing outside the graph depends on. */

@@ -1,9 +1,19 @@
 #include "engine/passes/program.h"
 
 #include <assert.h>
+#include <stdio.h>
 
 #include "engine/passes/passes.h"
 #include "engine/support/alloc.h"
+
+void launch_describe(const Launch *launch, char *text, size_t size)
+{
+    Extent taps = launch->call.attrs.window.size;
+    if (launch->flops > 0)
+        snprintf(text, size, "%s %dx%d", launch->kernel->name, taps.h, taps.w);
+    else
+        snprintf(text, size, "%s", launch->kernel->name);
+}
 
 static bool select_kernels(Program *program, DdError *error)
 {
@@ -24,7 +34,8 @@ static bool select_kernels(Program *program, DdError *error)
                              launch->kernel->name);
         if (launch->plan.scratch_bytes > scratch_bytes)
             scratch_bytes = launch->plan.scratch_bytes;
-        program->flops += op->flops ? op->flops(&launch->call) : 0;
+        launch->flops = op->flops ? op->flops(&launch->call) : 0;
+        program->flops += launch->flops;
     }
     program->workspace_bytes = program->tensor_bytes + scratch_bytes;
     return true;

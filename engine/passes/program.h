@@ -15,7 +15,11 @@ typedef struct {
     const Kernel *kernel;
     Call call;
     Plan plan;
+    double flops; /* counted for convolutions only */
 } Launch;
+
+/* The kernel's name, and a convolution's size. */
+void launch_describe(const Launch *launch, char *text, size_t size);
 
 typedef struct {
     Graph graph;

@@ -3,6 +3,16 @@
 
 #include "engine/passes/passes.h"
 
+enum { FIRST_LOSS_SCALE = 65536, CLEAN_STEPS_TO_DOUBLE = 2000 };
+
+static bool uses_fp16(const Graph *graph)
+{
+    for (int n = 0; n < graph->node_count; n++)
+        if (graph->nodes[n].attrs.multiply_in == DTYPE_F16)
+            return true;
+    return false;
+}
+
 /* The padding between parameters has a zero gradient, so Adam leaves it at zero. */
 static ValueId whole_bank(Graph *graph, Bank bank)
 {
@@ -12,10 +22,15 @@ static ValueId whole_bank(Graph *graph, Bank bank)
 
 /* A gradient can overflow while the loss is sound. On a constant image, such as a patch of air,
  * every norm of a fresh network sees no variance, and so multiplies the gradient by 316. */
-static ValueId add_gate(Graph *graph)
+static ValueId add_gate(Graph *graph, ValueId loss_scale)
 {
-    Node check = {OP_GATE, .in = {whole_bank(graph, BANK_GRADIENTS)}};
-    check.out[1] = graph_control(graph, SKIPPED_STEPS_ENTRY, DTYPE_F64);
+    Node check = {
+        OP_GATE, {.count = CLEAN_STEPS_TO_DOUBLE}, .in = {whole_bank(graph, BANK_GRADIENTS)}};
+    check.out[1] = graph_control(graph, SKIPPED_STEPS_ENTRY, DTYPE_F64, 0);
+    if (loss_scale) {
+        check.out[2] = loss_scale;
+        check.out[3] = graph_control(graph, "clean_steps", DTYPE_I64, 0);
+    }
     ValueId gate = graph_emit(graph, check, shape_rows(1, 1));
     /* The running statistics must wait to learn whether the step counts. */
     for (int n = 0, count = graph->node_count; n < count; n++) {
@@ -31,26 +46,30 @@ static ValueId add_gate(Graph *graph)
 
 void pass_update(Graph *graph, ValueId loss)
 {
+    ValueId loss_scale =
+        uses_fp16(graph) ? graph_control(graph, LOSS_SCALE_ENTRY, DTYPE_F32, FIRST_LOSS_SCALE) : 0;
     int forward_values = graph->value_count;
-    ValueId *gradients = pass_autodiff(graph, loss);
+    ValueId *gradients = pass_autodiff(graph, loss, loss_scale);
     for (ValueId id = 1; id < forward_values; id++) {
         Place place = graph->values[id].place;
         if (place.bank != BANK_PARAMETERS || !gradients[id])
             continue;
         ValueId gradient = gradients[id];
-        if (value_escapes(&graph->values[gradient])) /* two parameters with one gradient */
+        /* One that was passed on may be another parameter's too, or be in 16 bits. */
+        if (value_escapes(&graph->values[gradient]) || graph->values[gradient].dtype != DTYPE_F32)
             gradient = graph_copy(graph, gradient);
         graph->values[gradient].place = (Place){BANK_GRADIENTS, place.offset_bytes};
     }
     free(gradients);
 
+    graph->phase = PHASE_UPDATE;
     Node adam = {OP_ADAM, .attrs = {.beta1 = 0.9, .beta2 = 0.999, .epsilon = 1e-8}};
     adam.in[0] = whole_bank(graph, BANK_GRADIENTS);
-    adam.in[1] = graph_control(graph, LEARNING_RATE_ENTRY, DTYPE_F32);
-    adam.in[2] = add_gate(graph);
+    adam.in[1] = graph_control(graph, LEARNING_RATE_ENTRY, DTYPE_F32, 0);
+    adam.in[2] = add_gate(graph, loss_scale);
     adam.out[0] = whole_bank(graph, BANK_PARAMETERS);
     adam.out[1] = whole_bank(graph, BANK_FIRST_MOMENTS);
     adam.out[2] = whole_bank(graph, BANK_SECOND_MOMENTS);
-    adam.out[3] = graph_control(graph, "adam_steps", DTYPE_I64);
+    adam.out[3] = graph_control(graph, "adam_steps", DTYPE_I64, 0);
     graph_append(graph, adam);
 }

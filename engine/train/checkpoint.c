@@ -97,14 +97,18 @@ SaveResult checkpoint_save(const char *dir, DdWeights which, const DdConfig *con
 {
     TensorSet set = {.metadata = model_metadata(config)};
     bool ok = true;
-    for (size_t i = 0; ok && i < COUNT_OF(SAVED_BANKS); i++)
+    const char *broken = NULL;
+    for (size_t i = 0; ok && i < COUNT_OF(SAVED_BANKS); i++) {
+        /* The control bank comes last and is not judged: a skipped step may have tallied a NaN. */
+        if (SAVED_BANKS[i].bank == BANK_CONTROL)
+            broken = weights_find_non_finite(&set);
         ok = weights_save_bank(state, SAVED_BANKS[i].bank, SAVED_BANKS[i].prefix, &set, error);
+    }
     for (size_t i = 0; i < COUNT_OF(POSITION_FIELDS); i++) {
         DType dtype = POSITION_FIELDS[i].dtype;
         memcpy(tensor_set_add(&set, POSITION_PREFIX, POSITION_FIELDS[i].name, dtype, (Dims){0}),
                (const char *)position + POSITION_FIELDS[i].offset, dtype_bytes(dtype));
     }
-    const char *broken = ok ? weights_find_non_finite(&set) : NULL;
     if (broken)
         error_format(error, DD_FAILED, "%s is not finite", broken);
     ok = ok && !broken && write_set(dir, which, &set, error);

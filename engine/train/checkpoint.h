@@ -17,7 +17,8 @@ typedef struct {
 
 typedef enum { SAVED, SAVE_FAILED, SAVE_NOT_FINITE } SaveResult;
 
-/* Saving the last checkpoint keeps the one before. A state that is not finite is never saved. */
+/* Saving the last checkpoint keeps the one before. Weights or moments that are not finite are
+ * never saved. */
 SaveResult checkpoint_save(const char *dir, DdWeights which, const DdConfig *config,
                            const State *state, const Position *position, DdError *error);
 

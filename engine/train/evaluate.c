@@ -53,7 +53,7 @@ static bool score(DdTrainer *trainer, const Slice *slice, const float *sample, S
     program_write(program, PORT_TARGET, 0, sample + pixels, pixels);
     write_to_hu(program, PORT_INPUT_TO_HU, scale_of(trainer, slice, DOSE_LOW));
     write_to_hu(program, PORT_TARGET_TO_HU, scale_of(trainer, slice, DOSE_FULL));
-    program_run(program);
+    profile_run(trainer->profile, program, "evaluation");
     return read_scores(program, scores, error);
 }
 

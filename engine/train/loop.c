@@ -1,4 +1,5 @@
 /* The training loop. Each of its stages returns DD_FINISHED to carry on. */
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -34,15 +35,27 @@ static DdOutcome carry_on_if(bool ok)
 
 static DdOutcome diverged(Run *run, const char *what)
 {
-    error_format(run->error, DD_FAILED, "%s is not finite in epoch %ld", what,
-                 run->position.epochs_done + 1);
+    error_format(run->error, DD_FAILED, "in epoch %ld, %s", run->position.epochs_done + 1, what);
     return DD_DIVERGED;
+}
+
+static bool scales_loss(const Run *run)
+{
+    return state_find(&run->trainer->state, LOSS_SCALE_ENTRY) != NULL;
+}
+
+/* With a loss scale, an overflow is expected now and then, and only the scale's fall is fatal. */
+static DdOutcome judge_loss(Run *run, double loss, const char *complaint)
+{
+    return isfinite(loss) || scales_loss(run) ? DD_FINISHED : diverged(run, complaint);
 }
 
 static DdOutcome save(Run *run, DdWeights which)
 {
+    double started = clock_seconds();
     SaveResult result = checkpoint_save(run->dir, which, &run->trainer->config,
                                         &run->trainer->state, &run->position, run->error);
+    profile_add(run->trainer->profile, "checkpoint", "save", started);
     if (result == SAVED && which == DD_WEIGHTS_LAST) {
         run->unsaved = false;
         run->saved_at = clock_seconds();
@@ -61,10 +74,8 @@ static DdOutcome save_if_best(Run *run)
 static DdOutcome start_afresh(Run *run)
 {
     DdTrainer *trainer = run->trainer;
-    if (trainer->initial_weights.count == 0)
-        trainer->initial_weights = weights_random(&trainer->state, (uint64_t)trainer->config.seed);
-    weights_load_bank(&trainer->state, BANK_PARAMETERS, "", &trainer->initial_weights);
-    weights_load_bank(&trainer->state, BANK_BUFFERS, "", &trainer->initial_weights);
+    weights_start(&trainer->state, (uint64_t)trainer->config.seed,
+                  trainer->initial_weights.count ? &trainer->initial_weights : NULL);
     return save(run, DD_WEIGHTS_LAST);
 }
 
@@ -118,7 +129,7 @@ static void clear_tallies(const State *state)
                                    sizeof zero);
 }
 
-/* Adds the epoch's means so far, as train_loss and so on. */
+/* Adds the epoch's means so far, as train_loss and so on, and the loss scale. */
 static DdOutcome read_tallies(Run *run, DdRecord *record)
 {
     const State *state = &run->trainer->state;
@@ -131,8 +142,15 @@ static DdOutcome read_tallies(Run *run, DdRecord *record)
             return DD_ABORTED;
         record_add(record, "train_", tally_name(entry), total / (double)run->position.samples_done);
     }
-    return isfinite(dd_record_get(record, "train_loss")) ? DD_FINISHED
-                                                         : diverged(run, "the training loss");
+    float scale = 1;
+    if (scales_loss(run) &&
+        !device_read(state->backend, &scale, state_address_of(state, LOSS_SCALE_ENTRY),
+                     sizeof scale, run->error))
+        return DD_ABORTED;
+    record_add(record, "", "loss_scale", scale);
+    if (scale < 1)
+        return diverged(run, "the gradient is not finite even at a loss scale of 1");
+    return judge_loss(run, dd_record_get(record, "train_loss"), "the training loss is not finite");
 }
 
 static void report_progress(Run *run, double loss)
@@ -180,7 +198,8 @@ static DdOutcome train_step(Run *run, Loader *loader)
     if (!load_batch(run, loader, step))
         return DD_ABORTED;
     position->data_wait_seconds += clock_seconds() - started;
-    program_run(step);
+    profile_add(trainer->profile, "data", "load_batch", started);
+    profile_run(trainer->profile, step, NULL);
     position->steps_done++;
     position->samples_done += samples;
     position->flops += step->flops;
@@ -232,8 +251,7 @@ static DdOutcome validate(Run *run, DdRecord *record)
     run->val_seconds = clock_seconds() - started;
     record_add_all(record, "val_", &means);
     record_add(record, "val_", "images", (double)run->trainer->plan.val_slices);
-    return isfinite(dd_record_get(&means, "loss")) ? DD_FINISHED
-                                                   : diverged(run, "the validation loss");
+    return judge_loss(run, dd_record_get(&means, "loss"), "the validation loss is not finite");
 }
 
 static bool add_sparsity(Run *run, DdRecord *record)
@@ -264,9 +282,8 @@ static bool add_skipped_steps(Run *run, DdRecord *record)
     if (!device_read(state->backend, &skipped, state_address_of(state, SKIPPED_STEPS_ENTRY),
                      sizeof skipped, run->error))
         return false;
-    record_add(record, "", "loss_scale", 1); /* fp32 needs none */
     record_add(record, "", "skipped_steps", skipped);
-    if (skipped > 0)
+    if (skipped > 0 && !scales_loss(run))
         observer_say(&run->trainer->observer, DD_WARNING,
                      "%.0f of this epoch's %ld steps changed nothing, as their gradients "
                      "overflowed; too high an lr, or a batch of constant images, can do that",
@@ -276,6 +293,7 @@ static bool add_skipped_steps(Run *run, DdRecord *record)
 
 static void advance_epoch(Position *position, double val_loss)
 {
+    val_loss = isfinite(val_loss) ? val_loss : DBL_MAX;
     position->epochs_done++;
     position->steps_done = position->samples_done = 0;
     position->flops = position->train_seconds = position->data_wait_seconds = 0;
@@ -308,7 +326,7 @@ static DdOutcome run_epoch(Run *run)
     /* Skipping can hold an exploded network still, just short of an infinite loss. */
     if (dd_record_get(&record, "skipped_steps") == (double)run->position.steps_done &&
         dd_record_get(&record, "train_loss") > EXPLODED_LOSS)
-        return diverged(run, "the square of every step's gradient");
+        return diverged(run, "every step's gradient overflows, and the loss is over a million");
     if (observer->epoch && !observer->epoch(observer->context, &record, run->error))
         return DD_ABORTED;
 
@@ -334,7 +352,10 @@ static DdOutcome finish(Run *run)
 static DdOutcome stop(Run *run)
 {
     const Position *position = &run->position;
-    DdOutcome outcome = run->unsaved ? save(run, DD_WEIGHTS_LAST) : DD_FINISHED;
+    /* It may have diverged since the loss was last looked at. */
+    DdOutcome outcome = run->unsaved ? read_tallies(run, &(DdRecord){0}) : DD_FINISHED;
+    if (outcome == DD_FINISHED && run->unsaved)
+        outcome = save(run, DD_WEIGHTS_LAST);
     if (outcome != DD_FINISHED)
         return outcome;
     if (position->steps_done)
@@ -349,10 +370,14 @@ static DdOutcome stop(Run *run)
 DdOutcome dd_trainer_run(DdTrainer *trainer, const char *dir, DdError *error)
 {
     Run run = {.trainer = trainer, .dir = dir, .error = error};
+    trainer->profile = trainer->config.profile ? profile_create() : NULL;
     DdOutcome outcome = begin(&run);
     while (outcome == DD_FINISHED && run.position.epochs_done < trainer->config.epochs)
         outcome = run_epoch(&run);
     if (outcome == DD_FINISHED)
         outcome = finish(&run);
-    return outcome == DD_STOPPED ? stop(&run) : outcome;
+    if (outcome == DD_STOPPED)
+        outcome = stop(&run);
+    profile_report(trainer->profile, dir, &trainer->observer);
+    return outcome;
 }

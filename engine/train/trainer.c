@@ -49,6 +49,11 @@ static bool open_backend(DdTrainer *trainer, DdError *error)
         return error_set(error, DD_BAD_INPUT, "device is cuda, but %s", NO_CUDA);
     if (trainer->config.device == DD_DEVICE_AUTO)
         observer_say(&trainer->observer, DD_NOTE, "device: using the CPU, as %s", NO_CUDA);
+    if (trainer->config.mp == DD_MP_TF32) {
+        observer_say(&trainer->observer, DD_NOTE,
+                     "mp: tf32 has no effect on the CPU, which computes in fp32");
+        trainer->config.mp = DD_MP_FP32;
+    }
     const char *isa = getenv("DDRUN_CPU_ISA");
     bool baseline = isa && strcmp(isa, "baseline") == 0;
     if (isa && *isa && !baseline)
@@ -192,6 +197,8 @@ static bool budget_memory(DdTrainer *trainer, DdError *error)
 
 static void describe(DdTrainer *trainer)
 {
+    static const char *const PRECISIONS[] = {
+        [DD_MP_FP32] = "fp32", [DD_MP_TF32] = "tf32", [DD_MP_BF16] = "bf16", [DD_MP_FP16] = "fp16"};
     const Dataset *dataset = &trainer->dataset;
     char tiff[32];
     tiff_describe(tiff, sizeof tiff);
@@ -208,6 +215,7 @@ static void describe(DdTrainer *trainer)
     plan->flops_per_step = trainer->full_step->flops;
     plan->threads = trainer->backend.threads;
     plan->device = "cpu";
+    plan->precision = PRECISIONS[trainer->config.mp];
     plan->device_name = trainer->backend.device_name;
     plan->loader = trainer->resident ? "doll" : "stream";
     plan->libraries = trainer->libraries;
@@ -241,6 +249,7 @@ void dd_trainer_destroy(DdTrainer *trainer)
     program_destroy(trainer->scorers[SCORE_INPUT]);
     if (trainer->workspace)
         trainer->backend.free(&trainer->backend, trainer->workspace);
+    profile_destroy(trainer->profile);
     state_free(&trainer->state);
     tensor_set_free(&trainer->initial_weights);
     dataset_close(&trainer->dataset);

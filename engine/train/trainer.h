@@ -6,7 +6,7 @@
 #include "engine/data/dataset.h"
 #include "engine/formats/safetensors.h"
 #include "engine/models/enhancement.h"
-#include "engine/passes/program.h"
+#include "engine/train/profile.h"
 
 struct DdTrainer {
     DdConfig config;
@@ -26,6 +26,7 @@ struct DdTrainer {
     Program *scorers[2];             /* by Scored, for the latest image size */
     size_t workspace_bytes;          /* enough for any of the programs, which take turns */
     void *workspace;
+    Profile *profile; /* NULL unless the run is profiled */
 };
 
 /* Allocates the device's memory, and binds the programs to it. */

@@ -132,12 +132,10 @@ void weights_load_bank(const State *state, Bank bank, const char *prefix, const 
     }
 }
 
-TensorSet weights_random(const State *state, uint64_t seed)
+void weights_start(const State *state, uint64_t seed, const TensorSet *given)
 {
     TensorSet set = {0};
     for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
-        if (entry->place.bank == BANK_CONTROL)
-            continue;
         Random random = random_stream(seed, entry->name, 0);
         void *data = tensor_set_add(&set, "", entry->name, entry->dtype, stored_dims(entry));
         for (size_t i = 0; i < (size_t)shape_elements(entry->shape); i++)
@@ -145,7 +143,10 @@ TensorSet weights_random(const State *state, uint64_t seed)
                         entry->initial.center +
                             entry->initial.spread * random_between(&random, -1, 1));
     }
-    return set;
+    weights_load_bank(state, BANK_PARAMETERS, "", given ? given : &set);
+    weights_load_bank(state, BANK_BUFFERS, "", given ? given : &set);
+    weights_load_bank(state, BANK_CONTROL, "", &set);
+    tensor_set_free(&set);
 }
 
 const char *weights_find_non_finite(const TensorSet *set)

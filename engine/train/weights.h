@@ -16,9 +16,9 @@ bool weights_check_bank(const State *state, Bank bank, const char *prefix, const
 /* Uploads the entries that the set has; the others keep their values. */
 void weights_load_bank(const State *state, Bank bank, const char *prefix, const TensorSet *set);
 
-/* A model's starting weights, as a state dict. Each tensor depends only on the seed and its name.
- */
-TensorSet weights_random(const State *state, uint64_t seed);
+/* Gives a new state its first values. The model's are those of the state dict `given`, or if that
+ * is NULL are drawn, each tensor from the seed and its name. */
+void weights_start(const State *state, uint64_t seed, const TensorSet *given);
 
 /* Reads a state dict that fits the model, with or without "module." before its names. */
 bool weights_read_file(const State *state, const char *path, TensorSet *set,

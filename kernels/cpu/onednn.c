@@ -1,5 +1,6 @@
-/* oneDNN is fast only on packed tensors and on weights in a layout of its choosing, so operands
- * in any other form pass through scratch memory. Nothing is fused here. */
+/* oneDNN is fast only on packed fp32 tensors and on weights in a layout of its choosing, so
+ * operands in any other form, or that must be rounded, pass through scratch memory. Nothing is
+ * fused here. */
 #include "kernels/cpu/onednn.h"
 
 #include <omp.h>
@@ -8,6 +9,7 @@
 
 #include "kernels/cpu/onednn_compat.h"
 #include "kernels/cpu/parallel.h"
+#include "kernels/half.h"
 
 enum { ROLE_X, ROLE_WEIGHTS, ROLE_BIAS, ROLE_Y, ROLES };
 
@@ -17,12 +19,17 @@ typedef struct {
     bool is_output;
 } Role;
 
+/* Of the scratch memory. */
+typedef struct {
+    size_t offset, bytes;
+} Region;
+
 typedef struct {
     dnnl_engine_t engine;
     dnnl_stream_t stream;
     dnnl_primitive_t conv, reorder_weights;
     dnnl_memory_t memory[ROLES], our_weights, scratchpad;
-    size_t staged_at[ROLES], scratchpad_at; /* offsets into scratch */
+    Region staged[ROLES], scratchpad_region;
 } Convolution;
 
 static void assign_roles(const Call *call, Role roles[ROLES])
@@ -66,26 +73,36 @@ static Layout channels_last(const Role *role, bool flat, bool any_layout)
                          any_layout ? dnnl_format_tag_any : dnnl_acdeb);
 }
 
-static size_t reserve(Plan *plan, size_t bytes)
+static Region reserve(Plan *plan, size_t bytes)
 {
-    size_t offset = plan->scratch_bytes;
+    Region region = {plan->scratch_bytes, bytes};
     plan->scratch_bytes += part_bytes((int64_t)bytes, 1);
-    return offset;
+    return region;
 }
 
 /* Gives an operand the layout that the convolution chose, and room in scratch if it needs it. */
 static bool bind_operand(Convolution *conv, const_dnnl_primitive_desc_t chosen, int argument,
-                         dnnl_memory_t *memory, size_t *staged_at, Plan *plan)
+                         dnnl_memory_t *memory, Region *staged, Plan *plan)
 {
     const void *layout = dnnl_primitive_desc_query_md(chosen, dnnl_query_exec_arg_md, argument);
-    if (staged_at)
-        *staged_at = reserve(plan, dnnl_memory_desc_get_size(layout));
+    if (staged)
+        *staged = reserve(plan, dnnl_memory_desc_get_size(layout));
     return dnnl_memory_create(memory, layout, conv->engine, DNNL_MEMORY_NONE) == dnnl_success;
 }
 
-static bool is_staged(const Role roles[ROLES], int role)
+/* Whether attrs.multiply_in asks for a rounding that the operand's own type has not done. */
+static bool needs_rounding(const Call *call, const Role roles[ROLES], int role)
 {
-    return role == ROLE_WEIGHTS || !tensor_is_packed(roles[role].tensor);
+    bool multiplied = role != ROLE_BIAS && (role == ROLE_WEIGHTS || !roles[role].is_output);
+    DType type = call->attrs.multiply_in;
+    return multiplied && dtype_is_half(type) && roles[role].tensor->dtype != type;
+}
+
+static bool is_staged(const Call *call, const Role roles[ROLES], int role)
+{
+    const Tensor *tensor = roles[role].tensor;
+    return role == ROLE_WEIGHTS || !tensor_is_packed(tensor) || tensor->dtype != DTYPE_F32 ||
+           needs_rounding(call, roles, role);
 }
 
 static bool create_reorder(Convolution *conv, const_dnnl_primitive_desc_t chosen, const Role *role,
@@ -151,11 +168,11 @@ static bool prepare(Backend *backend, const Call *call, Plan *plan)
     bool ok = chosen && dnnl_primitive_create(&conv->conv, chosen) == dnnl_success &&
               create_reorder(conv, chosen, &roles[ROLE_WEIGHTS], our_weights) &&
               bind_operand(conv, chosen, DNNL_ARG_SCRATCHPAD, &conv->scratchpad,
-                           &conv->scratchpad_at, plan);
+                           &conv->scratchpad_region, plan);
     for (int role = 0; ok && role < ROLES; role++)
         if (tensor_present(roles[role].tensor))
             ok = bind_operand(conv, chosen, roles[role].argument, &conv->memory[role],
-                              is_staged(roles, role) ? &conv->staged_at[role] : NULL, plan);
+                              is_staged(call, roles, role) ? &conv->staged[role] : NULL, plan);
     layout_destroy(our_weights);
     dnnl_primitive_desc_destroy(chosen);
     return ok;
@@ -192,11 +209,20 @@ static bool transfer(Backend *backend, const Plan *plan, const Role roles[ROLES]
                dnnl_success;
     }
     Tensor staged =
-        tensor_packed((char *)plan->scratch + conv->staged_at[role], DTYPE_F32, ours->shape);
+        tensor_packed((char *)plan->scratch + conv->staged[role].offset, DTYPE_F32, ours->shape);
     Call copy = {
         .op = OP_COPY, .in = {outwards ? staged : *ours}, .out = {outwards ? *ours : staged}};
     backend_find_kernel(backend, &copy)->run(backend, &copy, &(Plan){0});
     return true;
+}
+
+static void round_staged(const Call *call, const Plan *plan, const Role roles[ROLES], int role)
+{
+    Region region = ((const Convolution *)plan->state)->staged[role];
+    float *values = (void *)((char *)plan->scratch + region.offset);
+    size_t count = needs_rounding(call, roles, role) ? region.bytes / sizeof(float) : 0;
+    for (size_t i = 0; i < count; i++)
+        values[i] = round_to(call->attrs.multiply_in, values[i]);
 }
 
 static void run(Backend *backend, const Call *call, const Plan *plan)
@@ -208,23 +234,27 @@ static void run(Backend *backend, const Call *call, const Plan *plan)
     omp_set_num_threads(backend->threads);
 
     dnnl_exec_arg_t arguments[ROLES + 1] = {{DNNL_ARG_SCRATCHPAD, conv->scratchpad}};
-    dnnl_memory_set_data_handle(conv->scratchpad, scratch + conv->scratchpad_at);
+    dnnl_memory_set_data_handle(conv->scratchpad, scratch + conv->scratchpad_region.offset);
     int count = 1;
     bool ok = true;
     for (int role = 0; role < ROLES; role++) {
         if (!conv->memory[role])
             continue;
-        bool staged = is_staged(roles, role);
-        dnnl_memory_set_data_handle(conv->memory[role], staged ? scratch + conv->staged_at[role]
+        bool staged = is_staged(call, roles, role);
+        dnnl_memory_set_data_handle(conv->memory[role], staged ? scratch + conv->staged[role].offset
                                                                : roles[role].tensor->data);
-        if (staged && !roles[role].is_output)
+        if (staged && !roles[role].is_output) {
             ok &= transfer(backend, plan, roles, role);
+            round_staged(call, plan, roles, role);
+        }
         arguments[count++] = (dnnl_exec_arg_t){roles[role].argument, conv->memory[role]};
     }
     ok &= dnnl_primitive_execute(conv->conv, conv->stream, count, arguments) == dnnl_success;
     for (int role = 0; role < ROLES; role++)
-        if (conv->memory[role] && is_staged(roles, role) && roles[role].is_output)
+        if (conv->memory[role] && is_staged(call, roles, role) && roles[role].is_output) {
+            round_staged(call, plan, roles, role);
             ok &= transfer(backend, plan, roles, role);
+        }
     if (!ok || dnnl_stream_wait(conv->stream) != dnnl_success)
         backend->failure = "oneDNN could not run a convolution";
 }

@@ -9,10 +9,18 @@ static Index tapped(const Window *window, Index out, Index tap)
                    out.w * window->stride.w - window->pad.w + tap.w, tap.c};
 }
 
+static double factor(const Call *call, double value)
+{
+    DType type = call->attrs.multiply_in;
+    return dtype_is_half(type) ? round_to(type, (float)value) : value;
+}
+
 static double padded_input(const Call *call, Index at)
 {
     const Tensor *x = &call->in[CONV_X];
-    return index_inside(at, x->shape) ? reference_normalized(x, &call->in[CONV_COEFFS], at) : 0;
+    return index_inside(at, x->shape)
+               ? factor(call, reference_normalized(x, &call->in[CONV_COEFFS], at))
+               : 0;
 }
 
 static void conv(Backend *backend, const Call *call, const Plan *plan)
@@ -23,7 +31,7 @@ static void conv(Backend *backend, const Call *call, const Plan *plan)
     FOR_EACH_INDEX (out, call->out[0].shape) {
         double sum = tensor_present(bias) ? get(bias, cell(0, out.c)) : 0;
         FOR_EACH_INDEX (tap, filter)
-            sum += get(weights, (Index){out.c, tap.d, tap.h, tap.w, tap.c}) *
+            sum += factor(call, get(weights, (Index){out.c, tap.d, tap.h, tap.w, tap.c})) *
                    padded_input(call, tapped(&call->attrs.window, out, tap));
         put(&call->out[0], out, call->attrs.activate && sum < 0 ? call->attrs.slope * sum : sum);
     }
@@ -51,7 +59,8 @@ static double input_gradient(const Call *call, Index in)
         if (!index_inside(out, dy->shape))
             continue;
         for (; out.c < dy->shape.c; out.c++)
-            sum += get(dy, out) * get(weights, (Index){out.c, tap.d, tap.h, tap.w, in.c});
+            sum += factor(call, get(dy, out)) *
+                   factor(call, get(weights, (Index){out.c, tap.d, tap.h, tap.w, in.c}));
     }
     return sum;
 }
@@ -75,14 +84,15 @@ static void conv_back_weights(Backend *backend, const Call *call, const Plan *pl
         Tensor channel = tensor_channels(*dy, tap.n, 1);
         double sum = 0;
         FOR_EACH_INDEX (out, plane)
-            sum += get(&channel, out) * padded_input(call, tapped(&call->attrs.window, out, tap));
-        put(&call->out[0], tap, sum);
+            sum += factor(call, get(&channel, out)) *
+                   padded_input(call, tapped(&call->attrs.window, out, tap));
+        put(&call->out[0], tap, factor(call, sum));
     }
     for (int64_t c = 0; tensor_present(&call->out[1]) && c < dy->shape.c; c++) {
         Tensor channel = tensor_channels(*dy, c, 1);
         double sum = 0;
         FOR_EACH_INDEX (out, plane)
-            sum += get(&channel, out);
+            sum += factor(call, get(&channel, out));
         put(&call->out[1], cell(0, c), sum);
     }
 }

@@ -2,6 +2,7 @@
 #ifndef KERNELS_REFERENCE_H
 #define KERNELS_REFERENCE_H
 
+#include "kernels/half.h"
 #include "kernels/kernel.h"
 
 extern const Kernel reference_pointwise_kernels[];
@@ -61,12 +62,12 @@ static inline Index cell(int64_t row, int64_t channel)
 
 static inline double get(const Tensor *tensor, Index at)
 {
-    return ((const float *)tensor->data)[index_offset(tensor, at)];
+    return float_load(tensor->data, tensor->dtype, index_offset(tensor, at));
 }
 
 static inline void put(const Tensor *tensor, Index at, double value)
 {
-    ((float *)tensor->data)[index_offset(tensor, at)] = (float)value;
+    float_store(tensor->data, tensor->dtype, index_offset(tensor, at), (float)value);
 }
 
 static inline double addend_at(const Call *call, Index at)
@@ -82,6 +83,9 @@ static inline void put_result(const Call *call, Index at, double value)
 
 /* x as seen through `coeffs`, or x itself when they are absent. */
 double reference_normalized(const Tensor *x, const Tensor *coeffs, Index at);
+
+/* The rest of OP_GATE, once the gradient has been looked at. */
+void reference_set_gate(const Call *call, bool overflowed);
 
 void reference_moments(const Tensor *x, const Tensor *moments);
 

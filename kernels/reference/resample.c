@@ -1,5 +1,6 @@
 /* Reference kernels that change an image's size. */
 #include <math.h>
+#include <string.h>
 
 #include "kernels/reference/reference.h"
 
@@ -34,15 +35,38 @@ static void max_pool(Backend *backend, const Call *call, const Plan *plan)
     }
 }
 
+/* A gradient that scatters sums in scratch, so that it too is rounded only once. */
+static bool prepare_sums(Backend *backend, const Call *call, Plan *plan)
+{
+    plan->scratch_bytes = (size_t)shape_elements(call->out[0].shape) * sizeof(double);
+    return true;
+}
+
+static void clear_sums(const Plan *plan)
+{
+    memset(plan->scratch, 0, plan->scratch_bytes);
+}
+
+static double *sum_at(const Call *call, const Plan *plan, Index at)
+{
+    Tensor layout = tensor_packed(NULL, DTYPE_F64, call->out[0].shape);
+    return (double *)plan->scratch + index_offset(&layout, at);
+}
+
+static void store_sums(const Call *call, const Plan *plan)
+{
+    FOR_EACH_INDEX (at, call->out[0].shape)
+        put_result(call, at, *sum_at(call, plan, at));
+}
+
 static void max_pool_back(Backend *backend, const Call *call, const Plan *plan)
 {
-    const Tensor *dy = &call->in[0], *dx = &call->out[0];
-    FOR_EACH_INDEX (in, dx->shape)
-        put_result(call, in, 0);
-    FOR_EACH_INDEX (out, dy->shape) {
-        Index in = pooled(&call->attrs.window, out, *position_at(&call->in[1], out));
-        put(dx, in, get(dx, in) + get(dy, out));
-    }
+    const Tensor *dy = &call->in[0];
+    clear_sums(plan);
+    FOR_EACH_INDEX (out, dy->shape)
+        *sum_at(call, plan, pooled(&call->attrs.window, out, *position_at(&call->in[1], out))) +=
+            get(dy, out);
+    store_sums(call, plan);
 }
 
 static void halve(Backend *backend, const Call *call, const Plan *plan)
@@ -91,14 +115,14 @@ static void upsample(Backend *backend, const Call *call, const Plan *plan)
 static void upsample_back(Backend *backend, const Call *call, const Plan *plan)
 {
     const Tensor *dy = &call->in[0], *dx = &call->out[0];
-    FOR_EACH_INDEX (in, dx->shape)
-        put(dx, in, 0);
+    clear_sums(plan);
     FOR_EACH_INDEX (out, dy->shape)
         for (int corner = 0; corner < 4; corner++) {
             Index in;
             double weight = bilinear_corner(dx->shape, dy->shape, out, corner, &in);
-            put(dx, in, get(dx, in) + weight * get(dy, out));
+            *sum_at(call, plan, in) += weight * get(dy, out);
         }
+    store_sums(call, plan);
 }
 
 static int64_t reflected(int64_t position, int64_t size)
@@ -117,11 +141,17 @@ static void reframe(Backend *backend, const Call *call, const Plan *plan)
 
 const Kernel reference_resample_kernels[] = {
     {.name = "max_pool_reference", .op = OP_MAX_POOL, .run = max_pool},
-    {.name = "max_pool_back_reference", .op = OP_MAX_POOL_BACK, .run = max_pool_back},
+    {.name = "max_pool_back_reference",
+     .op = OP_MAX_POOL_BACK,
+     .run = max_pool_back,
+     .prepare = prepare_sums},
     {.name = "halve_reference", .op = OP_HALVE, .run = halve},
     {.name = "halve_back_reference", .op = OP_HALVE_BACK, .run = halve_back},
     {.name = "upsample_reference", .op = OP_UPSAMPLE, .run = upsample},
-    {.name = "upsample_back_reference", .op = OP_UPSAMPLE_BACK, .run = upsample_back},
+    {.name = "upsample_back_reference",
+     .op = OP_UPSAMPLE_BACK,
+     .run = upsample_back,
+     .prepare = prepare_sums},
     {.name = "reframe_reference", .op = OP_REFRAME, .run = reframe},
     {0},
 };

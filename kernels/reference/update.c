@@ -3,13 +3,27 @@
 
 #include "kernels/reference/reference.h"
 
+void reference_set_gate(const Call *call, bool overflowed)
+{
+    bool scaled = tensor_present(&call->out[2]);
+    double scale = scaled ? get(&call->out[2], cell(0, 0)) : 1;
+    bool skip = overflowed || scale < 1;
+    put(&call->out[0], cell(0, 0), skip ? 0 : 1 / scale);
+    *(double *)call->out[1].data += skip;
+    if (!scaled || scale < 1)
+        return;
+    int64_t *clean_steps = call->out[3].data;
+    *clean_steps = skip ? 0 : (*clean_steps + 1) % call->attrs.count;
+    if (*clean_steps == 0)
+        put(&call->out[2], cell(0, 0), skip ? scale / 2 : fmin(2 * scale, MAX_GRADIENT));
+}
+
 static void gate(Backend *backend, const Call *call, const Plan *plan)
 {
-    bool open = true;
+    bool sound = true;
     FOR_EACH_INDEX (at, call->in[0].shape)
-        open &= fabs(get(&call->in[0], at)) < MAX_GRADIENT;
-    put(&call->out[0], cell(0, 0), open);
-    *(double *)call->out[1].data += !open;
+        sound &= fabs(get(&call->in[0], at)) < MAX_GRADIENT;
+    reference_set_gate(call, !sound);
 }
 
 static void adam(Backend *backend, const Call *call, const Plan *plan)
@@ -22,7 +36,7 @@ static void adam(Backend *backend, const Call *call, const Plan *plan)
     double rate = get(&call->in[1], cell(0, 0));
     double first_bias = 1 - pow(attrs->beta1, step), second_bias = 1 - pow(attrs->beta2, step);
     FOR_EACH_INDEX (at, weights->shape) {
-        double gradient = get(&call->in[0], at);
+        double gradient = get(&call->in[0], at) * get(&call->in[2], cell(0, 0));
         double mean = attrs->beta1 * get(first, at) + (1 - attrs->beta1) * gradient;
         double square = attrs->beta2 * get(second, at) + (1 - attrs->beta2) * gradient * gradient;
         double change = rate * (mean / first_bias) / (sqrt(square / second_bias) + attrs->epsilon);

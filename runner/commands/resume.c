@@ -4,9 +4,9 @@
 #include "runner/store/query.h"
 
 /* These choose where and how a run executes, or where its files now are. */
-static const char *const CHANGEABLE[] = {"device",   "ranks",   "threads",
-                                         "loader",   "workers", "checkpoint_minutes",
-                                         "data.dir", "init",    NULL};
+static const char *const CHANGEABLE[] = {
+    "device",  "ranks",    "threads", "loader", "workers", "checkpoint_minutes",
+    "profile", "data.dir", "init",    NULL};
 
 static bool restore_spec(Job *job, const Arguments *arguments, DdError *error)
 {
@@ -64,8 +64,8 @@ const Command resume_command = {
     .usage = "RUN [key=value ...]",
     .summary = "Continue a run from its checkpoint, under its id",
     .details = "The spec file is not needed. These may change, and the change is recorded:\n"
-               "device, ranks, threads, loader, workers and checkpoint_minutes; and data.dir and\n"
-               "init, if the same files have moved.\n",
+               "device, ranks, threads, loader, workers, checkpoint_minutes and profile; and\n"
+               "data.dir and init, if the same files have moved.\n",
     .min_words = 1,
     .max_words = ANY_NUMBER,
     .options = OPTION_FORCE | OPTION_FORMAT,

@@ -22,12 +22,24 @@ static void print_field(const char *label, const json_t *value)
 
 static void print_facts(const Table *run)
 {
-    static const char *const FACTS[] = {
-        "id",         "name",        "status",           "reason",
-        "started_at", "ended_at",    "seconds",          "parameters",
-        "host",       "device_name", "threads_used",     "loader_used",
-        "git_commit", "libraries",   "data_fingerprint", "init_fingerprint",
-        "dir"};
+    static const char *const FACTS[] = {"id",
+                                        "name",
+                                        "status",
+                                        "reason",
+                                        "started_at",
+                                        "ended_at",
+                                        "seconds",
+                                        "parameters",
+                                        "host",
+                                        "device_name",
+                                        "threads_used",
+                                        "loader_used",
+                                        "precision_used",
+                                        "git_commit",
+                                        "libraries",
+                                        "data_fingerprint",
+                                        "init_fingerprint",
+                                        "dir"};
     for (size_t i = 0; i < COUNT_OF(FACTS); i++)
         if (!json_is_null(table_get(run, 0, FACTS[i])))
             print_field(FACTS[i], table_get(run, 0, FACTS[i]));
@@ -49,20 +61,6 @@ static void print_changed_settings(const Table *run)
     }
 }
 
-/* After a blank line, if there are at least `min_rows`. */
-static bool print_section(sqlite3 *db, const char *sql, const char *id, size_t min_rows,
-                          DdError *error)
-{
-    Table rows;
-    bool ok = sql_query(db, sql, json_pack("[s]", id), &rows, error);
-    if (ok && json_array_size(rows.rows) >= min_rows) {
-        putchar('\n');
-        table_print(&rows, FORMAT_TABLE);
-    }
-    table_free(&rows);
-    return ok;
-}
-
 static bool print_for_people(sqlite3 *db, const char *id, DdError *error)
 {
     Table run;
@@ -72,17 +70,17 @@ static bool print_for_people(sqlite3 *db, const char *id, DdError *error)
         print_changed_settings(&run);
     }
     ok = ok &&
-         print_section(
+         summary_print_section(
              db,
              "SELECT attempt, status, from_epoch, from_step, host, threads_used, started_at "
              "FROM attempts WHERE run_id = ? ORDER BY attempt",
              id, 2, error) &&
-         print_section(db,
-                       "SELECT epoch, lr, train_loss, val_loss, val_psnr, val_ssim, train_seconds, "
-                       "images_per_second FROM epochs WHERE run_id = ? ORDER BY epoch",
-                       id, 1, error);
-    if (ok)
-        summary_print_scores(&run);
+         summary_print_section(
+             db,
+             "SELECT epoch, lr, train_loss, val_loss, val_psnr, val_ssim, train_seconds, "
+             "images_per_second FROM epochs WHERE run_id = ? ORDER BY epoch",
+             id, 1, error);
+    ok = ok && summary_print_outcome(db, &run, error);
     table_free(&run);
     return ok;
 }

@@ -40,7 +40,7 @@ const Command sql_command = {
     .usage = "QUERY",
     .summary = "Run a read-only SQL query",
     .details =
-        "The tables are runs, epochs, scores and attempts. For example:\n"
+        "The tables are runs, epochs, scores, attempts and timings. For example:\n"
         "  ddrun sql 'SELECT name, test_psnr - input_psnr AS gain FROM runs ORDER BY gain'\n",
     .min_words = 1,
     .max_words = 1,

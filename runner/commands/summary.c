@@ -17,6 +17,19 @@ bool summary_print_query(sqlite3 *db, const char *sql, const char *id, Format fo
     return ok;
 }
 
+bool summary_print_section(sqlite3 *db, const char *sql, const char *id, size_t min_rows,
+                           DdError *error)
+{
+    Table rows;
+    bool ok = sql_query(db, sql, json_pack("[s]", id), &rows, error);
+    if (ok && json_array_size(rows.rows) >= min_rows) {
+        putchar('\n');
+        table_print(&rows, FORMAT_TABLE);
+    }
+    table_free(&rows);
+    return ok;
+}
+
 static json_t *metric(const Table *run, const char *prefix, const char *name)
 {
     char column[DD_NAME_SIZE];
@@ -24,7 +37,7 @@ static json_t *metric(const Table *run, const char *prefix, const char *name)
     return table_get(run, 0, column);
 }
 
-void summary_print_scores(const Table *run)
+static void print_scores(const Table *run)
 {
     static const char *const METRICS[] = {"psnr",          "ssim", "ms_ssim",
                                           "ms_ssim_2dnet", "mse",  "rmse_hu"};
@@ -42,13 +55,38 @@ void summary_print_scores(const Table *run)
         table_print(&scores, FORMAT_TABLE);
     }
     table_free(&scores);
+}
 
-    char *path = text_format("%s/%s", json_string_value(table_get(run, 0, "dir")), DD_PICTURE_FILE);
+static void print_file_if_present(const Table *run, const char *label, const char *name)
+{
+    char *path = text_format("%s/%s", json_string_value(table_get(run, 0, "dir")), name);
     char *printable = text_printable(path);
     if (file_exists(path))
-        printf("\npicture: %s\n", printable);
+        printf("\n%s: %s\n", label, printable);
     free(printable);
     free(path);
+}
+
+#define TIME_AND_SHARE                                                                             \
+    "sum(seconds) AS seconds, round(100 * sum(seconds) / (SELECT sum(seconds) FROM timings WHERE " \
+    "run_id = ?1), 1) AS percent"
+
+bool summary_print_outcome(sqlite3 *db, const Table *run, DdError *error)
+{
+    static const char BY_PHASE[] = "SELECT phase, " TIME_AND_SHARE
+                                   " FROM timings WHERE run_id = ?1 GROUP BY phase ORDER BY 2 DESC";
+    static const char BY_KERNEL[] =
+        "SELECT kernel, sum(calls) AS calls, " TIME_AND_SHARE
+        ", round(nullif(sum(flops), 0) / sum(seconds) / 1e9) AS \"GFLOP/s\" FROM timings WHERE "
+        "run_id = ?1 GROUP BY kernel ORDER BY 3 DESC LIMIT 15";
+    const char *id = json_string_value(table_get(run, 0, "id"));
+    if (!summary_print_section(db, BY_PHASE, id, 1, error) ||
+        !summary_print_section(db, BY_KERNEL, id, 1, error))
+        return false;
+    print_file_if_present(run, "trace", DD_TRACE_FILE);
+    print_scores(run);
+    print_file_if_present(run, "picture", DD_PICTURE_FILE);
+    return true;
 }
 
 bool summary_print_run(const char *results, const char *id, Format format, DdError *error)
@@ -60,7 +98,7 @@ bool summary_print_run(const char *results, const char *id, Format format, DdErr
                                   format, error) &&
               sql_query(db, "SELECT * FROM runs WHERE id = ?", json_pack("[s]", id), &run, error);
     if (ok && format == FORMAT_TABLE && json_array_size(run.rows))
-        summary_print_scores(&run);
+        ok = summary_print_outcome(db, &run, error);
     table_free(&run);
     sqlite3_close(db);
     return ok;

@@ -13,9 +13,13 @@
 bool summary_print_query(sqlite3 *db, const char *sql, const char *id, Format format,
                          DdError *error);
 
-/* For people: each test metric beside the input's, and where the picture is. `run` is the whole
- * row of the table `runs`. */
-void summary_print_scores(const Table *run);
+/* The same as a table after a blank line, if it has at least `min_rows`. */
+bool summary_print_section(sqlite3 *db, const char *sql, const char *id, size_t min_rows,
+                           DdError *error);
+
+/* For people: any profile, each test metric beside the input's, and where the picture is. `run` is
+ * the whole row of the table `runs`. */
+bool summary_print_outcome(sqlite3 *db, const Table *run, DdError *error);
 
 /* What `run` and `resume` end with. */
 bool summary_print_run(const char *results, const char *id, Format format, DdError *error);

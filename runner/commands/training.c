@@ -41,6 +41,8 @@ static int skip(const Job *job, DdError *error)
         message_line("run %s (%s) is already running, as process %lld on %s, so it is skipped",
                      job->id, name, json_integer_value(json_object_get(owner, "pid")),
                      field_text(owner, "host"));
+    if (json_is_true(json_object_get(job->spec.values, "profile")) && !history->timings)
+        message_note("profile has no effect on a run that is skipped");
     if (history_is(history, "running") && history->owner == OWNER_ELSEWHERE)
         message_note("that host cannot be seen from here; if the run has died there, use: ddrun "
                      "resume --force %s",

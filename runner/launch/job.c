@@ -81,12 +81,13 @@ static json_t *start_record(const Job *job)
     const DdPlan *plan = dd_trainer_plan(job->trainer);
     json_t *self = owner_self();
     // clang-format off
-    json_t *run = json_pack("{s:s, s:o, s:s, s:i, s:s, s:s, s:s, s:o, s:I, s:s, s:s, s:s?}",
+    json_t *run = json_pack("{s:s, s:o, s:s, s:i, s:s, s:s, s:s, s:s, s:o, s:I, s:s, s:s, s:s?}",
         "host", field_text(self, "host"),
         "device_name", value_of_text(plan->device_name),
         "device_used", plan->device,
         "threads_used", plan->threads,
         "loader_used", plan->loader,
+        "precision_used", plan->precision,
         "version", ddrun_version,
         "git_commit", ddrun_commit,
         "libraries", library_versions(plan),
@@ -129,6 +130,8 @@ static bool record_end(Job *job, DdOutcome outcome, const char *reason, DdError 
     } else {
         json_object_set_new(record, "reason", value_of_text(reason));
     }
+    if (job->timings)
+        json_object_set(record, "timings", job->timings);
     return journal_append(&job->journal, record, error);
 }
 
@@ -205,6 +208,7 @@ void job_free(Job *job)
     history_free(&job->history);
     json_decref(job->scores);
     json_decref(job->result);
+    json_decref(job->timings);
     free(job->id);
     free(job->dir);
     *job = (Job){0};

@@ -21,7 +21,7 @@ typedef struct {
     History history;
 
     Journal journal;
-    json_t *scores, *result;
+    json_t *scores, *result, *timings;
     bool database_lags;
 } Job;
 

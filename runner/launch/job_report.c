@@ -95,8 +95,19 @@ static void on_result(void *context, const DdRecord *record)
     job->result = record_to_json(record);
 }
 
+static void on_timings(void *context, const DdTiming *timings, size_t count)
+{
+    Job *job = context;
+    job->timings = json_array();
+    for (const DdTiming *timing = timings; timing < timings + count; timing++)
+        json_array_append_new(job->timings, json_pack("{s:s, s:s, s:I, s:f, s:f}", "phase",
+                                                      timing->phase, "kernel", timing->kernel,
+                                                      "calls", (json_int_t)timing->calls, "seconds",
+                                                      timing->seconds, "flops", timing->flops));
+}
+
 DdObserver job_observer(Job *job)
 {
-    return (DdObserver){job,      on_message, on_progress,    should_stop,
-                        on_began, on_epoch,   on_image_score, on_result};
+    return (DdObserver){job,      on_message,     on_progress, should_stop, on_began,
+                        on_epoch, on_image_score, on_result,   on_timings};
 }

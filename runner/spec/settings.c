@@ -36,6 +36,11 @@ static const char *unless_gpu(const json_t *values)
     return idle ? "the CPU captures no graphs" : NULL;
 }
 
+static const char *unless_rounded(const json_t *values)
+{
+    return is(values, "device", "cpu") && is(values, "mp", "tf32") ? "the CPU has no tf32" : NULL;
+}
+
 static const char *unless_vgg(const json_t *values)
 {
     return is(values, "model", "ddnet") ? "the model ddnet has no VGG loss" : NULL;
@@ -153,9 +158,9 @@ const Setting SETTINGS[] = {
      1, 1024, FIELD(threads)},
     {"ranks", TYPE_INTEGER, "1", "Processes that train together.",
      1, 65536, .supported = {"1"}},
-    {"mp", TYPE_CHOICE, "false", "Mixed precision. false is strict fp32.",
+    {"mp", TYPE_CHOICE, "false", "Mixed precision. false is strict fp32. On the CPU, bf16 and fp16 round as a GPU would, and are no faster.",
      .choices = {"false", "tf32", "bf16", "fp16"}, .synonyms = {{"true", "fp16"}, {"fp32", "false"}},
-     .alias = "amp", .supported = {"false"}},
+     .alias = "amp", FIELD(mp), .idle_because = unless_rounded},
     {"gr_mode", TYPE_CHOICE, "reduce-overhead",
      "Whether a GPU replays a captured step. 2dnet's enable_gr: false means none.",
      .choices = {"none", "reduce-overhead", "max-autotune"}, .synonyms = {{"default", "reduce-overhead"}},
@@ -168,8 +173,8 @@ const Setting SETTINGS[] = {
      1, 256, .synonyms = {{"0", "auto"}}, .alias = "num_data_w", FIELD(workers), .outside_identity = true},
     {"checkpoint_minutes", TYPE_REAL, "10", "Within a long epoch, save a checkpoint this often.",
      0, 1e6, FIELD(checkpoint_minutes), .outside_identity = true},
-    {"profile", TYPE_BOOL, "false", "Record the time of each kernel.",
-     .alias = "enable_profile", .supported = {"false"}, .outside_identity = true},
+    {"profile", TYPE_BOOL, "false", "Record the time by phase and by kernel, and a Chrome trace of the first steps.",
+     .alias = "enable_profile", FIELD(profile), .outside_identity = true},
 
     {"slurm.partition", TYPE_TEXT, "none", "The Slurm partition.", SLURM},
     {"slurm.account", TYPE_TEXT, "none", "The Slurm account.", SLURM},

@@ -74,6 +74,8 @@ static void apply_end(History *history, json_t *record)
     if (!value_is_word(json_object_get(record, "status"), "lost")) /* nobody saw when that ended */
         json_object_set(row, "ended_at", json_object_get(record, "time"));
     replace(&history->end, record);
+    if (json_object_get(record, "timings"))
+        replace(&history->timings, json_object_get(record, "timings"));
     if (value_is_word(json_object_get(record, "status"), "finished")) {
         replace(&history->result, record);
         history->retrained = false;
@@ -187,6 +189,7 @@ void history_free(History *history)
     json_decref(history->epochs);
     json_decref(history->end);
     json_decref(history->result);
+    json_decref(history->timings);
     *history = (History){0};
 }
 

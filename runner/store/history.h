@@ -12,6 +12,7 @@ typedef struct {
     json_t *start;      /* the first record of the latest attempt, or NULL if there is none */
     json_t *epochs;     /* an object for each finished epoch, in order */
     json_t *end;        /* the last record of the latest attempt, or NULL while it runs */
+    json_t *timings;    /* of the latest attempt that was profiled, or NULL */
     json_t *result;     /* the latest `end` record that says finished, or NULL */
     bool retrained;     /* whether training has begun again since that, to mend a checkpoint */
     OwnerState owner;   /* of an attempt that has no end */

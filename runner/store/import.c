@@ -8,10 +8,10 @@
 #include "runner/store/history.h"
 #include "runner/store/results.h"
 
-enum { RUNS, EPOCHS, SCORES, ATTEMPTS, IMPORTS, TABLE_COUNT };
+enum { RUNS, EPOCHS, SCORES, ATTEMPTS, TIMINGS, IMPORTS, TABLE_COUNT };
 
-static const char *const TABLE_NAMES[TABLE_COUNT] = {"runs", "epochs", "scores", "attempts",
-                                                     "imports"};
+static const char *const TABLE_NAMES[TABLE_COUNT] = {"runs",     "epochs",  "scores",
+                                                     "attempts", "timings", "imports"};
 
 typedef struct {
     Table layout; /* only its columns */
@@ -139,8 +139,12 @@ static bool import_run(const Writer writers[], const char *results, const char *
         json_t *seen =
             json_pack("[{s:s?}]", "signature", history_is(&history, "running") ? NULL : signature);
         json_t *run = history.start ? json_pack("[o]", run_row(&history, id, dir)) : NULL;
-        const json_t *rows[TABLE_COUNT] = {
-            run, history.epochs, json_object_get(history.result, "scores"), history.attempts, seen};
+        const json_t *rows[TABLE_COUNT] = {run,
+                                           history.epochs,
+                                           json_object_get(history.result, "scores"),
+                                           history.attempts,
+                                           history.timings,
+                                           seen};
         for (int table = run ? RUNS : IMPORTS; ok && table < TABLE_COUNT; table++)
             ok = writer_replace(&writers[table], id, rows[table], error);
         json_decref(run);

@@ -15,6 +15,7 @@
 
 #define ENVIRONMENT                                                                           \
     "host TEXT, device_name TEXT, device_used TEXT, threads_used INTEGER, loader_used TEXT, " \
+    "precision_used TEXT, "                                                                   \
     "version TEXT, git_commit TEXT, libraries TEXT"
 
 // clang-format off
@@ -40,6 +41,10 @@ static const char TABLES[] =
     "run_id TEXT NOT NULL, attempt INTEGER NOT NULL, status TEXT, reason TEXT, started_at TEXT, "
     "ended_at TEXT, from_epoch INTEGER, from_step INTEGER, " ENVIRONMENT ", "
     "PRIMARY KEY (run_id, attempt));"
+
+    "CREATE TABLE IF NOT EXISTS timings ("
+    "run_id TEXT NOT NULL, phase TEXT NOT NULL, kernel TEXT NOT NULL, calls INTEGER, "
+    "seconds REAL, flops REAL, PRIMARY KEY (run_id, phase, kernel));"
 
     "CREATE TABLE IF NOT EXISTS imports (run_id TEXT PRIMARY KEY, signature TEXT);"
 

@@ -29,25 +29,19 @@ static void time_kernels(const Program *program)
 {
     for (int n = 0; n < program->graph.node_count; n++) {
         const Launch *launch = &program->launches[n];
-        const Call *call = &launch->call;
-        const Op *op = op_of(call->op);
+        char name[DD_NAME_SIZE];
+        launch_describe(launch, name, sizeof name);
         double started = clock_seconds();
         program_run_launch(program, n);
-        double seconds = clock_seconds() - started;
-        printf("%c{\"kernel\": \"%s", n ? ',' : '[', launch->kernel->name);
-        if (op->flops)
-            printf(" %dx%d", call->attrs.window.size.h, call->attrs.window.size.w);
-        printf("\", \"seconds\": %g, \"flops\": %g}", seconds, op->flops ? op->flops(call) : 0);
+        printf("%c{\"kernel\": \"%s\", \"seconds\": %g, \"flops\": %g}", n ? ',' : '[', name,
+               clock_seconds() - started, launch->flops);
     }
     puts("]");
 }
 
 static void start_state(const State *state, float rate)
 {
-    TensorSet weights = weights_random(state, 0);
-    weights_load_bank(state, BANK_PARAMETERS, "", &weights);
-    weights_load_bank(state, BANK_BUFFERS, "", &weights);
-    tensor_set_free(&weights);
+    weights_start(state, 0, NULL);
     state->backend->upload(state->backend, state_address_of(state, LEARNING_RATE_ENTRY), &rate,
                            sizeof rate);
 }

@@ -2,10 +2,12 @@
 
 import csv
 import io
+import json
 import os
 import pty
 import re
 from contextlib import suppress
+from itertools import pairwise
 
 import pytest
 
@@ -136,3 +138,24 @@ def test_the_example_queries_in_the_docs_run(fast_user):
     fast_user.train("tiny.yaml")
     queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/results.md").read_text(), re.S)
     assert queries and all(fast_user.rows("sql", query) for query in queries)
+
+
+def test_a_profile_accounts_for_the_time_and_changes_no_result(user):
+    plain = user.train("tiny.yaml", "epochs=2")
+    assert "profile has no effect" in user("run", "tiny.yaml", "epochs=2", "profile=true").stderr
+    shown = user("run", "tiny.yaml", "epochs=2", "profile=true", "--again").stdout
+    (run,) = user.rows("show", "last")
+    assert user.export(run["id"]) == user.export(plain["id"])
+    assert re.search(r"^backward ", shown, re.M) and re.search(r"^conv_\S+ 5x5 ", shown, re.M)
+
+    timings = user.select("SELECT * FROM timings")
+    step = [row for row in timings if row["phase"] in ("data", "forward", "backward", "update")]
+    assert {row["phase"] for row in timings if row not in step} == {"evaluation", "checkpoint"}
+    epochs = user.epochs(run)
+    assert sum(row["flops"] for row in step) == sum(epoch["flops"] for epoch in epochs)
+    assert 0 < sum(row["seconds"] for row in step) < sum(e["train_seconds"] for e in epochs)
+    events = json.loads((user.results / "runs" / run["id"] / "trace.json").read_text())[
+        "traceEvents"
+    ]
+    assert len(events) == sum(row["calls"] for row in timings)
+    assert all(a["ts"] + a["dur"] <= b["ts"] + 0.01 for a, b in pairwise(events))

@@ -203,7 +203,7 @@ def test_an_absurd_rate_diverges_and_keeps_a_good_checkpoint(user, rate):
     words = "run", "tiny.yaml", f"lr={rate}", "epochs=5"
     assert "diverged" in user(*words, status=1).stderr
     (run,) = user.rows("ls")
-    assert run["status"] == "diverged" and "not finite" in run["reason"]
+    assert run["status"] == "diverged" and run["reason"].startswith("in epoch ")
     assert all(value.isfinite().all() for value in safetensors.torch.load(user.export()).values())
     assert "skipped" in user(*words, status=1).stderr
     assert len(user.select("SELECT * FROM attempts")) == 1

@@ -153,7 +153,43 @@ static Call operands_of(OpKind op, Random *random)
     return calls[op];
 }
 
-Call random_call(OpKind op, Random *random)
+/* Most activations of the call take the type; weights, statistics and losses never do. */
+static void narrow(Call *call, DType half, Random *random)
+{
+    static const unsigned ACTIVATIONS[OP_COUNT] = {
+        [OP_COPY] = 1,
+        [OP_ADD] = 3,
+        [OP_SCALE] = 1,
+        [OP_LEAKY] = 1,
+        [OP_LEAKY_BACK] = 3,
+        [OP_MOMENTS] = 1,
+        [OP_MOMENTS_BACK] = 2,
+        [OP_NORMALIZE] = 1,
+        [OP_NORMALIZE_BACK] = 3,
+        [OP_CONV] = SLOT(CONV_X),
+        [OP_CONV_BACK_DATA] = SLOT(CONV_X) | SLOT(CONV_DY),
+        [OP_CONV_BACK_WEIGHTS] = SLOT(CONV_X) | SLOT(CONV_DY),
+        [OP_MAX_POOL] = 1,
+        [OP_MAX_POOL_BACK] = 1,
+        [OP_HALVE] = 1,
+        [OP_HALVE_BACK] = 1,
+        [OP_UPSAMPLE] = 1,
+        [OP_UPSAMPLE_BACK] = 1,
+        [OP_REFRAME] = 1};
+    if (!ACTIVATIONS[call->op])
+        return;
+    for (int i = 0; i < MAX_INPUTS; i++)
+        if (((ACTIVATIONS[call->op] | SLOT(IN_ADDEND)) & SLOT(i)) && tensor_present(&call->in[i]) &&
+            random_below(random, 4))
+            call->in[i].dtype = half;
+    if (call->op != OP_MOMENTS && call->op != OP_CONV_BACK_WEIGHTS &&
+        tensor_present(&call->out[0]) && random_below(random, 4))
+        call->out[0].dtype = half;
+    if (op_of(call->op)->flops)
+        call->attrs.multiply_in = half;
+}
+
+Call random_call(OpKind op, DType precision, Random *random)
 {
     Call call = operands_of(op, random);
     call.op = op;
@@ -168,12 +204,14 @@ Call random_call(OpKind op, Random *random)
                            .powers = {0.1F, 0, 0.3F, 0, 0.2F, 0.5F}};
     if (op >= OP_CONV && op <= OP_CONV_BACK_WEIGHTS) {
         make_conv(&call, random);
-        return call;
+    } else {
+        if (op >= OP_MAX_POOL && op <= OP_REFRAME)
+            make_resample(&call, random, some_image(random, some_channels(random)));
+        call.attrs.activate = op == OP_MOMENTS_BACK && coin(random);
+        if (op_of(op)->takes_addend)
+            call.in[IN_ADDEND] = maybe(random, call.out[0]);
     }
-    if (op >= OP_MAX_POOL && op <= OP_REFRAME)
-        make_resample(&call, random, some_image(random, some_channels(random)));
-    call.attrs.activate = op == OP_MOMENTS_BACK && coin(random);
-    if (op_of(op)->takes_addend)
-        call.in[IN_ADDEND] = maybe(random, call.out[0]);
+    if (dtype_is_half(precision))
+        narrow(&call, precision, random);
     return call;
 }

@@ -6,6 +6,6 @@
 #include "kernels/random.h"
 
 /* Packed tensors with no data. Any values in (0, 1) are valid for its fp32 inputs. */
-Call random_call(OpKind op, Random *random);
+Call random_call(OpKind op, DType precision, Random *random);
 
 #endif

@@ -72,10 +72,7 @@ void rig_compile(Rig *rig, Graph *graph, CompileOptions options)
     assert_true(state_allocate(&rig->state));
     program_bind(rig->program, rig->workspace);
 
-    TensorSet weights = weights_random(&rig->state, 1);
-    weights_load_bank(&rig->state, BANK_PARAMETERS, "", &weights);
-    weights_load_bank(&rig->state, BANK_BUFFERS, "", &weights);
-    tensor_set_free(&weights);
+    weights_start(&rig->state, 1, NULL);
 }
 
 size_t rig_port_size(const Rig *rig, const char *port)

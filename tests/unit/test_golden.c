@@ -82,8 +82,7 @@ static void check_two_steps(Backend backend, const TensorSet *golden)
     Graph graph = enhancement_step(&rig.state, &config, batch);
     rig_compile(&rig, &graph, (CompileOptions){0});
     TensorSet weights = read_golden("weights");
-    weights_load_bank(&rig.state, BANK_PARAMETERS, "", &weights);
-    weights_load_bank(&rig.state, BANK_BUFFERS, "", &weights);
+    weights_start(&rig.state, 0, &weights);
     tensor_set_free(&weights);
     float rate = 1e-4F;
     backend.upload(&rig.backend, state_address_of(&rig.state, LEARNING_RATE_ENTRY), &rate,
@@ -113,7 +112,7 @@ static void check_loss_gradient(Backend backend, const TensorSet *golden)
     ValueId target = graph_input(&graph, PORT_TARGET, batch_shape(golden));
     graph.values[output].needs_gradient = true;
     ValueId *gradients =
-        pass_autodiff(&graph, enhancement_loss(&graph, &config, output, target).total);
+        pass_autodiff(&graph, enhancement_loss(&graph, &config, output, target).total, 0);
     graph_output(&graph, "gradient", gradients[output]);
     free(gradients);
     rig_compile(&rig, &graph, (CompileOptions){0});

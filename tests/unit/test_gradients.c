@@ -133,7 +133,7 @@ static void check_case(const Case *test)
     ValueId loss = graph_mse(&graph, out, graph_input(&graph, "aim", graph_shape(&graph, out)));
     int inputs = graph.port_count;
     graph_output(&graph, "loss", loss);
-    ValueId *gradients = pass_autodiff(&graph, loss);
+    ValueId *gradients = pass_autodiff(&graph, loss, 0);
     for (int i = 0; i < leaves; i++)
         graph_output(&graph, SLOPES[i], graph_copy(&graph, gradients[in[i]]));
     free(gradients);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/graph/op.h"
+#include "kernels/half.h"
 #include "tests/unit/random_calls.h"
 #include "tests/unit/unit.h"
 
@@ -18,6 +19,11 @@ typedef struct {
 static Tensor *operand(Call *call, int i)
 {
     return i < MAX_INPUTS ? &call->in[i] : &call->out[i - MAX_INPUTS];
+}
+
+static bool is_float(DType dtype)
+{
+    return dtype == DTYPE_F32 || dtype_is_half(dtype);
 }
 
 static bool is_updated(const Call *call)
@@ -45,7 +51,7 @@ static uint8_t some_position(const Call *call, Random *random)
 static void add_special_values(const Call *call, int i, const Memory *memory, Random *random)
 {
     const float extremes[] = {1, 129, 1e19F, -2e19F, INFINITY, NAN};
-    float *values = (float *)memory->bytes + memory->first_channel;
+    float *values = (float *)memory->bytes + memory->first_channel; /* these operands are fp32 */
     if ((call->op == OP_ADAM && i == 2) || (call->op == OP_TRACK_MOMENTS && i == 1))
         values[0] = random_below(random, 4) ? 1.0F : 0.0F;
     if ((call->op == OP_GATE || call->op == OP_SSIM_RANGE) && i == 0)
@@ -76,8 +82,9 @@ static Memory fill_operand(Call *call, int i, bool strided, Random *random)
             /* A shared pattern: unrelated images have an SSIM of 0, and so no relative error. */
             if (call->op == OP_SSIM)
                 value = (value + (double)(p % 3)) / 3;
-            if (tensor->dtype == DTYPE_F32)
-                ((float *)memory.bytes)[at] = (float)(ties ? round(3 * value) : value);
+            if (is_float(tensor->dtype))
+                float_store(memory.bytes, tensor->dtype, at,
+                            (float)(ties ? round(3 * value) : value));
             else if (tensor->dtype == DTYPE_U8)
                 memory.bytes[at] = (char)some_position(call, random);
             else
@@ -123,30 +130,41 @@ static void run_kernel(Backend *backend, const Kernel *kernel, Call call, const 
         kernel->release(&plan);
 }
 
-static void compare_output(const char *name, const Tensor *tensor, const Memory *memory, char *got,
-                           char *want)
+/* Sums that differ in fp32's last bit now and then round to neighbouring 16-bit values. Half a
+ * step in the norm allows that; test_precision.c checks the roundings themselves, exactly. */
+static double tolerance_for(DType precision)
 {
-    if (tensor->dtype != DTYPE_F32) {
+    return precision == DTYPE_BF16 ? 0x1p-8 : precision == DTYPE_F16 ? 0x1p-11 : 2e-5;
+}
+
+static void compare_output(const char *name, const Tensor *tensor, const Memory *memory,
+                           const char *got, const char *want, double tolerance)
+{
+    if (!is_float(tensor->dtype)) {
         assert_memory_equal(got, want, memory->size);
         return;
     }
-    float *ours = (float *)got, *theirs = (float *)want;
-    size_t count = memory->size / sizeof(float);
-    for (size_t i = 0; i < count; i++) {
-        int64_t channel = (int64_t)i % tensor->stride.w - memory->first_channel;
-        if (channel >= 0 && channel < tensor->shape.c)
-            continue;
-        if (memcmp(got + 4 * i, memory->bytes + 4 * i, 4) != 0)
+    size_t width = dtype_bytes(tensor->dtype), count = memory->size / width;
+    float *ours = alloc_zeroed(count, sizeof *ours), *theirs = alloc_zeroed(count, sizeof *theirs);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t channel = i % tensor->stride.w - memory->first_channel;
+        if (channel >= 0 && channel < tensor->shape.c) {
+            ours[i] = float_load(got, tensor->dtype, i);
+            theirs[i] = float_load(want, tensor->dtype, i);
+        } else if (memcmp(got + width * i, memory->bytes + width * i, width) != 0) {
             fail_msg("%s wrote outside its view", name);
-        ours[i] = theirs[i] = 0;
+        }
     }
-    assert_close(name, ours, theirs, count, 2e-5);
+    assert_close(name, ours, theirs, count, tolerance);
+    free(ours);
+    free(theirs);
 }
 
 /* False if the kernel does not take the call that was drawn. */
-static bool check_random_call(Backend *backend, const Kernel *kernel, Random *random)
+static bool check_random_call(Backend *backend, const Kernel *kernel, DType precision,
+                              Random *random)
 {
-    Call call = random_call(kernel->op, random);
+    Call call = random_call(kernel->op, precision, random);
     Memory memory[OPERANDS] = {0};
     bool strided = random_below(random, 3) > 0;
     for (int i = 0; i < OPERANDS; i++)
@@ -169,8 +187,8 @@ static bool check_random_call(Backend *backend, const Kernel *kernel, Random *ra
         run_kernel(&reference, backend_find_kernel(&reference, &call), call, memory, false, want);
         for (int i = 0; i < MAX_OUTPUTS; i++) {
             if (tensor_present(&call.out[i]))
-                compare_output(kernel->name, &call.out[i], &memory[MAX_INPUTS + i], got[i],
-                               want[i]);
+                compare_output(kernel->name, &call.out[i], &memory[MAX_INPUTS + i], got[i], want[i],
+                               tolerance_for(precision));
             free(got[i]);
             free(want[i]);
         }
@@ -180,7 +198,7 @@ static bool check_random_call(Backend *backend, const Kernel *kernel, Random *ra
     return accepted;
 }
 
-static void check_every_kernel(Backend backend)
+static void check_every_kernel(Backend backend, DType precision)
 {
     int kernels = 0;
     for (const Kernel *const *list = backend.kernels; *list; list++)
@@ -190,7 +208,7 @@ static void check_every_kernel(Backend backend)
             Random random = random_stream(backend.threads, kernel->name, 0);
             int checked = 0;
             for (int tries = 0; checked < CALLS_PER_KERNEL && tries < 1000; tries++)
-                checked += check_random_call(&backend, kernel, &random);
+                checked += check_random_call(&backend, kernel, precision, &random);
             assert_int_equal(checked, CALLS_PER_KERNEL);
             kernels++;
         }
@@ -199,17 +217,29 @@ static void check_every_kernel(Backend backend)
 
 static void cpu_kernels_match_the_reference_on_one_thread(void **state)
 {
-    check_every_kernel(cpu_backend(1, CPU_ISA_BEST));
+    check_every_kernel(cpu_backend(1, CPU_ISA_BEST), DTYPE_F32);
 }
 
 static void cpu_kernels_match_the_reference_on_three_threads(void **state)
 {
-    check_every_kernel(cpu_backend(3, CPU_ISA_BEST));
+    check_every_kernel(cpu_backend(3, CPU_ISA_BEST), DTYPE_F32);
 }
 
 static void baseline_kernels_match_the_reference(void **state)
 {
-    check_every_kernel(cpu_backend(2, CPU_ISA_BASELINE));
+    check_every_kernel(cpu_backend(2, CPU_ISA_BASELINE), DTYPE_F32);
+}
+
+static void cpu_kernels_match_the_reference_in_bf16(void **state)
+{
+    check_every_kernel(cpu_backend(2, CPU_ISA_BEST), DTYPE_BF16);
+    check_every_kernel(cpu_backend(2, CPU_ISA_BASELINE), DTYPE_BF16);
+}
+
+static void cpu_kernels_match_the_reference_in_fp16(void **state)
+{
+    check_every_kernel(cpu_backend(2, CPU_ISA_BEST), DTYPE_F16);
+    check_every_kernel(cpu_backend(2, CPU_ISA_BASELINE), DTYPE_F16);
 }
 
 static void the_reference_has_a_kernel_for_every_operation(void **state)
@@ -217,7 +247,7 @@ static void the_reference_has_a_kernel_for_every_operation(void **state)
     Backend reference = reference_backend();
     Random random = random_stream(0, "coverage", 0);
     for (OpKind op = OP_COPY; op < OP_COUNT; op++) {
-        Call call = random_call(op, &random);
+        Call call = random_call(op, DTYPE_F32, &random);
         assert_non_null(backend_find_kernel(&reference, &call));
     }
 }
@@ -232,5 +262,7 @@ static void nan_never_passes_a_comparison(void **state)
 SUITE(kernel_suite, cmocka_unit_test(cpu_kernels_match_the_reference_on_one_thread),
       cmocka_unit_test(cpu_kernels_match_the_reference_on_three_threads),
       cmocka_unit_test(baseline_kernels_match_the_reference),
+      cmocka_unit_test(cpu_kernels_match_the_reference_in_bf16),
+      cmocka_unit_test(cpu_kernels_match_the_reference_in_fp16),
       cmocka_unit_test(the_reference_has_a_kernel_for_every_operation),
       cmocka_unit_test(nan_never_passes_a_comparison));

@@ -131,7 +131,7 @@ static void check_inverted_prediction(Backend backend)
     graph.values[output].needs_gradient = true;
     ValueId loss =
         enhancement_loss(&graph, &config, output, graph_input(&graph, PORT_TARGET, shape)).total;
-    ValueId *gradients = pass_autodiff(&graph, loss);
+    ValueId *gradients = pass_autodiff(&graph, loss, 0);
     graph_output(&graph, PORT_LOSS, loss);
     graph_output(&graph, "gradient", gradients[output]);
     free(gradients);

@@ -1,5 +1,6 @@
 /* Adam over all parameters at once, and the check that comes before it. */
 #include "kernels/cpu/vector/vec.h"
+#include "kernels/reference/reference.h"
 
 static void adam_part(const void *context, Part part)
 {
@@ -9,13 +10,13 @@ static void adam_part(const void *context, Part part)
     float rate = (float)(*tensor_pixel(&call->in[1], 0) / (1 - pow(attrs->beta1, step)));
     float unbias = (float)(1 / sqrt(1 - pow(attrs->beta2, step)));
     float first_gain = (float)(1 - attrs->beta1), second_gain = (float)(1 - attrs->beta2);
-    float epsilon = (float)attrs->epsilon;
+    float epsilon = (float)attrs->epsilon, unscale = *tensor_pixel(&call->in[2], 0);
     const float *gradients = (const float *)call->in[0].data + part.first;
     float *weights = (float *)call->out[0].data + part.first;
     float *first = (float *)call->out[1].data + part.first;
     float *second = (float *)call->out[2].data + part.first;
     FOR_EACH_CHANNEL_GROUP (i, lanes, part.end - part.first) {
-        Vec gradient = vec_load_first(gradients + i, lanes);
+        Vec gradient = vec_load_first(gradients + i, lanes) * unscale;
         Vec mean = vec_load_first(first + i, lanes), square = vec_load_first(second + i, lanes);
         mean += first_gain * (gradient - mean);
         square += second_gain * (gradient * gradient - square);
@@ -35,11 +36,10 @@ static void gate(Backend *backend, const Call *call, const Plan *plan)
 {
     const float *gradients = call->in[0].data;
     int64_t count = call->in[0].shape.c;
-    int open = 1;
+    int sound = 1;
     for (int64_t i = 0; i < count; i++)
-        open &= fabsf(gradients[i]) < MAX_GRADIENT;
-    *tensor_pixel(&call->out[0], 0) = (float)open;
-    *(double *)call->out[1].data += !open;
+        sound &= fabsf(gradients[i]) < MAX_GRADIENT;
+    reference_set_gate(call, !sound);
 }
 
 static void adam(Backend *backend, const Call *call, const Plan *plan)

@@ -162,7 +162,8 @@ static void store_tile(const ConvJob *job, const Tile *tile, float *raw_tile, Ch
 {
     const Call *call = job->call;
     for (int64_t row = 0; row < tile->rows; row++) {
-        Span raw = {raw_tile + row * tile->cols * job->padded_channels, job->padded_channels};
+        Span raw = {raw_tile + row * tile->cols * job->padded_channels, job->padded_channels,
+                    DTYPE_F32};
         int64_t pixel = tile_pixel(&job->tiling, tile, row);
         Span addend = span_if_present(&call->in[IN_ADDEND], pixel);
         if (goes_back_through_norm(call)) {
@@ -186,7 +187,8 @@ static void conv_part(const void *context, Part part)
           *raw = (void *)((char *)sums + job->raw_at);
     Tensor coeffs = job->call->op == OP_CONV ? job->call->in[CONV_COEFFS] : (Tensor){0};
     for (Tile tile = {0}; tile_next(&job->tiling, part, &tile);) {
-        tile_copy_halo(&job->tiling, &tile, job->source, &coeffs, halo);
+        tile_copy_halo(&job->tiling, &tile, job->source, &coeffs, job->call->attrs.multiply_in,
+                       halo);
         multiply_tile(job, &tile, halo, raw);
         store_tile(job, &tile, raw, sums);
     }
@@ -196,6 +198,7 @@ static void conv(Backend *backend, const Call *call, const Plan *plan)
 {
     ConvJob job = conv_job(backend, call, plan->scratch);
     pack_weights(&job);
+    round_floats(call->attrs.multiply_in, job.weights, job.filter_floats * job.padded_channels);
     parallel_run(backend, job.sums.parts, shape_row_count(job.source->shape), conv_part, &job);
     if (goes_back_through_norm(call))
         part_sums_to_dcoeffs(&job.sums, &call->in[CONV_COEFFS], &call->out[1]);

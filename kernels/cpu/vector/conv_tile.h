@@ -80,7 +80,7 @@ ALWAYS_INLINE int64_t tile_pixel(const Tiling *tiling, const Tile *tile, int64_t
 }
 
 static inline void tile_copy_halo(const Tiling *tiling, const Tile *tile, const Tensor *source,
-                                  const Tensor *coeffs, float *halo)
+                                  const Tensor *coeffs, DType multiply_in, float *halo)
 {
     Shape shape = source->shape;
     int64_t pad_h = tiling->kernel.h / 2, pad_w = tiling->kernel.w / 2;
@@ -93,9 +93,10 @@ static inline void tile_copy_halo(const Tiling *tiling, const Tile *tile, const 
         if (!inside || first != left || end != right)
             memset(line, 0, (size_t)((right - left) * shape.c) * sizeof(float));
         if (inside)
-            span_normalize((Span){line + (first - left) * shape.c, shape.c},
+            span_normalize((Span){line + (first - left) * shape.c, shape.c, DTYPE_F32},
                            span_of(source, (tile->plane * shape.h + h) * shape.w + first),
                            end - first, shape.c, coeffs);
+        round_floats(multiply_in, line, (right - left) * shape.c);
     }
 }
 

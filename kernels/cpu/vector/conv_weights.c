@@ -54,6 +54,7 @@ static int64_t partial_offset(const WeightsJob *job, int64_t block, int64_t kern
 static void pack_dy(const WeightsJob *job, const Tile *tile, float *packed, ChannelSums *sums)
 {
     int64_t pixels = tile->rows * tile->cols;
+    DType type = job->call->attrs.multiply_in;
     for (int64_t row = 0; row < tile->rows; row++) {
         Span dy = span_of(&job->call->in[CONV_DY], tile_pixel(&job->tiling, tile, row));
         FOR_EACH_CHANNEL_GROUP (c, lanes, job->channels) {
@@ -61,7 +62,7 @@ static void pack_dy(const WeightsJob *job, const Tile *tile, float *packed, Chan
                         c % BLOCK_CHANNELS;
             Vec sum = {0};
             for (int64_t p = 0; p < tile->cols; p++) {
-                Vec value = span_load(dy, p, c, lanes);
+                Vec value = vec_round(type, span_load(dy, p, c, lanes));
                 sum += value;
                 vec_store(to + p * BLOCK_CHANNELS, value);
             }
@@ -121,7 +122,8 @@ static void sum_part(const void *context, Part part)
     float *partial = part_floats(job, part.index, job->partial_at);
     memset(partial, 0, job->sums.bytes_each - job->partial_at);
     for (Tile tile = {0}; tile_next(&job->tiling, part, &tile);) {
-        tile_copy_halo(&job->tiling, &tile, &in[CONV_X], &in[CONV_COEFFS], halo);
+        tile_copy_halo(&job->tiling, &tile, &in[CONV_X], &in[CONV_COEFFS],
+                       job->call->attrs.multiply_in, halo);
         pack_dy(job, &tile, dy, sums);
         multiply_tile(job, &tile, halo, dy, partial);
     }
@@ -141,6 +143,7 @@ static void combine_part(const void *context, Part part)
             Vec sum = {0};
             for (int other = 0; other < job->sums.parts; other++)
                 sum += vec_load(part_floats(job, other, job->partial_at) + at);
+            sum = vec_round(job->call->attrs.multiply_in, sum);
             for (int64_t i = 0; i < lanes; i++)
                 to[i * dweights->stride.n + k] = sum[i];
         }

@@ -1,19 +1,19 @@
 /* Kernels that treat each element alone. */
-#include "kernels/cpu/vector/vec.h"
+#include "kernels/cpu/vector/span.h"
 
-ALWAYS_INLINE void apply(OpKind op, const OpAttrs *attrs, float *out, const float *first,
-                         const float *second, int64_t count)
+ALWAYS_INLINE void apply(OpKind op, const OpAttrs *attrs, Span out, Span first, Span second,
+                         int64_t count)
 {
     float gain = attrs->gain, offset = attrs->offset, slope = attrs->slope;
     FOR_EACH_CHANNEL_GROUP (i, lanes, count) {
-        Vec value = vec_load_first(first + i, lanes);
+        Vec value = span_load(first, 0, i, lanes);
         if (op == OP_ADD)
-            value += vec_load_first(second + i, lanes);
+            value += span_load(second, 0, i, lanes);
         else if (op == OP_SCALE)
             value = value * gain + offset;
         else if (op == OP_LEAKY || op == OP_LEAKY_BACK)
-            value = vec_leak(vec_load_first(second + i, lanes), value, slope);
-        vec_store_first(out + i, value, lanes);
+            value = vec_leak(span_load(second, 0, i, lanes), value, slope);
+        span_store(out, 0, i, lanes, value);
     }
 }
 
@@ -26,8 +26,8 @@ static void pointwise_part(const void *context, Part part)
     bool packed = tensor_is_packed(out) && tensor_is_packed(first) && tensor_is_packed(second);
     int64_t run = packed ? part.end - part.first : 1;
     for (int64_t p = part.first; p < part.end; p += run)
-        apply(call->op, &call->attrs, tensor_pixel(out, p), tensor_pixel(first, p),
-              tensor_pixel(second, p), run * out->shape.c);
+        apply(call->op, &call->attrs, span_of(out, p), span_of(first, p), span_of(second, p),
+              run * out->shape.c);
 }
 
 static void pointwise(Backend *backend, const Call *call, const Plan *plan)

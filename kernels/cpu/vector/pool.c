@@ -8,15 +8,6 @@ ALWAYS_INLINE uint8_t *positions_at(const Tensor *positions, int64_t pixel, int6
     return (uint8_t *)positions->data + pixel * positions->stride.w + c;
 }
 
-/* A copy of known size is one instruction; of unknown size, a call. */
-ALWAYS_INLINE void copy_lane_bytes(void *to, const void *from, int64_t lanes)
-{
-    if (lanes == LANES)
-        memcpy(to, from, LANES);
-    else
-        memcpy(to, from, (size_t)lanes);
-}
-
 /* The taps of a window that fall inside the image, along one axis. */
 typedef struct {
     int64_t origin, first, end;
@@ -46,14 +37,13 @@ static void max_pool_row(const Call *call, int64_t row)
                 for (int64_t j = across.first; j < across.end; j++) {
                     Vec value =
                         span_load(plane, (down.origin + i) * width + across.origin + j, c, lanes);
-                    /* NOLINTNEXTLINE(misc-redundant-expression): true for NaN, which must win */
-                    VecMask wins = (value > highest) | (value != value);
+                    VecMask wins = (value > highest) | vec_is_nan(value);
                     highest = vec_select(wins, value, highest);
                     best = (wins & (int32_t)(i * window.size.w + j)) | (~wins & best);
                 }
             span_store(y, w, c, lanes, highest);
             VecBytes bytes = __builtin_convertvector(best, VecBytes);
-            copy_lane_bytes(positions_at(&call->out[1], row * shape.w + w, c), &bytes, lanes);
+            copy_lanes(positions_at(&call->out[1], row * shape.w + w, c), &bytes, lanes, 1);
         }
     }
 }
@@ -80,7 +70,7 @@ static void scatter_row(const Call *call, Span dx, int64_t dy_row, int64_t tap)
             taps_inside(w, window.size.w, window.stride.w, window.pad.w, call->out[0].shape.w);
         FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c) {
             VecBytes bytes = {0};
-            copy_lane_bytes(&bytes, positions_at(&call->in[1], dy_row * shape.w + w, c), lanes);
+            copy_lanes(&bytes, positions_at(&call->in[1], dy_row * shape.w + w, c), lanes, 1);
             VecMask best = __builtin_convertvector(bytes, VecMask);
             Vec gradient = span_load(dy, w, c, lanes);
             for (int64_t j = across.first; j < across.end; j++)
@@ -91,25 +81,20 @@ static void scatter_row(const Call *call, Span dx, int64_t dy_row, int64_t tap)
     }
 }
 
-/* Each thread owns rows of dx, so overlapping windows never race. */
-static void max_pool_back_part(const void *context, Part part)
+static void max_pool_terms(const Call *call, int64_t plane, int64_t row, Span dx)
 {
-    const Call *call = context;
     const Window *window = &call->attrs.window;
-    int64_t height = call->out[0].shape.h, dy_height = call->in[0].shape.h;
-    for (int64_t row = part.first; row < part.end; row++) {
-        Span dx = row_begin_sum(call, row / height, row % height);
-        for (int64_t tap = 0; tap < window->size.h; tap++) {
-            int64_t scaled = row % height + window->pad.h - tap, h = scaled / window->stride.h;
-            if (scaled >= 0 && scaled % window->stride.h == 0 && h < dy_height)
-                scatter_row(call, dx, row / height * dy_height + h, tap);
-        }
+    int64_t dy_height = call->in[0].shape.h;
+    for (int64_t tap = 0; tap < window->size.h; tap++) {
+        int64_t scaled = row + window->pad.h - tap, h = scaled / window->stride.h;
+        if (scaled >= 0 && scaled % window->stride.h == 0 && h < dy_height)
+            scatter_row(call, dx, plane * dy_height + h, tap);
     }
 }
 
 static void max_pool_back(Backend *backend, const Call *call, const Plan *plan)
 {
-    parallel_for_rows(backend, call, max_pool_back_part);
+    row_sums_run(backend, call, plan, max_pool_terms);
 }
 
 static void halve_part(const void *context, Part part)
@@ -135,31 +120,33 @@ static void halve(Backend *backend, const Call *call, const Plan *plan)
     parallel_for_rows(backend, call, halve_part);
 }
 
-static void halve_back_part(const void *context, Part part)
+static void halve_terms(const Call *call, int64_t plane, int64_t row, Span dx)
 {
-    const Call *call = context;
     Shape shape = call->in[0].shape;
-    int64_t height = call->out[0].shape.h;
-    for (int64_t row = part.first; row < part.end; row++) {
-        Span dx = row_begin_sum(call, row / height, row % height);
-        if (row % height / 2 >= shape.h)
-            continue;
-        Span dy = row_of(&call->in[0], row / height, row % height / 2);
-        for (int64_t c = 0; c < shape.c; c++)
-            for (int64_t w = 0; w < 2 * shape.w; w++)
-                dx.data[w * dx.stride + c] += 0.25F * dy.data[w / 2 * dy.stride + c];
-    }
+    if (row / 2 >= shape.h)
+        return;
+    Span dy = row_of(&call->in[0], plane, row / 2);
+    for (int64_t c = 0; c < shape.c; c++)
+        for (int64_t w = 0; w < 2 * shape.w; w++)
+            ((float *)dx.data)[w * dx.stride + c] +=
+                0.25F * float_load(dy.data, dy.dtype, w / 2 * dy.stride + c);
 }
 
 static void halve_back(Backend *backend, const Call *call, const Plan *plan)
 {
-    parallel_for_rows(backend, call, halve_back_part);
+    row_sums_run(backend, call, plan, halve_terms);
 }
 
 const Kernel ISA_SYMBOL(pool_kernels)[] = {
     {.name = ISA_NAME("max_pool"), .op = OP_MAX_POOL, .run = max_pool},
-    {.name = ISA_NAME("max_pool_back"), .op = OP_MAX_POOL_BACK, .run = max_pool_back},
+    {.name = ISA_NAME("max_pool_back"),
+     .op = OP_MAX_POOL_BACK,
+     .run = max_pool_back,
+     .prepare = row_sums_prepare},
     {.name = ISA_NAME("halve"), .op = OP_HALVE, .run = halve},
-    {.name = ISA_NAME("halve_back"), .op = OP_HALVE_BACK, .run = halve_back},
+    {.name = ISA_NAME("halve_back"),
+     .op = OP_HALVE_BACK,
+     .run = halve_back,
+     .prepare = row_sums_prepare},
     {0},
 };

@@ -22,18 +22,51 @@ ALWAYS_INLINE Span row_of(const Tensor *tensor, int64_t plane, int64_t row)
     return span_of(tensor, (plane * tensor->shape.h + row) * tensor->shape.w);
 }
 
-/* Readies a row of output 0 for sums: with the addend, or zeros. */
-static inline Span row_begin_sum(const Call *call, int64_t plane, int64_t row)
+/* A gradient that gathers many terms sums each row of output 0 in fp32, in scratch, so that a
+ * 16-bit result is rounded only once. */
+typedef void RowSum(const Call *call, int64_t plane, int64_t row, Span sum);
+
+typedef struct {
+    const Call *call;
+    RowSum *add_terms;
+    void *scratch;
+} RowSumJob;
+
+static inline size_t row_sum_bytes(const Call *call)
+{
+    return part_bytes(call->out[0].shape.w * call->out[0].shape.c, sizeof(float));
+}
+
+static inline bool row_sums_prepare(Backend *backend, const Call *call, Plan *plan)
+{
+    plan->scratch_bytes = (size_t)backend->threads * row_sum_bytes(call);
+    return true;
+}
+
+static inline void row_sums_part(const void *context, Part part)
+{
+    const RowSumJob *job = context;
+    const Call *call = job->call;
+    Shape shape = call->out[0].shape;
+    Span sum = {part_scratch(job->scratch, row_sum_bytes(call), part.index), shape.c, DTYPE_F32};
+    for (int64_t row = part.first; row < part.end; row++) {
+        if (tensor_present(&call->in[IN_ADDEND]))
+            span_normalize(sum, span_of(&call->in[IN_ADDEND], row * shape.w), shape.w, shape.c,
+                           &(Tensor){0});
+        else
+            memset(sum.data, 0, row_sum_bytes(call));
+        job->add_terms(call, row / shape.h, row % shape.h, sum);
+        span_normalize(span_of(&call->out[0], row * shape.w), sum, shape.w, shape.c, &(Tensor){0});
+    }
+}
+
+/* Each thread owns rows of the output, so overlapping windows never race. */
+static inline void row_sums_run(const Backend *backend, const Call *call, const Plan *plan,
+                                RowSum *add_terms)
 {
     Shape shape = call->out[0].shape;
-    Span out = row_of(&call->out[0], plane, row);
-    Span addend = span_if_present(&call->in[IN_ADDEND], (plane * shape.h + row) * shape.w);
-    if (addend.data && addend.data == out.data)
-        return out;
-    for (int64_t w = 0; w < shape.w; w++)
-        FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c)
-            span_store(out, w, c, lanes, addend.data ? span_load(addend, w, c, lanes) : (Vec){0});
-    return out;
+    RowSumJob job = {call, add_terms, plan->scratch};
+    parallel_for(backend, shape_row_count(shape), shape.w * shape.c, row_sums_part, &job);
 }
 
 ALWAYS_INLINE void span_add(Span span, int64_t pixel, int64_t c, int64_t lanes, Vec value)

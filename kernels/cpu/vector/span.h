@@ -3,15 +3,16 @@
 #ifndef KERNELS_CPU_VECTOR_SPAN_H
 #define KERNELS_CPU_VECTOR_SPAN_H
 
-#include "kernels/cpu/vector/vec.h"
+#include "kernels/cpu/vector/vec_half.h"
 
 /* Also bounds how many terms are summed in fp32 before the sum moves to a double. */
 enum { SPAN_PIXELS = 64 };
 
 /* Evenly spaced pixels. `data` is NULL for an absent operand. */
 typedef struct {
-    float *data;
+    void *data;
     int64_t stride;
+    DType dtype;
 } Span;
 
 /* Two running sums for one channel. */
@@ -21,7 +22,8 @@ typedef struct {
 
 ALWAYS_INLINE Span span_of(const Tensor *tensor, int64_t first_pixel)
 {
-    return (Span){tensor_pixel(tensor, first_pixel), tensor->stride.w};
+    size_t offset = (size_t)(first_pixel * tensor->stride.w) * dtype_bytes(tensor->dtype);
+    return (Span){(char *)tensor->data + offset, tensor->stride.w, tensor->dtype};
 }
 
 ALWAYS_INLINE Span span_if_present(const Tensor *tensor, int64_t first_pixel)
@@ -31,12 +33,23 @@ ALWAYS_INLINE Span span_if_present(const Tensor *tensor, int64_t first_pixel)
 
 ALWAYS_INLINE Vec span_load(Span span, int64_t pixel, int64_t c, int64_t lanes)
 {
-    return vec_load_first(span.data + pixel * span.stride + c, lanes);
+    int64_t at = pixel * span.stride + c;
+    if (__builtin_expect(span.dtype == DTYPE_F32, 1))
+        return vec_load_first((const float *)span.data + at, lanes);
+    VecHalf half = {0};
+    copy_lanes(&half, (const uint16_t *)span.data + at, lanes, sizeof(uint16_t));
+    return vec_widen(span.dtype, half);
 }
 
 ALWAYS_INLINE void span_store(Span span, int64_t pixel, int64_t c, int64_t lanes, Vec value)
 {
-    vec_store_first(span.data + pixel * span.stride + c, value, lanes);
+    int64_t at = pixel * span.stride + c;
+    if (__builtin_expect(span.dtype == DTYPE_F32, 1)) {
+        vec_store_first((float *)span.data + at, value, lanes);
+        return;
+    }
+    VecHalf half = vec_narrow(span.dtype, value);
+    copy_lanes((uint16_t *)span.data + at, &half, lanes, sizeof(uint16_t));
 }
 
 ALWAYS_INLINE Vec row_load(const Tensor *rows, int row, int64_t c, int64_t lanes)

@@ -65,34 +65,32 @@ static void spread_row(Span dx, Span dy, float weight, Shape small, Shape large)
     }
 }
 
-/* Each thread owns rows of dx and gathers the rows of dy that blended them. */
-static void upsample_back_part(const void *context, Part part)
+/* Gathers the rows of dy that blended this row of dx. */
+static void upsample_terms(const Call *call, int64_t plane, int64_t row, Span dx)
 {
-    const Call *call = context;
     Shape small = call->out[0].shape, large = call->in[0].shape;
     double step = grid_step(small.h, large.h);
-    for (int64_t row = part.first; row < part.end; row++) {
-        int64_t plane = row / small.h, h = row % small.h;
-        Span dx = row_begin_sum(call, plane, h);
-        int64_t first = h > 0 ? (int64_t)((double)(h - 1) / step) : 0;
-        for (int64_t source = first; source < large.h; source++) {
-            double distance = (double)source * step - (double)h;
-            if (distance >= 1)
-                break;
-            if (distance > -1)
-                spread_row(dx, row_of(&call->in[0], plane, source), (float)(1 - fabs(distance)),
-                           small, large);
-        }
+    for (int64_t source = row > 0 ? (int64_t)((double)(row - 1) / step) : 0; source < large.h;
+         source++) {
+        double distance = (double)source * step - (double)row;
+        if (distance >= 1)
+            break;
+        if (distance > -1)
+            spread_row(dx, row_of(&call->in[0], plane, source), (float)(1 - fabs(distance)), small,
+                       large);
     }
 }
 
 static void upsample_back(Backend *backend, const Call *call, const Plan *plan)
 {
-    parallel_for_rows(backend, call, upsample_back_part);
+    row_sums_run(backend, call, plan, upsample_terms);
 }
 
 const Kernel ISA_SYMBOL(upsample_kernels)[] = {
     {.name = ISA_NAME("upsample"), .op = OP_UPSAMPLE, .run = upsample},
-    {.name = ISA_NAME("upsample_back"), .op = OP_UPSAMPLE_BACK, .run = upsample_back},
+    {.name = ISA_NAME("upsample_back"),
+     .op = OP_UPSAMPLE_BACK,
+     .run = upsample_back,
+     .prepare = row_sums_prepare},
     {0},
 };

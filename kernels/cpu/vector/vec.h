@@ -89,6 +89,11 @@ ALWAYS_INLINE Vec vec_select(VecMask mask, Vec yes, Vec no)
     return (Vec)((mask & (VecMask)yes) | (~mask & (VecMask)no));
 }
 
+ALWAYS_INLINE VecMask vec_is_nan(Vec value)
+{
+    return value != value; /* NOLINT(misc-redundant-expression) */
+}
+
 /* `value` where `gate` is positive, else slope * value: a leaky ReLU, or its gradient. */
 ALWAYS_INLINE Vec vec_leak(Vec gate, Vec value, float slope)
 {

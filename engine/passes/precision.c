@@ -1,0 +1,37 @@
+/* Mixed precision. Convolutions multiply in the 16-bit type, and activations are stored in it from
+ * a convolution onwards. Weights, statistics and losses stay in fp32, and so does the path from the
+ * last convolution to a loss: bf16's 8 bits would put a floor under an image's error. */
+#include "engine/passes/passes.h"
+#include "engine/support/alloc.h"
+
+static bool *find_exact_values(const Graph *graph)
+{
+    bool *exact = alloc_zeroed((size_t)graph->value_count, sizeof *exact);
+    for (ValueId id = 1; id < graph->value_count; id++)
+        exact[id] = value_escapes(&graph->values[id]);
+    for (int n = graph->node_count - 1; n >= 0; n--) {
+        const Node *node = &graph->nodes[n];
+        PrecisionClass kind = op_of(node->op)->precision;
+        if (kind == PRECISION_FULL || (kind == PRECISION_FOLLOWS && exact[node->out[0]]))
+            for (int i = 0; i < MAX_INPUTS; i++)
+                exact[node->in[i]] = true;
+    }
+    return exact;
+}
+
+void pass_precision(Graph *graph, DType half)
+{
+    if (!dtype_is_half(half))
+        return;
+    bool *exact = find_exact_values(graph);
+    for (int n = 0; n < graph->node_count; n++) {
+        Node *node = &graph->nodes[n];
+        PrecisionClass kind = op_of(node->op)->precision;
+        if (kind == PRECISION_MULTIPLIES)
+            node->attrs.multiply_in = half;
+        bool follows = kind == PRECISION_FOLLOWS && graph->values[node->in[0]].dtype == half;
+        if ((kind == PRECISION_MULTIPLIES || follows) && !exact[node->out[0]])
+            graph->values[node->out[0]].dtype = half;
+    }
+    free(exact);
+}
