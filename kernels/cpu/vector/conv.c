@@ -137,20 +137,27 @@ static void multiply_tile(const ConvJob *job, const Tile *tile, const float *hal
     }
 }
 
-/* out = activation(raw + bias) + addend, each where the call has it. */
-static void store_plain(const Call *call, Span out, Span raw, Span addend, int64_t pixels)
+ALWAYS_INLINE void store_group(const Call *call, Span out, Span raw, Span addend, int64_t pixels,
+                               int64_t c, int64_t lanes)
 {
     const Tensor *bias = &call->in[CONV_BIAS];
     float slope = call->attrs.activate ? call->attrs.slope : 1;
-    FOR_EACH_CHANNEL_GROUP (c, lanes, call->out[0].shape.c) {
-        Vec offset = tensor_present(bias) ? row_load(bias, 0, c, lanes) : (Vec){0};
-        for (int64_t p = 0; p < pixels; p++) {
-            Vec value = span_load(raw, p, c, lanes) + offset;
-            value = vec_leak(value, value, slope);
-            span_store(out, p, c, lanes,
-                       addend.data ? value + span_load(addend, p, c, lanes) : value);
-        }
+    Vec offset = tensor_present(bias) ? row_load(bias, 0, c, lanes) : (Vec){0};
+    for (int64_t p = 0; p < pixels; p++) {
+        Vec value = span_load(raw, p, c, lanes) + offset;
+        value = vec_leak(value, value, slope);
+        span_store(out, p, c, lanes, addend.data ? value + span_load(addend, p, c, lanes) : value);
     }
+}
+
+/* out = activation(raw + bias) + addend, each where the call has it. */
+static void store_plain(const Call *call, Span out, Span raw, Span addend, int64_t pixels)
+{
+    FOR_EACH_CHANNEL_GROUP (c, lanes, call->out[0].shape.c)
+        if (is_usual(lanes, out, addend))
+            store_group(call, as_f32(out), as_f32(raw), as_f32(addend), pixels, c, LANES);
+        else
+            store_group(call, out, as_f32(raw), addend, pixels, c, lanes);
 }
 
 static bool goes_back_through_norm(const Call *call)

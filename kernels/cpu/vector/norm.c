@@ -37,25 +37,36 @@ static void moments(Backend *backend, const Call *call, const Plan *plan)
     part_sums_to_moments(&job.sums, pixels, &call->out[0]);
 }
 
+ALWAYS_INLINE void moments_back_group(const Call *call, Span dx, Span x, Span addend,
+                                      int64_t pixels, int64_t c, int64_t lanes)
+{
+    float share = 1 / (float)shape_pixels(call->in[1].shape);
+    float slope = call->attrs.activate ? call->attrs.slope : 1;
+    Vec mean = row_load(&call->in[2], MOMENT_MEAN, c, lanes);
+    Vec offset = share * row_load(&call->in[0], MOMENT_MEAN, c, lanes);
+    Vec gain = 2 * share * row_load(&call->in[0], MOMENT_VARIANCE, c, lanes);
+    for (int64_t p = 0; p < pixels; p++) {
+        Vec value = span_load(x, p, c, lanes), sum = (value - mean) * gain + offset;
+        if (addend.data)
+            sum += span_load(addend, p, c, lanes);
+        span_store(dx, p, c, lanes, vec_leak(value, sum, slope));
+    }
+}
+
 static void moments_back_part(const void *context, Part part)
 {
+    enum { PIXELS = 8 }; /* few, as there are no sums, and memory streams best in order */
     const Call *call = context;
-    const Tensor *dmoments = &call->in[0];
-    Shape shape = call->in[1].shape;
-    float share = 1 / (float)shape_pixels(shape);
-    float slope = call->attrs.activate ? call->attrs.slope : 1;
-    Span x = span_of(&call->in[1], 0), addend = span_if_present(&call->in[IN_ADDEND], 0);
-    Span dx = span_of(&call->out[0], 0);
-    for (int64_t p = part.first; p < part.end; p++)
-        FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c) {
-            Vec value = span_load(x, p, c, lanes);
-            Vec deviation = value - row_load(&call->in[2], MOMENT_MEAN, c, lanes);
-            Vec sum = share * (row_load(dmoments, MOMENT_MEAN, c, lanes) +
-                               2 * deviation * row_load(dmoments, MOMENT_VARIANCE, c, lanes));
-            if (addend.data)
-                sum += span_load(addend, p, c, lanes);
-            span_store(dx, p, c, lanes, vec_leak(value, sum, slope));
-        }
+    for (int64_t p = part.first; p < part.end; p += PIXELS) {
+        Span dx = span_of(&call->out[0], p), x = span_of(&call->in[1], p);
+        Span addend = span_if_present(&call->in[IN_ADDEND], p);
+        int64_t pixels = min64(PIXELS, part.end - p);
+        FOR_EACH_CHANNEL_GROUP (c, lanes, call->out[0].shape.c)
+            if (is_usual(lanes, dx, x) && is_usual(lanes, x, addend))
+                moments_back_group(call, as_f32(dx), as_f32(x), as_f32(addend), pixels, c, LANES);
+            else
+                moments_back_group(call, dx, x, addend, pixels, c, lanes);
+    }
 }
 
 static void moments_back(Backend *backend, const Call *call, const Plan *plan)

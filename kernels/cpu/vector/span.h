@@ -57,19 +57,56 @@ ALWAYS_INLINE Vec row_load(const Tensor *rows, int row, int64_t c, int64_t lanes
     return vec_load_first(tensor_pixel(rows, row) + c, lanes);
 }
 
+/* The loops below are written once, for one group of channels, and inlined twice: for whole vectors
+ * of fp32, where every test of type and length folds away, and for everything else. */
+ALWAYS_INLINE bool is_usual(int64_t lanes, Span a, Span b)
+{
+    return lanes == LANES && !dtype_is_half(a.dtype) && !dtype_is_half(b.dtype);
+}
+
+ALWAYS_INLINE Span as_f32(Span span)
+{
+    span.dtype = DTYPE_F32;
+    return span;
+}
+
+ALWAYS_INLINE void normalize_group(Span y, Span x, int64_t pixels, const Tensor *coeffs, int64_t c,
+                                   int64_t lanes)
+{
+    Vec center = {0}, scale = vec_splat(1), shift = {0};
+    if (tensor_present(coeffs)) {
+        center = row_load(coeffs, COEFF_CENTER, c, lanes);
+        scale = row_load(coeffs, COEFF_SCALE, c, lanes);
+        shift = row_load(coeffs, COEFF_SHIFT, c, lanes);
+    }
+    for (int64_t p = 0; p < pixels; p++)
+        span_store(y, p, c, lanes, (span_load(x, p, c, lanes) - center) * scale + shift);
+}
+
 /* Copies, through `coeffs` if they are present. */
 static inline void span_normalize(Span y, Span x, int64_t pixels, int64_t channels,
                                   const Tensor *coeffs)
 {
-    FOR_EACH_CHANNEL_GROUP (c, lanes, channels) {
-        Vec center = {0}, scale = vec_splat(1), shift = {0};
-        if (tensor_present(coeffs)) {
-            center = row_load(coeffs, COEFF_CENTER, c, lanes);
-            scale = row_load(coeffs, COEFF_SCALE, c, lanes);
-            shift = row_load(coeffs, COEFF_SHIFT, c, lanes);
-        }
-        for (int64_t p = 0; p < pixels; p++)
-            span_store(y, p, c, lanes, (span_load(x, p, c, lanes) - center) * scale + shift);
+    FOR_EACH_CHANNEL_GROUP (c, lanes, channels)
+        if (is_usual(lanes, y, x))
+            normalize_group(as_f32(y), as_f32(x), pixels, coeffs, c, LANES);
+        else
+            normalize_group(y, x, pixels, coeffs, c, lanes);
+}
+
+ALWAYS_INLINE void moments_group(ChannelSums *sums, Span x, int64_t pixels, int64_t c,
+                                 int64_t lanes)
+{
+    Vec pivot = span_load(x, 0, c, lanes), sum = {0}, squares = {0};
+    for (int64_t p = 0; p < pixels; p++) {
+        Vec deviation = span_load(x, p, c, lanes) - pivot;
+        sum += deviation;
+        squares += deviation * deviation;
+    }
+    for (int64_t i = 0; i < lanes; i++) {
+        double at = pivot[i], count = (double)pixels;
+        sums[c + i].plain += sum[i] + count * at;
+        sums[c + i].weighted += squares[i] + at * (2 * (double)sum[i] + count * at);
     }
 }
 
@@ -77,18 +114,31 @@ static inline void span_normalize(Span y, Span x, int64_t pixels, int64_t channe
  * mean dwarfs its spread would lose its variance to rounding. */
 static inline void span_moments(ChannelSums *sums, Span x, int64_t pixels, int64_t channels)
 {
-    FOR_EACH_CHANNEL_GROUP (c, lanes, channels) {
-        Vec pivot = span_load(x, 0, c, lanes), sum = {0}, squares = {0};
-        for (int64_t p = 0; p < pixels; p++) {
-            Vec deviation = span_load(x, p, c, lanes) - pivot;
-            sum += deviation;
-            squares += deviation * deviation;
-        }
-        for (int64_t i = 0; i < lanes; i++) {
-            double at = pivot[i], count = (double)pixels;
-            sums[c + i].plain += sum[i] + count * at;
-            sums[c + i].weighted += squares[i] + at * (2 * (double)sum[i] + count * at);
-        }
+    FOR_EACH_CHANNEL_GROUP (c, lanes, channels)
+        if (is_usual(lanes, x, x))
+            moments_group(sums, as_f32(x), pixels, c, LANES);
+        else
+            moments_group(sums, x, pixels, c, lanes);
+}
+
+ALWAYS_INLINE void normalize_back_group(ChannelSums *sums, Span dx, Span dy, Span x, Span addend,
+                                        int64_t pixels, const Tensor *coeffs, int64_t c,
+                                        int64_t lanes)
+{
+    Vec center = row_load(coeffs, COEFF_CENTER, c, lanes);
+    Vec scale = row_load(coeffs, COEFF_SCALE, c, lanes);
+    Vec plain = {0}, weighted = {0};
+    for (int64_t p = 0; p < pixels; p++) {
+        Vec gradient = span_load(dy, p, c, lanes);
+        plain += gradient;
+        weighted += gradient * (span_load(x, p, c, lanes) - center);
+        Vec carried = addend.data ? span_load(addend, p, c, lanes) : (Vec){0};
+        if (dx.data)
+            span_store(dx, p, c, lanes, gradient * scale + carried);
+    }
+    for (int64_t i = 0; i < lanes; i++) {
+        sums[c + i].plain += plain[i];
+        sums[c + i].weighted += weighted[i];
     }
 }
 
@@ -96,23 +146,12 @@ static inline void span_moments(ChannelSums *sums, Span x, int64_t pixels, int64
 static inline void span_normalize_back(ChannelSums *sums, Span dx, Span dy, Span x, Span addend,
                                        int64_t pixels, const Tensor *coeffs)
 {
-    FOR_EACH_CHANNEL_GROUP (c, lanes, coeffs->shape.c) {
-        Vec center = row_load(coeffs, COEFF_CENTER, c, lanes);
-        Vec scale = row_load(coeffs, COEFF_SCALE, c, lanes);
-        Vec plain = {0}, weighted = {0};
-        for (int64_t p = 0; p < pixels; p++) {
-            Vec gradient = span_load(dy, p, c, lanes);
-            plain += gradient;
-            weighted += gradient * (span_load(x, p, c, lanes) - center);
-            Vec carried = addend.data ? span_load(addend, p, c, lanes) : (Vec){0};
-            if (dx.data)
-                span_store(dx, p, c, lanes, gradient * scale + carried);
-        }
-        for (int64_t i = 0; i < lanes; i++) {
-            sums[c + i].plain += plain[i];
-            sums[c + i].weighted += weighted[i];
-        }
-    }
+    FOR_EACH_CHANNEL_GROUP (c, lanes, coeffs->shape.c)
+        if (is_usual(lanes, dx, dy) && is_usual(lanes, x, addend))
+            normalize_back_group(sums, as_f32(dx), as_f32(dy), as_f32(x), as_f32(addend), pixels,
+                                 coeffs, c, LANES);
+        else
+            normalize_back_group(sums, dx, dy, x, addend, pixels, coeffs, c, lanes);
 }
 
 /* Every part's sums, at the start of each part's scratch. */
