@@ -1,7 +1,9 @@
 # make            build build/bin/ddrun
 # make demo       install what is missing, build, and train on phantoms
 # make test       install what is missing, build, and test; TESTDATA=DIR adds the tests that read it
-# make lint | format | bench | install [PREFIX=DIR] | dist | clean
+# make test-cuda  only the tests of the CUDA back end, which need nvcc but no GPU
+# make gpu-check  check and time the CUDA back end on a real GPU
+# make lint | format | bench | install [PREFIX=DIR] | dist | bundle | clean
 
 VERSION := 0.1.0
 # An archive from `make dist` has no repository, so it carries its commit in a file.
@@ -13,6 +15,10 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 OBJCOPY ?= objcopy
+NVCC ?= $(shell command -v nvcc)
+# The plugin is left out, rather than breaking the build, unless this toolkit can compile it.
+CUDA_WORKS := $(if $(NVCC),$(shell $(NVCC) $(addprefix -I,$(CUDNN_INCLUDE)) $(NVCC_FLAGS) \
+	-E -x cu kernels/cuda/requirements.h >/dev/null 2>&1 && echo yes))
 JOBS ?= $(shell nproc)
 TEST_JOBS ?= $(shell echo $$(($(JOBS) < 8 ? $(JOBS) : 8)))
 # Outside the tree, so that `make clean` and a second clone do not download PyTorch again.
@@ -23,13 +29,16 @@ ENGINE_PACKAGES := libtiff-4 libpng jansson libxxhash
 PACKAGES := $(ENGINE_PACKAGES) yaml-0.1 sqlite3
 package_flags = $(shell { $(PKG_CONFIG) $(1); } 2>/dev/null)
 PACKAGE_CPPFLAGS := $(patsubst -I%,-isystem %,$(call package_flags,--cflags $(PACKAGES)))
-LIBS := $(call package_flags,--libs $(PACKAGES)) -ldnnl -lm
+LIBS := $(call package_flags,--libs $(PACKAGES)) -ldnnl -ldl -lm
 
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wcast-align \
 	-Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings -Wno-format-truncation
 SOURCE_FLAGS = -std=c11 -D_GNU_SOURCE -I. -fopenmp $(PACKAGE_CPPFLAGS) $(CPPFLAGS)
 COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) $(EXTRA_FLAGS) -MMD -MP -c $< -o $@
-LINK = $(CC) -fopenmp $(CFLAGS) $(EXTRA_FLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+# The bundle keeps its copies of the libraries in lib/ddrun. An RPATH, unlike a RUNPATH, also
+# serves the libraries that those need.
+LINK = $(CC) -fopenmp $(CFLAGS) $(EXTRA_FLAGS) $(LDFLAGS) $^ $(LIBS) -o $@ \
+	-Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib/ddrun'
 
 # The vector kernels are built once for each instruction set, and chosen at run time.
 VECTOR_SOURCES := $(wildcard kernels/cpu/vector/*.c)
@@ -44,16 +53,24 @@ VECTOR_OBJECTS += $(VECTOR_SOURCES:%.c=$(BUILD)/obj/%.avx2.o)
 endif
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
-ENGINE_OBJECTS := $(call objects,kernels/*.c kernels/*/*.c engine/*/*.c) $(VECTOR_OBJECTS)
+ENGINE_OBJECTS := $(call objects,kernels/*.c kernels/reference/*.c kernels/cpu/*.c engine/*/*.c) $(VECTOR_OBJECTS)
 RUNNER_OBJECTS := $(call objects,runner/*.c runner/*/*.c)
 UNIT_OBJECTS := $(call objects,tests/unit/*.c)
 BENCH_OBJECTS := $(call objects,tests/bench/*.c)
-C_FILES := $(shell find runner engine kernels tests -name '*.[ch]')
+C_FILES := $(shell find runner engine kernels tests -name '*.[ch]' -o -name '*.cu' \
+	-o -name '*.cuh' -o -name '*.cpp')
 
-.PHONY: all demo test test-programs bench lint lint-warnings format install dist clean FORCE
+.PHONY: all demo test test-programs bench test-cuda gpu-check bundle cuda-required lint format install dist clean FORCE
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/bin/ddrun $(BUILD)/lib/libddrun.a
+
+ifneq ($(CUDA_WORKS),)
+include kernels/cuda/rules.mk
+all: $(CUDA_PLUGIN)
+else ifneq ($(NVCC),)
+$(info Building without CUDA; for the reason, run: nvcc -E -x cu kernels/cuda/requirements.h)
+endif
 
 $(BUILD)/bin/ddrun: $(RUNNER_OBJECTS) $(ENGINE_OBJECTS)
 	@mkdir -p $(@D)
@@ -114,15 +131,33 @@ demo:
 
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-test-programs: all $(BUILD)/bin/unit-tests
+test-programs: $(BUILD)/bin/ddrun $(BUILD)/bin/unit-tests $(CUDA_TEST_LIBRARIES)
 
 test:
 	@.ci/install-packages build test
 	@.ci/install-python-packages $(VENV) tests/requirements.txt
-	+@$(SUBMAKE) test-programs
+	+@$(SUBMAKE) all test-programs $(BUILD)/bin/bench-step
 	+@$(SUBMAKE) test-programs BUILD=$(BUILD)/sanitized EXTRA_FLAGS='$(SANITIZERS)'
 	DDRUN_BUILD=$(abspath $(BUILD)) TESTDATA=$(abspath $(TESTDATA)) $(PYTHON) -m pytest tests \
 		-n $(TEST_JOBS) $(PYTEST_FLAGS)
+
+cuda-required:
+	@test -n "$(CUDA_WORKS)" || { echo "This needs nvcc and cuDNN: see docs/gpu.md." >&2; exit 1; }
+
+test-cuda: cuda-required
+	+@$(SUBMAKE) test PYTEST_FLAGS='-k cuda'
+
+gpu-check bundle: cuda-required
+
+gpu-check:
+	@.ci/install-packages build test
+	+@$(SUBMAKE) all $(BUILD)/bin/unit-tests $(BUILD)/bin/bench-step
+	TESTDATA=$(TESTDATA) python3 -m tests.gpu.check $(BUILD)/bin --report $(BUILD)/gpu-check.md
+
+bundle:
+	@.ci/install-packages build test
+	+@$(SUBMAKE) all $(BUILD)/bin/unit-tests $(BUILD)/bin/bench-step
+	@tests/gpu/bundle $(BUILD) $(BUILD)/ddrun-$(VERSION)-bundle.tar.gz
 
 bench:
 	@.ci/install-packages build test
@@ -130,21 +165,23 @@ bench:
 	+@$(SUBMAKE) $(BUILD)/bin/bench-step
 	$(PYTHON) -m tests.bench.compare $(BUILD)/bin/bench-step $(BENCH_FLAGS)
 
-TIDY_TARGETS := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(if $(CUDA_WORKS),,kernels/cuda/% tests/cuda/%), \
+	$(filter %.c,$(C_FILES))))
 
 tidy/%: FORCE
 	@echo "  tidy    $*"; output=$$(clang-tidy --quiet $* -- $(SOURCE_FLAGS) $(VERSION_FLAGS) \
-		$(ISA_FLAGS_baseline) 2>&1) || { echo "$$output"; exit 1; }
+		$(ISA_FLAGS_baseline) $(CUDA_INCLUDES) 2>&1) || { echo "$$output"; exit 1; }
 
 lint:
 	@.ci/install-packages build test lint
 	@.ci/install-python-packages $(VENV) tests/requirements.txt
 	@echo "  format  $(words $(C_FILES)) C files"; clang-format --dry-run --Werror $(C_FILES)
-	+@$(SUBMAKE) all BUILD=$(BUILD)/strict EXTRA_FLAGS=-Werror
+	+@$(SUBMAKE) all BUILD=$(BUILD)/strict EXTRA_FLAGS=-Werror \
+		CUDA_ARCHS=80 NVCC_FLAGS='$(NVCC_FLAGS) -Werror all-warnings -Xcompiler -Wall,-Werror'
 	+@$(SUBMAKE) $(TIDY_TARGETS)
 	$(PYTHON) -m ruff check tests
 	$(PYTHON) -m ruff format --check tests
-	shellcheck .ci/*
+	shellcheck .ci/* tests/gpu/bundle
 
 format:
 	@clang-format -i $(C_FILES)
@@ -153,6 +190,7 @@ format:
 install: all
 	install -D $(BUILD)/bin/ddrun "$(DESTDIR)$(PREFIX)/bin/ddrun"
 	install -D -m 644 $(BUILD)/lib/libddrun.a "$(DESTDIR)$(PREFIX)/lib/libddrun.a"
+	$(if $(CUDA_PLUGIN),install -D $(CUDA_PLUGIN) "$(DESTDIR)$(PREFIX)/lib/ddrun/cuda.so")
 	install -D -m 644 engine/engine.h "$(DESTDIR)$(PREFIX)/include/ddrun/engine.h"
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/ddrun/configs" configs/*.yaml
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/ddrun" README.md LICENSE

@@ -36,6 +36,7 @@ typedef enum {
 typedef enum { DD_LOADER_AUTO, DD_LOADER_DOLL, DD_LOADER_STREAM } DdLoader;
 typedef enum { DD_DEVICE_AUTO, DD_DEVICE_CPU, DD_DEVICE_CUDA } DdDevice;
 typedef enum { DD_MP_FP32, DD_MP_TF32, DD_MP_BF16, DD_MP_FP16 } DdPrecision;
+typedef enum { DD_GRAPHS_NONE, DD_GRAPHS_REPLAY } DdGraphMode;
 typedef enum { DD_STATS_SLICE, DD_STATS_RUNNING } DdEvalStats;
 typedef enum { DD_NORMALIZE_SLICE, DD_NORMALIZE_WINDOW } DdNormalize;
 
@@ -60,6 +61,7 @@ typedef struct {
     DdEvalStats eval_stats;
     double loss_ms_ssim;
     DdPrecision mp;
+    DdGraphMode gr_mode;
     DdLoader loader;
     DdDevice device;
     int64_t workers, threads;
@@ -125,10 +127,10 @@ typedef struct {
     int64_t train_slices, val_slices, test_slices;
     int64_t steps_per_epoch, kernels_per_step;
     double flops_per_step; /* of convolutions, in a full batch */
-    size_t memory_bytes;   /* weights, optimiser, activations and resident data */
+    size_t memory_bytes;   /* of the device, for the model and any data that is resident there */
     int threads;
     const char *device, *device_name, *loader, *libraries;
-    const char *precision; /* the one in effect: "fp32", "bf16" or "fp16" */
+    const char *precision; /* the one in effect: "fp32", "tf32", "bf16" or "fp16" */
     char data_fingerprint[DD_FINGERPRINT_SIZE];
 } DdPlan;
 
@@ -152,6 +154,16 @@ typedef enum { DD_FINISHED, DD_STOPPED, DD_DIVERGED, DD_ABORTED } DdOutcome;
  * then tests, and saves DD_PICTURE_FILE there. Call it once for a trainer. For every outcome but
  * DD_FINISHED, the error's message is the reason. */
 DdOutcome dd_trainer_run(DdTrainer *trainer, const char *dir, DdError *error);
+
+typedef struct {
+    char device_name[128], libraries[512];
+    /* Of a small training step in fp32, relative to the reference kernels. */
+    double output_error, gradient_error;
+} DdCheckup;
+
+/* Opens DD_DEVICE_CPU or DD_DEVICE_CUDA and tests it. The error's status is DD_BAD_INPUT if there
+ * is no such device to use, and DD_FAILED if it gives wrong answers. */
+bool dd_device_check(DdDevice device, DdCheckup *checkup, DdError *error);
 
 typedef enum { DD_WEIGHTS_LAST, DD_WEIGHTS_BEST } DdWeights;
 

@@ -96,6 +96,14 @@ typedef struct {
     Extent size, stride, pad;
 } Window;
 
+/* Whether it is 2-D, with stride 1 and "same" padding. */
+static inline bool window_is_same_2d(const Window *window)
+{
+    return window->size.d == 1 && window->pad.d == 0 && window->stride.d == 1 &&
+           window->stride.h == 1 && window->stride.w == 1 &&
+           window->size.h == 2 * window->pad.h + 1 && window->size.w == 2 * window->pad.w + 1;
+}
+
 /* Fixed when a program is compiled. Whatever changes between steps is a tensor. */
 typedef struct {
     Window window;
@@ -139,11 +147,12 @@ typedef struct {
 
 struct Backend {
     char device_name[128];
-    char libraries[128]; /* with their versions */
+    char libraries[512]; /* with their versions */
     int threads;
     const Kernel *const *kernels; /* lists of kernels, best first, ending with NULL */
     /* Kernels may run late, so the first to fail leaves its reason here; `download` reports it. */
     const char *failure;
+    void *context; /* the back end's own */
 
     void *(*alloc)(Backend *backend, size_t bytes); /* zeroed and 64-byte aligned, or NULL */
     void (*free)(Backend *backend, void *memory);
@@ -152,6 +161,16 @@ struct Backend {
     bool (*download)(Backend *backend, void *host, const void *device, size_t bytes);
     size_t (*available_bytes)(Backend *backend);
     size_t (*peak_bytes)(Backend *backend);
+
+    /* The rest are NULL on a back end whose kernels finish before they return. */
+    bool (*wait)(Backend *backend);
+    /* Kernels that are run between these two are recorded instead, with their arguments frozen.
+     * NULL on failure. */
+    void (*capture_begin)(Backend *backend);
+    void *(*capture_end)(Backend *backend);
+    void (*replay)(Backend *backend, void *capture);
+    void (*capture_free)(Backend *backend, void *capture);
+    void (*close)(Backend *backend);
 };
 
 /* The best kernel that accepts the call, or NULL. */

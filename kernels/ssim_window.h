@@ -8,6 +8,10 @@
 
 enum { SSIM_MAX_TAPS = 11 };
 
+/* c1 and c2 are the squares of these shares of the range. */
+#define SSIM_K1 0.01
+#define SSIM_K2 0.03
+
 typedef struct {
     int64_t taps;
     double weight[SSIM_MAX_TAPS];
@@ -31,8 +35,8 @@ static inline SsimWindow ssim_window(Shape image, double range)
         window.weight[i] /= total;
     window.rows = image.h - window.taps + 1;
     window.cols = image.w - window.taps + 1;
-    window.c1 = (0.01 * range) * (0.01 * range);
-    window.c2 = (0.03 * range) * (0.03 * range);
+    window.c1 = (SSIM_K1 * range) * (SSIM_K1 * range);
+    window.c2 = (SSIM_K2 * range) * (SSIM_K2 * range);
     return window;
 }
 

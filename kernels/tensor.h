@@ -25,9 +25,18 @@ typedef struct {
 
 static inline size_t dtype_bytes(DType dtype)
 {
-    static const size_t bytes[] = {[DTYPE_F32] = 4, [DTYPE_F16] = 2, [DTYPE_BF16] = 2,
-                                   [DTYPE_F64] = 8, [DTYPE_I64] = 8, [DTYPE_U8] = 1};
-    return bytes[dtype];
+    switch (dtype) {
+    case DTYPE_F64:
+    case DTYPE_I64:
+        return 8;
+    case DTYPE_F32:
+        return 4;
+    case DTYPE_F16:
+    case DTYPE_BF16:
+        return 2;
+    default:
+        return dtype == DTYPE_U8;
+    }
 }
 
 static inline bool dtype_is_half(DType dtype)

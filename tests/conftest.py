@@ -16,6 +16,14 @@ os.environ["UBSAN_OPTIONS"] = "exitcode=99:print_stacktrace=1"
 os.environ["OMP_WAIT_POLICY"] = "passive"
 
 
+def emulated(build):
+    """The environment in which ddrun takes the emulator for its GPU and for cuDNN."""
+    library = build / "tests/emulated.so"
+    if not library.exists():
+        pytest.skip("needs nvcc and cuDNN, on x86-64")
+    return {"DDRUN_CUDA_PLUGIN": str(library), "DDRUN_CUDNN": str(library)}
+
+
 @pytest.fixture(params=BUILDS)
 def build(request):
     return BUILDS[request.param]

@@ -70,7 +70,7 @@ class DDNet(nn.Module):
 def ssim_terms(x: Tensor, y: Tensor, value_range: Tensor | float = 1.0) -> tuple[Tensor, Tensor]:
     """The mean contrast term and the mean SSIM."""
     taps = min(11, *x.shape[-2:])
-    bell = torch.exp(-((torch.arange(taps, dtype=x.dtype) - taps // 2) ** 2) / 4.5)
+    bell = torch.exp(-((torch.arange(taps, dtype=x.dtype, device=x.device) - taps // 2) ** 2) / 4.5)
     bell = (bell / bell.sum()).expand(5, 1, taps)
     # Separable and depthwise, which is the fastest way that PyTorch has to do this.
     maps = torch.cat([x, y, x * x, y * y, x * y], 1)

@@ -30,8 +30,9 @@ static bool select_kernels(Program *program, DdError *error)
                              backend->device_name, op->name);
         if (launch->kernel->prepare &&
             !launch->kernel->prepare(backend, &launch->call, &launch->plan))
-            return error_set(error, DD_FAILED, "%s could not prepare %s", backend->device_name,
-                             launch->kernel->name);
+            return error_set(error, DD_FAILED, "%s could not prepare %s%s%s", backend->device_name,
+                             launch->kernel->name, backend->failure ? ": " : "",
+                             backend->failure ? backend->failure : "");
         if (launch->plan.scratch_bytes > scratch_bytes)
             scratch_bytes = launch->plan.scratch_bytes;
         launch->flops = op->flops ? op->flops(&launch->call) : 0;
@@ -48,6 +49,7 @@ Program *program_compile(Graph *source, CompileOptions options, DdError *error)
     *graph = *source;
     *source = (Graph){0};
 
+    program->may_capture = !options.no_capture && graph->state->backend->replay;
     pass_sweep(graph);
     if (!options.no_fusion)
         pass_fuse(graph, graph->state->backend);
@@ -71,6 +73,9 @@ void program_destroy(Program *program)
         if (launch->kernel && launch->kernel->release)
             launch->kernel->release(&launch->plan);
     }
+    Backend *backend = program->graph.state->backend;
+    if (program->capture)
+        backend->capture_free(backend, program->capture);
     free(program->launches);
     graph_free(&program->graph);
     free(program);
@@ -89,6 +94,7 @@ static void *address_of(const Program *program, ValueId id)
 
 void program_bind(Program *program, void *workspace)
 {
+    assert(!program->capture);
     program->workspace = workspace;
     for (int n = 0; n < program->graph.node_count; n++) {
         const Node *node = &program->graph.nodes[n];
@@ -107,10 +113,27 @@ void program_run_launch(const Program *program, int index)
     launch->kernel->run(program->graph.state->backend, &launch->call, &launch->plan);
 }
 
-void program_run(const Program *program)
+static void run_launches(const Program *program)
 {
     for (int n = 0; n < program->graph.node_count; n++)
         program_run_launch(program, n);
+}
+
+/* The first run is never captured: libraries load code and allocate on their first calls. */
+void program_run(Program *program)
+{
+    Backend *backend = program->graph.state->backend;
+    if (program->may_capture && program->has_run) {
+        backend->capture_begin(backend);
+        run_launches(program);
+        program->capture = backend->capture_end(backend);
+        program->may_capture = false;
+    }
+    program->has_run = true;
+    if (program->capture)
+        backend->replay(backend, program->capture);
+    else
+        run_launches(program);
 }
 
 void program_write(const Program *program, const char *port, size_t first, const float *values,

@@ -6,9 +6,9 @@
 #include "engine/engine.h"
 #include "engine/graph/graph.h"
 
-/* For tests, which compare each optimisation with its absence. */
+/* Each optimisation can be turned off, and the tests compare it with its absence. */
 typedef struct {
-    bool no_fusion, no_aliasing;
+    bool no_fusion, no_aliasing, no_capture;
 } CompileOptions;
 
 typedef struct {
@@ -28,6 +28,8 @@ typedef struct {
     size_t workspace_bytes; /* the tensors, then the kernels' scratch */
     char *workspace;
     double flops;
+    bool may_capture, has_run;
+    void *capture;
 } Program;
 
 /* Takes over the graph, also on failure. Touches no device memory. */
@@ -38,7 +40,8 @@ void program_destroy(Program *program);
  * provided each has its inputs written anew. */
 void program_bind(Program *program, void *workspace);
 
-void program_run(const Program *program);
+/* On a back end that can, the second run is captured, and it and all later ones are replays. */
+void program_run(Program *program);
 void program_run_launch(const Program *program, int index);
 
 /* Ports hold fp32. Writes `count` values, starting at element `first`. */

@@ -45,7 +45,7 @@ static bool read_scores(const Program *program, DdRecord *scores, DdError *error
 static bool score(DdTrainer *trainer, const Slice *slice, const float *sample, Scored scored,
                   DdRecord *scores, DdError *error)
 {
-    const Program *program = trainer_scorer(trainer, slice, scored, error);
+    Program *program = trainer_scorer(trainer, slice, scored, error);
     if (!program)
         return false;
     size_t pixels = slice_pixels(slice);

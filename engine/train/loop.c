@@ -102,7 +102,7 @@ static DdOutcome begin(Run *run)
     if (observer->began && !observer->began(observer->context, run->position.epochs_done,
                                             run->position.steps_done, run->error))
         return DD_ABORTED;
-    if (!dataset_prepare(&trainer->dataset, trainer->resident, trainer->backend.threads, observer,
+    if (!dataset_prepare(&trainer->dataset, trainer->resident, trainer->threads, observer,
                          run->error))
         return DD_ABORTED;
     run->saved_at = clock_seconds();
@@ -177,7 +177,10 @@ static bool load_batch(Run *run, Loader *loader, const Program *step)
     Shape batch = graph_shape(&step->graph, graph_port(&step->graph, PORT_INPUT));
     size_t pixels = (size_t)(batch.h * batch.w);
     for (size_t i = 0; i < (size_t)batch.n; i++) {
+        /* Not the upload too, in which a GPU that is behind makes the host wait for it. */
+        double started = clock_seconds();
         const float *sample = loader_next(loader, run->error);
+        run->position.data_wait_seconds += clock_seconds() - started;
         if (!sample)
             return false;
         program_write(step, PORT_INPUT, i * pixels, sample, pixels);
@@ -192,12 +195,11 @@ static DdOutcome train_step(Run *run, Loader *loader)
     Position *position = &run->position;
     int64_t samples = min64(trainer->batch, samples_left(run));
     bool is_last = samples == samples_left(run);
-    const Program *step = samples < trainer->batch ? trainer->short_step : trainer->full_step;
+    Program *step = samples < trainer->batch ? trainer->short_step : trainer->full_step;
 
     double started = clock_seconds();
     if (!load_batch(run, loader, step))
         return DD_ABORTED;
-    position->data_wait_seconds += clock_seconds() - started;
     profile_add(trainer->profile, "data", "load_batch", started);
     profile_run(trainer->profile, step, NULL);
     position->steps_done++;
@@ -352,8 +354,10 @@ static DdOutcome finish(Run *run)
 static DdOutcome stop(Run *run)
 {
     const Position *position = &run->position;
-    /* It may have diverged since the loss was last looked at. */
+    /* It may have diverged since the loss was last looked at, or still have steps to finish. */
+    double started = clock_seconds();
     DdOutcome outcome = run->unsaved ? read_tallies(run, &(DdRecord){0}) : DD_FINISHED;
+    run->position.train_seconds += clock_seconds() - started;
     if (outcome == DD_FINISHED && run->unsaved)
         outcome = save(run, DD_WEIGHTS_LAST);
     if (outcome != DD_FINISHED)

@@ -60,7 +60,7 @@ static void add_timing(Profile *profile, const DdTiming *timing, double started)
                                         1e6 * timing->seconds, "pid", 1, "tid", 1));
 }
 
-void profile_run(Profile *profile, const Program *program, const char *phase)
+void profile_run(Profile *profile, Program *program, const char *phase)
 {
     static const char *const PHASES[] = {
         [PHASE_FORWARD] = "forward", [PHASE_BACKWARD] = "backward", [PHASE_UPDATE] = "update"};
@@ -68,6 +68,9 @@ void profile_run(Profile *profile, const Program *program, const char *phase)
         program_run(program);
         return;
     }
+    Backend *backend = program->graph.state->backend;
+    if (backend->wait)
+        backend->wait(backend);
     for (int n = 0; n < program->graph.node_count; n++) {
         const Launch *launch = &program->launches[n];
         DdTiming timing = {.phase = phase ? phase : PHASES[program->graph.nodes[n].phase],
@@ -75,6 +78,8 @@ void profile_run(Profile *profile, const Program *program, const char *phase)
         launch_describe(launch, timing.kernel, sizeof timing.kernel);
         double started = clock_seconds();
         program_run_launch(program, n);
+        if (backend->wait)
+            backend->wait(backend);
         timing.seconds = clock_seconds() - started;
         add_timing(profile, &timing, started);
     }

@@ -12,7 +12,7 @@ void profile_destroy(Profile *profile);
 /* The rest take NULL for a run that is not being profiled. */
 
 /* Runs a program, timing each call. `phase` overrides the nodes' own, unless it is NULL. */
-void profile_run(Profile *profile, const Program *program, const char *phase);
+void profile_run(Profile *profile, Program *program, const char *phase);
 
 /* Work of the host's, from `started` by clock_seconds() until now. `phase` must be a literal. */
 void profile_add(Profile *profile, const char *phase, const char *name, double started);

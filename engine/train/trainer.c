@@ -7,7 +7,9 @@
 #include "engine/data/sampler.h"
 #include "engine/models/ddnet.h"
 #include "engine/support/alloc.h"
+#include "engine/train/device.h"
 #include "engine/train/weights.h"
+#include "kernels/machine.h"
 
 DdConfig dd_config_default(void)
 {
@@ -17,6 +19,7 @@ DdConfig dd_config_default(void)
         .lr = 1e-4,
         .decay = 0.95,
         .loss_ms_ssim = 0.1,
+        .gr_mode = DD_GRAPHS_REPLAY,
         .checkpoint_minutes = 10,
         .data = {.size = 256, .window = {-1024, 3071}, .patches_per_slice = 1},
     };
@@ -39,29 +42,6 @@ static bool check_config(const DdConfig *config, DdError *error)
                          "data.patch is %ld, but DDNet trains on sides that are multiples of %d, "
                          "from %d up",
                          data->patch, DDNET_SIDE_MULTIPLE, DDNET_MIN_SIDE);
-    return true;
-}
-
-static bool open_backend(DdTrainer *trainer, DdError *error)
-{
-    static const char NO_CUDA[] = "this release of ddrun has no CUDA back end";
-    if (trainer->config.device == DD_DEVICE_CUDA)
-        return error_set(error, DD_BAD_INPUT, "device is cuda, but %s", NO_CUDA);
-    if (trainer->config.device == DD_DEVICE_AUTO)
-        observer_say(&trainer->observer, DD_NOTE, "device: using the CPU, as %s", NO_CUDA);
-    if (trainer->config.mp == DD_MP_TF32) {
-        observer_say(&trainer->observer, DD_NOTE,
-                     "mp: tf32 has no effect on the CPU, which computes in fp32");
-        trainer->config.mp = DD_MP_FP32;
-    }
-    const char *isa = getenv("DDRUN_CPU_ISA");
-    bool baseline = isa && strcmp(isa, "baseline") == 0;
-    if (isa && *isa && !baseline)
-        return error_set(error, DD_BAD_INPUT, "DDRUN_CPU_ISA is '%s'; it may only be 'baseline'",
-                         isa);
-    trainer->backend =
-        cpu_backend((int)trainer->config.threads, baseline ? CPU_ISA_BASELINE : CPU_ISA_BEST);
-    trainer->state = (State){.backend = &trainer->backend};
     return true;
 }
 
@@ -99,7 +79,7 @@ static bool open_data(DdTrainer *trainer, const DdDataConfig *config, DdError *e
 {
     enum { MAX_EPOCH_SAMPLES = 100 * 1000 * 1000 };
     Dataset *dataset = &trainer->dataset;
-    if (!dataset_open(dataset, config, trainer->backend.threads, &trainer->observer, error))
+    if (!dataset_open(dataset, config, trainer->threads, &trainer->observer, error))
         return false;
     for (size_t i = 0; i < dataset->count; i++)
         if (!check_size(dataset, &dataset->slices[i], error))
@@ -113,7 +93,8 @@ static bool open_data(DdTrainer *trainer, const DdDataConfig *config, DdError *e
 
 static Program *compile(DdTrainer *trainer, Graph graph, DdError *error)
 {
-    Program *program = program_compile(&graph, (CompileOptions){0}, error);
+    Program *program = program_compile(
+        &graph, (CompileOptions){.no_capture = trainer->config.gr_mode == DD_GRAPHS_NONE}, error);
     if (program && trainer->workspace)
         program_bind(program, trainer->workspace);
     else if (program && program->workspace_bytes > trainer->workspace_bytes)
@@ -167,31 +148,43 @@ static double megabytes(size_t bytes)
     return (double)bytes / 1e6;
 }
 
+static bool check_fits(const char *memory, size_t needed, size_t available, const char *advice,
+                       DdError *error)
+{
+    return needed <= available ||
+           error_set(error, DD_BAD_INPUT,
+                     "the run needs %zu bytes (%.0f MB) of %s, and %.0f MB is free; %s", needed,
+                     megabytes(needed), memory, megabytes(available), advice);
+}
+
 static bool budget_memory(DdTrainer *trainer, DdError *error)
 {
-    size_t available = trainer->backend.available_bytes(&trainer->backend);
+    bool on_gpu = trainer->config.device == DD_DEVICE_CUDA;
     size_t model = state_bytes(&trainer->state) + trainer->workspace_bytes;
     size_t data = dataset_resident_bytes(&trainer->dataset);
+    size_t on_host = data + (on_gpu ? 0 : model), host_available = machine_available_bytes();
     DdLoader loader = trainer->config.loader;
     /* Half, since the host's memory is shared with whatever else the machine is doing. */
-    bool fits = model + data <= available / 2;
+    bool fits = on_host <= host_available / 2;
     trainer->resident = loader == DD_LOADER_DOLL || (loader == DD_LOADER_AUTO && fits);
-    trainer->plan.memory_bytes = model + (trainer->resident ? data : 0);
-    if (trainer->plan.memory_bytes > available)
-        return error_set(
-            error, DD_BAD_INPUT,
-            "the run needs %zu bytes (%.0f MB) of memory, and %.0f MB is free; %s",
-            trainer->plan.memory_bytes, megabytes(trainer->plan.memory_bytes), megabytes(available),
-            model > available ? "lower batch_size, or set data.patch" : "set loader to stream");
+    trainer->plan.memory_bytes = trainer->resident && !on_gpu ? on_host : model;
+    if (!check_fits(on_gpu ? "GPU memory" : "memory", model,
+                    trainer->backend.available_bytes(&trainer->backend),
+                    "lower batch_size, or set data.patch", error) ||
+        (trainer->resident &&
+         !check_fits("memory", on_host, host_available, "set loader to stream", error)))
+        return false;
+    if (trainer->resident && on_gpu)
+        observer_say(&trainer->observer, DD_NOTE,
+                     "loader: doll keeps the data in the host's memory, not the GPU's");
     if (loader == DD_LOADER_AUTO)
         observer_say(
             &trainer->observer, DD_NOTE, "loader: using %s, as the data (%.1f MB) %s in memory",
             fits ? "doll" : "stream", megabytes(data), fits ? "fits" : "does not fit easily");
     if (trainer->resident && trainer->config.workers)
         observer_say(&trainer->observer, DD_NOTE, "workers has no effect with the doll loader");
-    trainer->workers =
-        (int)(trainer->config.workers ? trainer->config.workers
-                                      : min64(8, divide_up(trainer->backend.threads, 2)));
+    trainer->workers = (int)(trainer->config.workers ? trainer->config.workers
+                                                     : min64(8, divide_up(trainer->threads, 2)));
     return true;
 }
 
@@ -213,8 +206,8 @@ static void describe(DdTrainer *trainer)
     plan->steps_per_epoch = divide_up((int64_t)sampler_epoch_size(dataset), trainer->batch);
     plan->kernels_per_step = trainer->full_step->graph.node_count;
     plan->flops_per_step = trainer->full_step->flops;
-    plan->threads = trainer->backend.threads;
-    plan->device = "cpu";
+    plan->threads = trainer->threads;
+    plan->device = trainer->config.device == DD_DEVICE_CUDA ? "cuda" : "cpu";
     plan->precision = PRECISIONS[trainer->config.mp];
     plan->device_name = trainer->backend.device_name;
     plan->loader = trainer->resident ? "doll" : "stream";
@@ -227,9 +220,12 @@ DdTrainer *dd_trainer_create(const DdConfig *config, const DdObserver *observer,
     DdTrainer *trainer = alloc_zeroed(1, sizeof *trainer);
     trainer->config = *config;
     trainer->config.data.dir = NULL; /* the caller's to free */
+    trainer->threads = config->threads ? (int)config->threads : machine_usable_cores();
+    trainer->state = (State){.backend = &trainer->backend};
     if (observer)
         trainer->observer = *observer;
-    if (check_config(config, error) && open_backend(trainer, error) &&
+    if (check_config(config, error) &&
+        device_open(&trainer->config, &trainer->backend, &trainer->observer, error) &&
         open_data(trainer, &config->data, error) && compile_programs(trainer, error) &&
         budget_memory(trainer, error)) {
         describe(trainer);
@@ -251,6 +247,7 @@ void dd_trainer_destroy(DdTrainer *trainer)
         trainer->backend.free(&trainer->backend, trainer->workspace);
     profile_destroy(trainer->profile);
     state_free(&trainer->state);
+    device_close(&trainer->backend);
     tensor_set_free(&trainer->initial_weights);
     dataset_close(&trainer->dataset);
     free(trainer);

@@ -12,14 +12,14 @@ struct DdTrainer {
     DdConfig config;
     DdObserver observer;
     DdPlan plan;
-    char libraries[256];
+    char libraries[640];
 
     Backend backend;
     State state;
     TensorSet initial_weights; /* empty unless they come from a file */
     Dataset dataset;
     bool resident;
-    int workers;
+    int threads, workers; /* on the host */
 
     int64_t batch;                   /* no more than an epoch has */
     Program *full_step, *short_step; /* the second, for an epoch's last batch, may be NULL */

@@ -7,9 +7,9 @@
 #include "runner/spec/suggest.h"
 #include "runner/store/results.h"
 
-const Command *const COMMANDS[] = {&run_command,    &resume_command, &check_command,
-                                   &ls_command,     &show_command,   &sql_command,
-                                   &export_command, &help_command,   NULL};
+const Command *const COMMANDS[] = {
+    &run_command, &resume_command, &check_command,  &ls_command,   &show_command,
+    &sql_command, &export_command, &doctor_command, &help_command, NULL};
 
 const Option OPTIONS[] = {
     {OPTION_OUTPUT, "--output", 'o', "FILE", "the file to write"},

@@ -164,7 +164,7 @@ const Setting SETTINGS[] = {
     {"gr_mode", TYPE_CHOICE, "reduce-overhead",
      "Whether a GPU replays a captured step. 2dnet's enable_gr: false means none.",
      .choices = {"none", "reduce-overhead", "max-autotune"}, .synonyms = {{"default", "reduce-overhead"}},
-     .supported = {"none", "reduce-overhead"}, .idle_because = unless_gpu},
+     .supported = {"none", "reduce-overhead"}, FIELD(gr_mode), .idle_because = unless_gpu},
     {"loader", TYPE_CHOICE, "auto",
      "doll keeps all the data in memory; stream reads ahead from disk; auto is doll if it fits.",
      .choices = {"auto", "doll", "stream"}, .synonyms = {{"true", "doll"}, {"false", "stream"}},

@@ -13,8 +13,11 @@ import sys
 import time
 from collections import defaultdict
 
-TORCH_MODES = ("eager", "channels-last", "compiled", "compiled channels-last")
-WARM_UP_STEPS = 2
+TORCH_MODES = {
+    "cpu": ("eager", "channels-last", "compiled", "compiled channels-last"),
+    "cuda": ("eager", "channels-last", "compiled channels-last"),
+}
+WARM_UP_STEPS = 3
 # OpenMP threads spin for a moment after their work, which must not fall in the next one's turn.
 SETTLE_SECONDS = 0.05
 
@@ -55,15 +58,17 @@ def print_kernels(ours: Contender, repeats: int = 5, shown: int = 10) -> None:
     print(f"\n{'ddrun kernel':36}{'calls':>7}{'ms':>9}{'GFLOP/s':>9}")
     for name, (calls, seconds, flops) in [*rows[:shown], ("all others", [*rest[:2], 0])]:
         rate = f"{flops / seconds / 1e9:9.0f}" if flops else ""
-        print(f"{name:36}{calls:7}{1e3 * seconds:9.1f}{rate}")
+        print(f"{name:36}{calls:7}{1e3 * seconds:9.2f}{rate}")
 
 
 def print_comparison(ours: Contender, rivals: list[Contender]) -> None:
     peaks = {contender: int(contender.ask("peak")) for contender in (ours, *rivals)}
-    print(f"\n{'':32}{'median s':>10}{'fastest':>10}{'slowest':>10}{'peak MB':>10}")
+    print(f"\n{'':32}{'median ms':>10}{'fastest':>10}{'slowest':>10}{'peak MB':>10}")
     for contender, peak in peaks.items():
         times = (contender.median(), min(contender.seconds), max(contender.seconds))
-        print(f"{contender.name:32}{''.join(f'{t:10.4f}' for t in times)}{peak / 1e6:10.0f}")
+        print(f"{contender.name:32}{''.join(f'{1e3 * t:10.2f}' for t in times)}{peak / 1e6:10.0f}")
+    if not rivals:
+        return
     fastest, leanest = min(rivals, key=Contender.median), min(rivals, key=peaks.__getitem__)
     print(f"\nspeed:  {fastest.median() / ours.median():.2f}x the fastest, {fastest.name}")
     print(f"memory: {peaks[ours] / peaks[leanest]:.2f}x the leanest, {leanest.name}")
@@ -76,18 +81,22 @@ def main() -> None:
     parser.add_argument("--side", type=int, default=512)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--device", choices=TORCH_MODES, default="cpu", help="cuda is in bf16")
+    parser.add_argument("--alone", action="store_true", help="leave PyTorch out")
     options = parser.parse_args()
-    size = [str(number) for number in (options.batch, options.side, options.threads)]
+    size = [options.device, *map(str, (options.batch, options.side, options.threads))]
 
     ours = Contender("ddrun", [options.bench_step, *size])
     rivals = [
         Contender(f"PyTorch {mode}", [sys.executable, "-m", "tests.bench.torch_step", mode, *size])
-        for mode in TORCH_MODES
+        for mode in TORCH_MODES[options.device]
+        if not options.alone
     ]
     print(
-        f"A DDNet training step at {options.batch}x{options.side}x{options.side}, fp32, "
+        f"A DDNet training step at {options.batch}x{options.side}x{options.side}, "
+        f"{'bf16' if options.device == 'cuda' else 'fp32'}, "
         f"{options.threads} threads, {options.rounds} rounds\n"
-        f"{ours.description}; {rivals[0].description}"
+        f"{'; '.join(contender.description for contender in (ours, *rivals[:1]))}"
     )
     for contender in (ours, *rivals):
         print(f"warming up {contender.name}", file=sys.stderr)

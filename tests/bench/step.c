@@ -1,8 +1,9 @@
-/* ddrun's side of `make bench`: bench-step BATCH SIDE THREADS
+/* ddrun's side of `make bench`: bench-step DEVICE BATCH SIDE THREADS
  *
+ * The CPU runs in fp32, and cuda in bf16.
  * Answers one line of standard input at a time, so that compare.py can take turns with PyTorch:
- *     step     runs a training step, and prints its seconds
- *     peak     prints the process's peak resident bytes
+ *     step     runs training steps for at least 50 ms, and prints the seconds of one
+ *     peak     prints the device's peak bytes
  *     kernels  runs a step, and prints a JSON list with each call's kernel, seconds and FLOPs */
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,16 +14,34 @@
 #include "engine/passes/program.h"
 #include "engine/support/alloc.h"
 #include "engine/support/clock.h"
+#include "engine/train/device.h"
 #include "engine/train/weights.h"
 #include "kernels/random.h"
 
-static double time_step(const Program *program, const float *images, size_t count)
+static void finish_work(const Program *program)
 {
-    double started = clock_seconds();
-    program_write(program, PORT_INPUT, 0, images, count);
-    program_write(program, PORT_TARGET, 0, images + count, count);
-    program_run(program);
-    return clock_seconds() - started;
+    Backend *backend = program->graph.state->backend;
+    if (backend->wait && !backend->wait(backend)) {
+        fprintf(stderr, "bench-step: %s\n", backend->failure);
+        exit(1);
+    }
+}
+
+/* A GPU's step is short beside the wait for it, so the count doubles until the time is enough. */
+static double time_step(Program *program, const float *images, size_t count)
+{
+    for (int steps = 1;; steps *= 2) {
+        double started = clock_seconds();
+        for (int i = 0; i < steps; i++) {
+            program_write(program, PORT_INPUT, 0, images, count);
+            program_write(program, PORT_TARGET, 0, images + count, count);
+            program_run(program);
+        }
+        finish_work(program);
+        double seconds = clock_seconds() - started;
+        if (seconds >= 0.05)
+            return seconds / steps;
+    }
 }
 
 static void time_kernels(const Program *program)
@@ -33,6 +52,7 @@ static void time_kernels(const Program *program)
         launch_describe(launch, name, sizeof name);
         double started = clock_seconds();
         program_run_launch(program, n);
+        finish_work(program);
         printf("%c{\"kernel\": \"%s\", \"seconds\": %g, \"flops\": %g}", n ? ',' : '[', name,
                clock_seconds() - started, launch->flops);
     }
@@ -48,16 +68,23 @@ static void start_state(const State *state, float rate)
 
 int main(int argc, char **argv)
 {
-    if (argc != 4) {
-        fputs("usage: bench-step BATCH SIDE THREADS\n", stderr);
+    if (argc != 5) {
+        fputs("usage: bench-step DEVICE BATCH SIDE THREADS\n", stderr);
         return 2;
     }
-    int64_t side = strtol(argv[2], NULL, 10);
-    Shape batch = {strtol(argv[1], NULL, 10), 1, side, side, 1};
-    Backend backend = cpu_backend((int)strtol(argv[3], NULL, 10), CPU_ISA_BEST);
-    State state = {.backend = &backend};
+    int64_t side = strtol(argv[3], NULL, 10);
+    Shape batch = {strtol(argv[2], NULL, 10), 1, side, side, 1};
     DdConfig config = dd_config_default();
+    config.device = strcmp(argv[1], "cuda") == 0 ? DD_DEVICE_CUDA : DD_DEVICE_CPU;
+    config.mp = config.device == DD_DEVICE_CUDA ? DD_MP_BF16 : DD_MP_FP32;
+    config.threads = strtol(argv[4], NULL, 10);
+    Backend backend;
+    State state = {.backend = &backend};
     DdError error = {DD_FAILED, "out of memory"};
+    if (!device_open(&config, &backend, &(DdObserver){0}, &error)) {
+        fprintf(stderr, "bench-step: %s\n", error.message);
+        return 1;
+    }
     Graph graph = enhancement_step(&state, &config, batch);
     Program *program = program_compile(&graph, (CompileOptions){0}, &error);
     void *workspace = program ? backend.alloc(&backend, program->workspace_bytes) : NULL;
@@ -87,5 +114,6 @@ int main(int argc, char **argv)
     backend.free(&backend, workspace);
     program_destroy(program);
     state_free(&state);
+    device_close(&backend);
     return 0;
 }

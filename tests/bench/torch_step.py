@@ -1,11 +1,13 @@
 """PyTorch's side of `make bench`. It answers the same requests as step.c.
 
-Usage: python -m tests.bench.torch_step MODE BATCH SIDE THREADS
+Usage: python -m tests.bench.torch_step MODE DEVICE BATCH SIDE THREADS
 """
 
 import re
 import sys
 import time
+from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 
 import torch
@@ -14,33 +16,56 @@ from torch import Tensor
 from tests import torch_ddnet
 
 
-def peak_bytes() -> int:
+def peak_bytes(device: str) -> int:
+    if device == "cuda":
+        return torch.cuda.max_memory_reserved()
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def main(mode: str, batch: int, side: int, threads: int) -> None:
-    torch.set_num_threads(threads)
-    torch.manual_seed(0)
+def make_step(mode: str, device: str, batch: int, side: int) -> Callable[[], None]:
+    on_gpu = device == "cuda"
     layout = torch.channels_last if "channels-last" in mode else torch.contiguous_format
-    model = torch_ddnet.DDNet().to(memory_format=layout)
+    model = torch_ddnet.DDNet().to(device, memory_format=layout)
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-4, fused=True)
-    image, target = (torch.rand(batch, 1, side, side).to(memory_format=layout) for _ in range(2))
+    images = torch.rand(2 * batch, 1, side, side, device=device).to(memory_format=layout)
 
     def forward(image: Tensor, target: Tensor) -> Tensor:
-        return torch_ddnet.loss(model(image), target)
+        with torch.autocast(device, torch.bfloat16, enabled=on_gpu):
+            output = model(image)
+        return torch_ddnet.loss(output.float(), target)
 
-    compute_loss = torch.compile(forward) if "compiled" in mode else forward
+    compile_mode = "reduce-overhead" if on_gpu else None
+    compute_loss = torch.compile(forward, mode=compile_mode) if "compiled" in mode else forward
+
+    def step() -> None:
+        optimizer.zero_grad()
+        compute_loss(images[:batch], images[batch:]).backward()
+        optimizer.step()
+
+    return step
+
+
+def time_step(step: Callable[[], None], device: str) -> float:
+    for doublings in count():
+        started = time.perf_counter()
+        for _ in range(2**doublings):
+            step()
+        if device == "cuda":
+            torch.cuda.synchronize()
+        if (seconds := time.perf_counter() - started) >= 0.05:
+            break
+    return seconds / 2**doublings
+
+
+def main(mode: str, device: str, batch: int, side: int, threads: int) -> None:
+    torch.set_num_threads(threads)
+    torch.manual_seed(0)
+    torch.backends.cudnn.benchmark = True
+    step = make_step(mode, device, batch, side)
     print(f"PyTorch {torch.__version__}", flush=True)
     for request in sys.stdin:
-        if request == "peak\n":
-            print(peak_bytes(), flush=True)
-            continue
-        started = time.perf_counter()
-        optimizer.zero_grad()
-        compute_loss(image, target).backward()
-        optimizer.step()
-        print(time.perf_counter() - started, flush=True)
+        print(peak_bytes(device) if request == "peak\n" else time_step(step, device), flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], *map(int, sys.argv[2:]))
+    main(*sys.argv[1:3], *map(int, sys.argv[3:]))

@@ -121,7 +121,9 @@ def test_a_failed_export_or_output_is_an_error(user):
 
 def test_help_covers_every_command_and_key(user):
     commands = re.findall(r"^  ddrun (\w+)", user("help").stdout, re.M)
-    assert {"run", "resume", "check", "ls", "show", "sql", "export", "help"} <= set(commands)
+    assert {"run", "resume", "check", "ls", "show", "sql", "export", "doctor", "help"} <= set(
+        commands
+    )
     for command in commands:
         assert user("help", command).stdout == user(command, "--help").stdout != ""
     assert "default  0.95" in user("help", "dr").stdout
@@ -159,3 +161,9 @@ def test_a_profile_accounts_for_the_time_and_changes_no_result(user):
     ]
     assert len(events) == sum(row["calls"] for row in timings)
     assert all(a["ts"] + a["dur"] <= b["ts"] + 0.01 for a, b in pairwise(events))
+
+
+def test_doctor_tests_the_cpu_and_says_why_there_is_no_gpu(user):
+    cpu, gpu = user.rows("doctor")
+    assert cpu["self_test"] == "passed" and 0 < cpu["gradient_error"] < 1e-3
+    assert gpu["self_test"] == "unavailable" and "cannot use CUDA" in gpu["details"]

@@ -15,9 +15,9 @@ def shell(*command, cwd):
     return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def install(source, folder):
+def install(source, folder, *options):
     prefix = folder / "my tools"
-    shell("make", "-j2", "install", f"PREFIX={prefix}", cwd=source)
+    shell("make", "-j2", "install", f"PREFIX={prefix}", *options, cwd=source)
     shell("rm", "-rf", source, cwd=folder)
     commit = shell("git", "rev-parse", "--short=12", "HEAD", cwd=ROOT).strip()
     assert commit in shell(prefix / "bin/ddrun", "--version", cwd=folder)
@@ -39,7 +39,7 @@ def test_the_archive_installs_and_its_demo_gains_three_decibels(tmp_path):
 
 def test_a_clone_installs_with_a_library_that_the_documented_program_links(tmp_path):
     shell("git", "clone", "-q", f"file://{ROOT}", "clone", cwd=tmp_path)
-    prefix = install(tmp_path / "clone", tmp_path)
+    prefix = install(tmp_path / "clone", tmp_path, "NVCC=")
     with User(prefix / "bin/ddrun", tmp_path / "elsewhere") as user:
         run = user.train(prefix / "share/ddrun/configs/demo.yaml", "epochs=1", "data.limit=2")
         assert run["status"] == "finished"

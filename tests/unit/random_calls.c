@@ -119,6 +119,8 @@ static Call operands_of(OpKind op, Random *random)
     Shape shape = some_image(random, some_channels(random)), grey = shape;
     grey.c = 1;
     grey.h += ONE_OF(random, 0, 9, 20);
+    if (op <= OP_SCALE && random_below(random, 4) == 0)
+        shape = shape_rows(ONE_OF(random, 1, 2, 3), shape.c);
     Tensor x = f32(shape), image = f32(grey), scalar = rows(1, 1), vector = rows(1, shape.c);
     Tensor moments = rows(MOMENT_ROWS, shape.c), coeffs = rows(COEFF_ROWS, shape.c);
     Tensor terms = rows(1, MAX_POWERS), flat = rows(1, shape_elements(shape));

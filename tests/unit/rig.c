@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "engine/train/weights.h"
+#include "kernels/plugin.h"
 #include "tests/unit/unit.h"
 
 typedef struct {
@@ -49,6 +50,19 @@ float *random_floats(Random *random, size_t count, double low, double high)
     for (size_t i = 0; i < count; i++)
         values[i] = (float)random_between(random, low, high);
     return values;
+}
+
+Backend cuda_or_skip(void)
+{
+    static Backend cuda;
+    char reason[1024];
+    if (!cuda.kernels &&
+        !cuda_backend_open(&cuda, &(CudaOptions){.needs_bf16 = true}, reason, sizeof reason)) {
+        if (getenv("DDRUN_CUDA_PLUGIN"))
+            fail_msg("%s", reason);
+        skip();
+    }
+    return cuda;
 }
 
 void rig_open(Rig *rig, Backend backend)

@@ -165,5 +165,15 @@ static void golden_ddnet_1x176x192(void **state)
     check_case("ddnet_1x176x192");
 }
 
-SUITE(golden_suite, cmocka_unit_test(golden_ddnet_2x64x96),
-      cmocka_unit_test(golden_ddnet_1x176x192));
+static void cuda_golden_ddnet_2x64x96(void **state)
+{
+    Backend cuda = cuda_or_skip();
+    TensorSet golden = read_golden("ddnet_2x64x96");
+    check_two_steps(cuda, &golden);
+    check_loss_gradient(cuda, &golden);
+    check_input_scores(cuda, &golden);
+    tensor_set_free(&golden);
+}
+
+SUITE(golden_suite, cmocka_unit_test(cuda_golden_ddnet_2x64x96),
+      cmocka_unit_test(golden_ddnet_2x64x96), cmocka_unit_test(golden_ddnet_1x176x192));

@@ -132,9 +132,13 @@ static void run_kernel(Backend *backend, const Kernel *kernel, Call call, const 
 
 /* Sums that differ in fp32's last bit now and then round to neighbouring 16-bit values. Half a
  * step in the norm allows that; test_precision.c checks the roundings themselves, exactly. */
-static double tolerance_for(DType precision)
+static double tolerance_for(const Kernel *kernel, DType precision)
 {
-    return precision == DTYPE_BF16 ? 0x1p-8 : precision == DTYPE_F16 ? 0x1p-11 : 2e-5;
+    /* cuDNN hands over its sums in 16 bits, so what follows them is rounded a second time. */
+    int roundings = strstr(kernel->name, "_cudnn") ? 2 : 1;
+    return precision == DTYPE_BF16  ? roundings * 0x1p-8
+           : precision == DTYPE_F16 ? roundings * 0x1p-11
+                                    : 2e-5;
 }
 
 static void compare_output(const char *name, const Tensor *tensor, const Memory *memory,
@@ -188,7 +192,7 @@ static bool check_random_call(Backend *backend, const Kernel *kernel, DType prec
         for (int i = 0; i < MAX_OUTPUTS; i++) {
             if (tensor_present(&call.out[i]))
                 compare_output(kernel->name, &call.out[i], &memory[MAX_INPUTS + i], got[i], want[i],
-                               tolerance_for(precision));
+                               tolerance_for(kernel, precision));
             free(got[i]);
             free(want[i]);
         }
@@ -207,7 +211,7 @@ static void check_every_kernel(Backend backend, DType precision)
                 continue;
             Random random = random_stream(backend.threads, kernel->name, 0);
             int checked = 0;
-            for (int tries = 0; checked < CALLS_PER_KERNEL && tries < 1000; tries++)
+            for (int tries = 0; checked < CALLS_PER_KERNEL && tries < 10000; tries++)
                 checked += check_random_call(&backend, kernel, precision, &random);
             assert_int_equal(checked, CALLS_PER_KERNEL);
             kernels++;
@@ -242,6 +246,21 @@ static void cpu_kernels_match_the_reference_in_fp16(void **state)
     check_every_kernel(cpu_backend(2, CPU_ISA_BASELINE), DTYPE_F16);
 }
 
+static void cuda_kernels_match_the_reference_in_fp32(void **state)
+{
+    check_every_kernel(cuda_or_skip(), DTYPE_F32);
+}
+
+static void cuda_kernels_match_the_reference_in_bf16(void **state)
+{
+    check_every_kernel(cuda_or_skip(), DTYPE_BF16);
+}
+
+static void cuda_kernels_match_the_reference_in_fp16(void **state)
+{
+    check_every_kernel(cuda_or_skip(), DTYPE_F16);
+}
+
 static void the_reference_has_a_kernel_for_every_operation(void **state)
 {
     Backend reference = reference_backend();
@@ -264,5 +283,8 @@ SUITE(kernel_suite, cmocka_unit_test(cpu_kernels_match_the_reference_on_one_thre
       cmocka_unit_test(baseline_kernels_match_the_reference),
       cmocka_unit_test(cpu_kernels_match_the_reference_in_bf16),
       cmocka_unit_test(cpu_kernels_match_the_reference_in_fp16),
+      cmocka_unit_test(cuda_kernels_match_the_reference_in_fp32),
+      cmocka_unit_test(cuda_kernels_match_the_reference_in_bf16),
+      cmocka_unit_test(cuda_kernels_match_the_reference_in_fp16),
       cmocka_unit_test(the_reference_has_a_kernel_for_every_operation),
       cmocka_unit_test(nan_never_passes_a_comparison));

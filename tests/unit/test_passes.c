@@ -110,6 +110,11 @@ static void random_networks_agree_without_avx2(void **state)
     compare_with_plain(cpu_backend(2, CPU_ISA_BASELINE), (CompileOptions){0}, 2e-5);
 }
 
+static void cuda_agrees_on_random_networks(void **state)
+{
+    compare_with_plain(cuda_or_skip(), (CompileOptions){0}, 2e-5);
+}
+
 static void the_planner_reuses_only_dead_memory(void **state)
 {
     Rig rig;
@@ -146,5 +151,6 @@ SUITE(pass_suite, cmocka_unit_test(aliasing_changes_no_bit),
       cmocka_unit_test(fusion_changes_only_rounding),
       cmocka_unit_test(random_networks_agree_on_the_cpu),
       cmocka_unit_test(random_networks_agree_without_avx2),
+      cmocka_unit_test(cuda_agrees_on_random_networks),
       cmocka_unit_test(the_planner_reuses_only_dead_memory),
       cmocka_unit_test(a_missing_kernel_is_an_error));

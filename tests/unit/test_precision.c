@@ -104,6 +104,14 @@ static void convolutions_round_what_they_multiply(void **state)
     in_each_type_on_each_backend(check_rounded_products);
 }
 
+static void cuda_rounds_as_the_reference_does(void **state)
+{
+    for (size_t t = 0; t < COUNT_OF(HALVES); t++) {
+        check_every_rounding(cuda_or_skip(), HALVES[t]);
+        check_rounded_products(cuda_or_skip(), HALVES[t]);
+    }
+}
+
 static void compile_step(Rig *rig, DdPrecision mp)
 {
     DdConfig config = dd_config_default();
@@ -201,7 +209,8 @@ static void the_loss_scale_is_divided_out_before_adam(void **state)
     }
 }
 
-SUITE(precision_suite, cmocka_unit_test(the_types_have_their_known_values),
+SUITE(precision_suite, cmocka_unit_test(cuda_rounds_as_the_reference_does),
+      cmocka_unit_test(the_types_have_their_known_values),
       cmocka_unit_test(every_value_rounds_to_nearest_even),
       cmocka_unit_test(convolutions_round_what_they_multiply),
       cmocka_unit_test(only_the_inside_of_the_network_is_narrow),

@@ -35,6 +35,10 @@ double relative_error(const float *got, const float *want, size_t count);
 
 float *random_floats(Random *random, size_t count, double low, double high);
 
+/* The GPU, or the emulator that $DDRUN_CUDA_PLUGIN names. Skips the test if there is neither. It
+ * is opened once, so that copies share it. */
+Backend cuda_or_skip(void);
+
 /* A state and one program over it, on a back end. It must not move once opened. */
 typedef struct {
     Backend backend;

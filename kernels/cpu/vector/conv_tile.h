@@ -31,10 +31,7 @@ typedef struct {
 
 static inline bool conv_is_same_2d(const Call *call)
 {
-    const Window *window = &call->attrs.window;
-    return window->size.d == 1 && window->pad.d == 0 && window->stride.d == 1 &&
-           window->stride.h == 1 && window->stride.w == 1 &&
-           window->size.h == 2 * window->pad.h + 1 && window->size.w == 2 * window->pad.w + 1;
+    return window_is_same_2d(&call->attrs.window);
 }
 
 static inline Tiling tiling_for(Shape source, Extent kernel, int64_t result_channels)

@@ -1,0 +1,50 @@
+#include "engine/train/device.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/support/error.h"
+#include "kernels/plugin.h"
+
+static bool open_cpu(DdConfig *config, Backend *backend, const DdObserver *observer, DdError *error)
+{
+    const char *isa = getenv("DDRUN_CPU_ISA");
+    bool baseline = isa && strcmp(isa, "baseline") == 0;
+    if (isa && *isa && !baseline)
+        return error_set(error, DD_BAD_INPUT, "DDRUN_CPU_ISA is '%s'; it may only be 'baseline'",
+                         isa);
+    if (config->mp == DD_MP_TF32) {
+        observer_say(observer, DD_NOTE,
+                     "mp: tf32 has no effect on the CPU, which computes in fp32");
+        config->mp = DD_MP_FP32;
+    }
+    config->device = DD_DEVICE_CPU;
+    *backend = cpu_backend((int)config->threads, baseline ? CPU_ISA_BASELINE : CPU_ISA_BEST);
+    return true;
+}
+
+bool device_open(DdConfig *config, Backend *backend, const DdObserver *observer, DdError *error)
+{
+    if (config->device == DD_DEVICE_CPU)
+        return open_cpu(config, backend, observer, error);
+    char reason[1024];
+    CudaOptions options = {.allow_tf32 = config->mp == DD_MP_TF32,
+                           .needs_bf16 = config->mp == DD_MP_BF16};
+    if (cuda_backend_open(backend, &options, reason, sizeof reason)) {
+        if (config->device == DD_DEVICE_AUTO)
+            observer_say(observer, DD_NOTE, "device: using CUDA, as there is a GPU: %s",
+                         backend->device_name);
+        config->device = DD_DEVICE_CUDA;
+        return true;
+    }
+    if (config->device == DD_DEVICE_CUDA)
+        return error_set(error, DD_BAD_INPUT, "device: cannot use CUDA: %s", reason);
+    observer_say(observer, DD_NOTE, "device: using the CPU, as CUDA cannot be used: %s", reason);
+    return open_cpu(config, backend, observer, error);
+}
+
+void device_close(Backend *backend)
+{
+    if (backend->close)
+        backend->close(backend);
+}

@@ -1,0 +1,14 @@
+/* Choosing and opening the back end. */
+#ifndef ENGINE_TRAIN_DEVICE_H
+#define ENGINE_TRAIN_DEVICE_H
+
+#include "engine/engine.h"
+#include "kernels/kernel.h"
+
+/* Settles the configuration's `device` and `mp` to what is really in effect, saying why. */
+bool device_open(DdConfig *config, Backend *backend, const DdObserver *observer, DdError *error);
+
+/* Also takes a back end that was never opened, if it is zeroed. */
+void device_close(Backend *backend);
+
+#endif

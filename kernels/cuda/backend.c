@@ -1,0 +1,230 @@
+/* The CUDA back end's host side: the plugin's entry point, memory, copies and graph capture. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/cuda/cudnn_api.h"
+#include "kernels/cuda/device.h"
+#include "kernels/plugin.h"
+
+enum { SLOT_BYTES = 8 << 20, COPY_ALIGNMENT = 256 };
+
+#define CHECK(backend, call) device_check(backend, #call, call)
+
+void device_fail(Backend *backend, const char *what, const char *why)
+{
+    Device *device = device_of(backend);
+    if (backend->failure)
+        return;
+    snprintf(device->failure, sizeof device->failure, "%.*s: %s", (int)strcspn(what, "("), what,
+             why);
+    backend->failure = device->failure;
+}
+
+bool device_check(Backend *backend, const char *what, cudaError_t status)
+{
+    if (status != cudaSuccess)
+        device_fail(backend, what, cudaGetErrorString(status));
+    return status == cudaSuccess;
+}
+
+static bool cuda_wait(Backend *backend)
+{
+    small_queue_flush(backend);
+    CHECK(backend, cudaStreamSynchronize(device_of(backend)->stream));
+    return !backend->failure;
+}
+
+static size_t cuda_available_bytes(Backend *backend)
+{
+    size_t free_bytes = 0, total_bytes = 0;
+    CHECK(backend, cudaMemGetInfo(&free_bytes, &total_bytes));
+    return free_bytes;
+}
+
+static size_t cuda_peak_bytes(Backend *backend)
+{
+    return device_of(backend)->peak_bytes;
+}
+
+static void *cuda_alloc(Backend *backend, size_t bytes)
+{
+    Device *device = device_of(backend);
+    void *memory = NULL;
+    if (cudaMalloc(&memory, bytes ? bytes : 1) != cudaSuccess) {
+        cudaGetLastError(); /* the caller reports it; it must not be blamed on the next launch */
+        return NULL;
+    }
+    CHECK(backend, cudaMemsetAsync(memory, 0, bytes, device->stream));
+    device->peak_bytes += bytes; /* a run frees nothing before it ends */
+    return memory;
+}
+
+static void cuda_free(Backend *backend, void *memory)
+{
+    cuda_wait(backend);
+    CHECK(backend, cudaFree(memory));
+}
+
+/* The wait is for copies made three slots ago, and only keeps the host from running far ahead. */
+static void next_slot(Backend *backend, Staging *staging)
+{
+    CHECK(backend, cudaEventRecord(staging->drained[staging->slot], device_of(backend)->stream));
+    staging->slot = (staging->slot + 1) % STAGING_SLOTS;
+    staging->used = 0;
+    CHECK(backend, cudaEventSynchronize(staging->drained[staging->slot]));
+}
+
+static void cuda_upload(Backend *backend, void *to, const void *host, size_t bytes)
+{
+    Device *device = device_of(backend);
+    Staging *staging = &device->staging;
+    small_queue_flush(backend);
+    for (size_t done = 0, piece; done < bytes; done += piece) {
+        if (staging->used == SLOT_BYTES)
+            next_slot(backend, staging);
+        piece =
+            bytes - done < SLOT_BYTES - staging->used ? bytes - done : SLOT_BYTES - staging->used;
+        char *pinned = staging->memory + (size_t)staging->slot * SLOT_BYTES + staging->used;
+        memcpy(pinned, (const char *)host + done, piece);
+        CHECK(backend, cudaMemcpyAsync((char *)to + done, pinned, piece, cudaMemcpyHostToDevice,
+                                       device->stream));
+        staging->used += (size_t)round_up((int64_t)piece, COPY_ALIGNMENT);
+    }
+}
+
+static bool cuda_download(Backend *backend, void *host, const void *from, size_t bytes)
+{
+    small_queue_flush(backend);
+    CHECK(backend,
+          cudaMemcpyAsync(host, from, bytes, cudaMemcpyDeviceToHost, device_of(backend)->stream));
+    return cuda_wait(backend);
+}
+
+/* In thread-local mode, or a call from any other thread would break the capture. */
+static void cuda_capture_begin(Backend *backend)
+{
+    small_queue_flush(backend);
+    CHECK(backend,
+          cudaStreamBeginCapture(device_of(backend)->stream, cudaStreamCaptureModeThreadLocal));
+}
+
+static void *cuda_capture_end(Backend *backend)
+{
+    cudaGraph_t graph = NULL;
+    cudaGraphExec_t executable = NULL;
+    small_queue_flush(backend);
+    if (CHECK(backend, cudaStreamEndCapture(device_of(backend)->stream, &graph))) {
+        CHECK(backend, cudaGraphInstantiateWithFlags(&executable, graph, 0));
+        CHECK(backend, cudaGraphDestroy(graph));
+    }
+    return executable;
+}
+
+static void cuda_replay(Backend *backend, void *capture)
+{
+    small_queue_flush(backend);
+    CHECK(backend, cudaGraphLaunch(capture, device_of(backend)->stream));
+}
+
+static void cuda_capture_free(Backend *backend, void *capture)
+{
+    CHECK(backend, cudaGraphExecDestroy(capture));
+}
+
+static void cuda_close(Backend *backend)
+{
+    Device *device = device_of(backend);
+    if (device->stream)
+        cudaStreamSynchronize(device->stream);
+    cudnn_close(device->cudnn);
+    for (int i = 0; i < STAGING_SLOTS; i++)
+        if (device->staging.drained[i])
+            cudaEventDestroy(device->staging.drained[i]);
+    if (device->staging.memory)
+        cudaFreeHost(device->staging.memory);
+    if (device->stream)
+        cudaStreamDestroy(device->stream);
+    free(device->small);
+    free(device);
+    *backend = (Backend){0};
+}
+
+static bool find_device(Backend *backend, const CudaOptions *options)
+{
+    int driver = 0, runtime = 0, count = 0;
+    cudaDriverGetVersion(&driver);
+    cudaRuntimeGetVersion(&runtime);
+    snprintf(backend->libraries, sizeof backend->libraries, "CUDA runtime %d.%d, driver %d.%d",
+             runtime / 1000, runtime % 1000 / 10, driver / 1000, driver % 1000 / 10);
+    cudaError_t status = cudaGetDeviceCount(&count);
+    if (driver == 0 || status != cudaSuccess) {
+        device_fail(backend, driver ? backend->libraries : "libcuda.so.1",
+                    driver ? cudaGetErrorString(status) : "there is no NVIDIA driver");
+        return false;
+    }
+    struct cudaDeviceProp properties;
+    if (!CHECK(backend, cudaSetDevice(0)) ||
+        !CHECK(backend, cudaGetDeviceProperties(&properties, 0)))
+        return false;
+    snprintf(backend->device_name, sizeof backend->device_name, "%.100s", properties.name);
+    int capability = 10 * properties.major + properties.minor;
+    if (capability < 75)
+        device_fail(backend, backend->device_name, "ddrun needs compute capability 7.5 or more");
+    else if (capability < 80 && (options->needs_bf16 || options->allow_tf32))
+        device_fail(backend, backend->device_name,
+                    "bf16 and tf32 need compute capability 8.0; fp16 works");
+    return !backend->failure;
+}
+
+static bool create_stream(Backend *backend)
+{
+    Device *device = device_of(backend);
+    void *pinned = NULL;
+    bool ok = CHECK(backend, cudaStreamCreateWithFlags(&device->stream, cudaStreamNonBlocking)) &&
+              CHECK(backend, cudaMallocHost(&pinned, (size_t)STAGING_SLOTS * SLOT_BYTES));
+    device->staging.memory = pinned;
+    for (int i = 0; ok && i < STAGING_SLOTS; i++)
+        ok = CHECK(backend,
+                   cudaEventCreateWithFlags(&device->staging.drained[i], cudaEventDisableTiming));
+    return ok;
+}
+
+__attribute__((visibility("default"))) CudaOpen PLUGIN_ENTRY;
+
+bool PLUGIN_ENTRY(Backend *backend, const CudaOptions *options, char *reason, size_t reason_size)
+{
+    static const Kernel *const kernels[] = {
+        cuda_small_kernels,       cuda_pointwise_kernels, cuda_norm_kernels,
+        cuda_direct_conv_kernels, cuda_cudnn_kernels,     cuda_resample_kernels,
+        cuda_loss_kernels,        cuda_update_kernels,    NULL};
+    Device *device = calloc(1, sizeof *device);
+    if (!device || !(device->small = small_queue_create())) {
+        snprintf(reason, reason_size, "out of memory");
+        free(device);
+        return false;
+    }
+    device->allow_tf32 = options->allow_tf32;
+    *backend = (Backend){
+        .threads = 1,
+        .kernels = kernels,
+        .context = device,
+        .alloc = cuda_alloc,
+        .free = cuda_free,
+        .upload = cuda_upload,
+        .download = cuda_download,
+        .available_bytes = cuda_available_bytes,
+        .peak_bytes = cuda_peak_bytes,
+        .wait = cuda_wait,
+        .capture_begin = cuda_capture_begin,
+        .capture_end = cuda_capture_end,
+        .replay = cuda_replay,
+        .capture_free = cuda_capture_free,
+        .close = cuda_close,
+    };
+    if (find_device(backend, options) && create_stream(backend) && cudnn_open(backend))
+        return true;
+    snprintf(reason, reason_size, "%s", backend->failure);
+    cuda_close(backend);
+    return false;
+}

@@ -1,0 +1,102 @@
+/* What follows a convolution's sums, in one pass: bias, activation, statistics, the way back
+ * through a norm, and the addend, written straight into the result's place in a concatenation. */
+#ifndef KERNELS_CUDA_CONV_FINISH_CUH
+#define KERNELS_CUDA_CONV_FINISH_CUH
+
+#include "kernels/cuda/norm.cuh"
+
+template <class Source> struct Finish {
+    Source raw;
+    View bias, addend, out;
+    float slope;
+
+    __device__ Terms operator()(int pixel, int c) const
+    {
+        Group value = raw(pixel, c), offset = load_group(bias, 0, c),
+              carried = load_group(addend, pixel, c);
+        FOR_LANES (i) {
+            float biased = value.lane[i] + offset.lane[i];
+            value.lane[i] =
+                rounded(out.dtype, (biased > 0 ? biased : slope * biased) + carried.lane[i]);
+        }
+        store_group(out, pixel, c, value);
+        return {value, {}};
+    }
+};
+
+/* The tensors on either side of the convolution, whichever way the call goes. */
+inline const Tensor &conv_x(const Call *call)
+{
+    return tensor_present(&call->in[CONV_X]) ? call->in[CONV_X] : call->out[0];
+}
+
+inline const Tensor &conv_y(const Call *call)
+{
+    return call->op == OP_CONV ? call->out[0] : call->in[CONV_DY];
+}
+
+inline const Tensor &conv_weights(const Call *call)
+{
+    return call->op == OP_CONV_BACK_WEIGHTS ? call->out[0] : call->in[CONV_WEIGHTS];
+}
+
+/* For the statistics, the norm's gradient or the bias's. */
+inline Sums conv_sums(const Call *call, void *scratch)
+{
+    return sums_for(call->op == OP_CONV_BACK_DATA ? conv_x(call) : conv_y(call), scratch);
+}
+
+/* Completes OP_CONV or OP_CONV_BACK_DATA. */
+template <class Source>
+void launch_finish(Backend *backend, const Call *call, const Source &raw, void *scratch)
+{
+    const Tensor *in = call->in;
+    Finish<Source> finish = {raw, view_of(in[CONV_BIAS]), view_of(in[IN_ADDEND]),
+                             view_of(call->out[0]), call->attrs.activate ? call->attrs.slope : 1};
+    if (!tensor_present(&call->out[1])) {
+        launch(backend, each(call->out[0], finish));
+    } else if (call->op == OP_CONV) {
+        launch(backend, sum<true>(conv_sums(call, scratch), finish));
+        queue_totals(backend, OP_MOMENTS, call, conv_sums(call, scratch));
+    } else {
+        launch_normalize_back(backend, call, raw, in[CONV_X], in[CONV_COEFFS], scratch);
+    }
+}
+
+/* The second step of a sum whose totals are a gradient, packed in `out` and rounded to `dtype`. */
+struct StoreTotals {
+    Sums sums;
+    float *out;
+    DType dtype;
+    int64_t blocks;
+
+    __device__ void operator()(int block) const
+    {
+        Pair total;
+        if (add_parts(sums, block * TOTALS_A_BLOCK, &total))
+            *in_global(out + block * TOTALS_A_BLOCK + threadIdx.x) =
+                rounded(dtype, (float)total.plain);
+    }
+};
+
+inline StoreTotals store_totals(const Sums &sums, const Tensor &out, DType dtype)
+{
+    return {sums, (float *)out.data, dtype,
+            tensor_present(&out) ? divide_up(sums.channels, TOTALS_A_BLOCK) : 0};
+}
+
+/* The two steps of the bias's gradient; they have no blocks if there is no bias. */
+inline Sum<Values, false> sum_bias(const Call *call, void *scratch)
+{
+    auto job =
+        sum(conv_sums(call, scratch), Values{view_of(call->in[CONV_DY]), call->attrs.multiply_in});
+    job.blocks *= tensor_present(&call->out[1]);
+    return job;
+}
+
+inline StoreTotals store_bias(const Call *call, void *scratch)
+{
+    return store_totals(conv_sums(call, scratch), call->out[1], DTYPE_F32);
+}
+
+#endif

@@ -1,0 +1,92 @@
+/* The check of the gradient, and Adam, each over all parameters at once. Whether a step is skipped
+ * is decided on the device, so that a captured step can be replayed regardless. */
+#include "kernels/cuda/small.cuh"
+
+namespace
+{
+
+bool accepts_flat(const Call *call)
+{
+    return shape_pixels(call->in[0].shape) == 1;
+}
+
+struct Overflows {
+    View gradients;
+
+    __device__ Terms operator()(int group, int) const
+    {
+        Group values = load_group(gradients, 0, group * GROUP);
+        Terms terms = {};
+        FOR_LANES (i)
+            terms.plain.lane[0] += !(fabsf(values.lane[i]) < MAX_GRADIENT);
+        return terms;
+    }
+};
+
+Sums gate_sums(const Call *call, void *scratch)
+{
+    return sums_for(divide_up(call->in[0].shape.c, GROUP), 1, scratch);
+}
+
+bool prepare_gate(Backend *, const Call *call, Plan *plan)
+{
+    plan->scratch_bytes = sums_bytes(gate_sums(call, nullptr));
+    return true;
+}
+
+void gate(Backend *backend, const Call *call, const Plan *plan)
+{
+    launch(backend, sum(gate_sums(call, plan->scratch), Overflows{view_of(call->in[0])}));
+    queue_totals(backend, OP_GATE, call, gate_sums(call, plan->scratch));
+}
+
+struct Adam {
+    View gradients, gate, weights, first, second;
+    const float *factors;
+    float first_gain, second_gain, epsilon;
+
+    __device__ void operator()(int, int c) const
+    {
+        float unscale = load(gate, 0);
+        if (unscale == 0)
+            return;
+        float rate = in_global(factors)[0], unbias = in_global(factors)[1];
+        Group gradient = load_group(gradients, 0, c), weight = load_group(weights, 0, c);
+        Group mean = load_group(first, 0, c), square = load_group(second, 0, c);
+        FOR_LANES (i) {
+            float value = gradient.lane[i] * unscale;
+            mean.lane[i] += first_gain * (value - mean.lane[i]);
+            square.lane[i] += second_gain * (value * value - square.lane[i]);
+            weight.lane[i] -= rate * mean.lane[i] / (sqrtf(square.lane[i]) * unbias + epsilon);
+        }
+        store_group(first, 0, c, mean);
+        store_group(second, 0, c, square);
+        store_group(weights, 0, c, weight);
+    }
+};
+
+bool prepare_adam(Backend *, const Call *, Plan *plan)
+{
+    plan->scratch_bytes = 2 * sizeof(float);
+    return true;
+}
+
+void adam(Backend *backend, const Call *call, const Plan *plan)
+{
+    const OpAttrs &attrs = call->attrs;
+    float *factors = (float *)plan->scratch;
+    queue_adam_factors(backend, call, factors);
+    launch(backend,
+           each(call->out[0],
+                Adam{view_of(call->in[0]), view_of(call->in[2]), view_of(call->out[0]),
+                     view_of(call->out[1]), view_of(call->out[2]), factors,
+                     (float)(1 - attrs.beta1), (float)(1 - attrs.beta2), (float)attrs.epsilon}));
+}
+
+} // namespace
+
+const Kernel cuda_update_kernels[] = {
+    {"gate_cuda", OP_GATE, gate, accepts_flat, prepare_gate},
+    {"adam_cuda", OP_ADAM, adam, accepts_flat, prepare_adam},
+    {},
+};

@@ -1,0 +1,45 @@
+/* A GPU on the CPU, made strict: host code cannot touch device memory, kernels cannot touch host
+ * memory, new memory is NaN, the stream runs as late as it may, and a capture freezes arguments.
+ *
+ * It cannot see races between blocks, tensor-core rounding, or speed. The environment sets:
+ *     EMULATOR_REVERSE  run blocks and threads last to first; a race may show in only one order
+ *     EMULATOR_LOG      a file that gets a line for each graph, wait and cuDNN plan */
+#ifndef TESTS_CUDA_EMULATOR_H
+#define TESTS_CUDA_EMULATOR_H
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+#include <functional>
+
+namespace emulator
+{
+
+[[noreturn]] void fail(const char *problem);
+__attribute__((format(printf, 1, 2))) void log(const char *format, ...);
+
+/* threads.cpp */
+extern uint3 threadIdx, blockIdx;
+void barrier(const char *file, int line);
+void launch(cudaStream_t stream, unsigned blocks, unsigned threads, std::function<void()> thread);
+
+/* runtime.cpp. Queues work on the stream, or into the graph being captured. */
+void enqueue(cudaStream_t stream, std::function<void()> work);
+
+struct Range {
+    uintptr_t begin, end;
+};
+
+extern Range recent_allocation;
+void find_allocation(uintptr_t begin, size_t bytes);
+
+inline void require_device(const void *pointer, size_t bytes)
+{
+    uintptr_t begin = (uintptr_t)pointer;
+    if (begin < recent_allocation.begin || begin + bytes > recent_allocation.end)
+        find_allocation(begin, bytes);
+}
+
+} // namespace emulator
+
+#endif

@@ -1,0 +1,123 @@
+"""Checks ddrun on a real GPU, and writes one report: `make gpu-check`, or gpu-check in the bundle.
+
+Each stage is a process of its own with a time limit, and a failure does not stop the rest.
+TESTDATA=DIR adds the golden cases in DIR/golden. Only the comparison with PyTorch needs any package.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+BUDGET_SECONDS = 460
+ROOT = Path(__file__).resolve().parents[2]
+# Seven images in threes, so that the rate, the step count and a short batch all change.
+REPLAY_SPEC = "epochs: 3\ndecay: 0.1\nbatch_size: 3\ndevice: cuda\ndata: {phantoms: 7, size: 32}\n"
+
+
+@dataclass
+class Stage:
+    name: str
+    command: list[str | Path]
+    limit_seconds: int = 60
+    skipped_because: str = ""
+
+
+def replay_matches_eager(ddrun: Path, mp: str) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "spec.yaml").write_text(REPLAY_SPEC)
+        for mode in ("none", "reduce-overhead"):
+            run = "run", "spec.yaml", f"mp={mp}", f"gr_mode={mode}"
+            for words in (run, ("export", "last", "-o", mode)):
+                subprocess.run([ddrun, *words, "--results", "results"], cwd=folder, check=True)
+        return Path(folder, "none").read_bytes() == Path(folder, "reduce-overhead").read_bytes()
+
+
+def stages(programs: Path, side: int) -> Iterator[Stage]:
+    ddrun, unit_tests = programs / "ddrun", programs / "unit-tests"
+    yield Stage("doctor", [ddrun, "doctor"])
+    for name in subprocess.check_output([unit_tests, "--list"], text=True).split():
+        if name.startswith("cuda_"):
+            lacks_data = "golden" in name and not os.environ.get("TESTDATA")
+            yield Stage(name, [unit_tests, name], 60, "no TESTDATA" if lacks_data else "")
+    for mp in ("false", "tf32", "bf16", "fp16"):
+        command = [sys.executable, "-m", "tests.gpu.check", programs, "--replay", mp]
+        yield Stage(f"replay equals eager, mp={mp}", command)
+    missing = "" if shutil.which("compute-sanitizer") else "it is not on the PATH"
+    for tool in ("memcheck", "racecheck"):
+        command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", ddrun, "doctor"]
+        yield Stage(f"compute-sanitizer {tool}", command, 45, missing)
+    bench = [
+        sys.executable,
+        "-m",
+        "tests.bench.compare",
+        programs / "bench-step",
+        "--device",
+        "cuda",
+    ]
+    bench += ["--side", str(side)]
+    yield Stage("time by kernel", [*bench, "--alone", "--rounds", "3"])
+    probe = [sys.executable, "-c", "import torch; assert torch.cuda.is_available()"]
+    has_torch = subprocess.run(probe, capture_output=True).returncode == 0
+    yield Stage(
+        "beside PyTorch", bench, BUDGET_SECONDS, "" if has_torch else "no PyTorch sees a GPU"
+    )
+
+
+def carry_out(stage: Stage, seconds_left: float) -> tuple[str, str]:
+    if stage.skipped_because:
+        return f"skipped: {stage.skipped_because}", ""
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(stage.command, cwd=ROOT, start_new_session=True, **output) as process:
+        try:
+            text = process.communicate(timeout=max(1, min(stage.limit_seconds, seconds_left)))[0]
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            return "FAILED: out of time", process.communicate()[0]
+    return "passed" if process.returncode == 0 else f"FAILED: status {process.returncode}", text
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("programs", type=Path, help="the folder of ddrun and its test programs")
+    parser.add_argument("--report", type=Path, default=Path("gpu-check.md"))
+    parser.add_argument("--side", type=int, default=512, help="of the image that is timed")
+    parser.add_argument("--replay", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    programs = options.programs.resolve()
+    if options.replay:
+        same = replay_matches_eager(programs / "ddrun", options.replay)
+        sys.exit(0 if same else "replay and eager gave different weights")
+    if os.environ.get("TESTDATA"):
+        os.environ["TESTDATA"] = os.path.abspath(os.environ["TESTDATA"])
+
+    deadline = time.monotonic() + BUDGET_SECONDS
+    found = subprocess.run([programs / "ddrun", "doctor", "--format", "json"], capture_output=True)
+    gpu = json.loads(found.stdout)[1] if found.stdout else {"name": "a GPU on which ddrun crashed"}
+    if gpu.get("self_test") == "unavailable":
+        sys.exit(f"gpu-check needs a GPU, and found none. {gpu['details']}")
+
+    version = subprocess.check_output([programs / "ddrun", "--version"], text=True).strip()
+    summary = [f"# {version} on {gpu['name']}\n", "| Stage | Result | Seconds |", "|---|---|--:|"]
+    details = []
+    for stage in stages(programs, options.side):
+        started = time.monotonic()
+        result, text = carry_out(stage, deadline - started)
+        summary.append(f"| {stage.name} | {result} | {time.monotonic() - started:.0f} |")
+        details += [f"\n## {stage.name}\n\n```\n{text.strip()[-6000:]}\n```"] if text else []
+        print(f"{stage.name}: {result}", flush=True)
+        options.report.write_text("\n".join(summary + details) + "\n")
+    print(f"report: {options.report}")
+    sys.exit(any("FAILED" in line for line in summary))
+
+
+if __name__ == "__main__":
+    main()
