@@ -36,6 +36,11 @@ static bool host_download(Backend *backend, void *host, const void *device, size
     return !backend->failure;
 }
 
+static void host_copy(Backend *backend, void *to, const void *from, size_t bytes)
+{
+    memcpy(to, from, bytes);
+}
+
 static size_t host_available_bytes(Backend *backend)
 {
     return machine_available_bytes();
@@ -52,6 +57,7 @@ void host_memory_attach(Backend *backend)
     backend->free = host_free;
     backend->upload = host_upload;
     backend->download = host_download;
+    backend->copy = host_copy;
     backend->available_bytes = host_available_bytes;
     backend->peak_bytes = host_peak_bytes;
 }

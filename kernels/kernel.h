@@ -145,6 +145,17 @@ typedef struct {
     void (*release)(Plan *plan);                                     /* NULL: nothing to free */
 } Kernel;
 
+/* One image of a sample, within a data set in the device's memory. Its pixel (row, col) is
+ * (corner[row * down + col * across] - offset) / range, in fp32. */
+typedef struct {
+    const void *corner;
+    int32_t down, across;
+    float offset, range;
+    bool is_int16; /* else fp32 */
+} Cut;
+
+enum { CUTS_A_SAMPLE = 2 }; /* the input's, then the target's */
+
 struct Backend {
     char device_name[128];
     char libraries[512]; /* with their versions */
@@ -159,11 +170,16 @@ struct Backend {
     void (*upload)(Backend *backend, void *device, const void *host, size_t bytes);
     /* Waits for every kernel before it. False if one has failed. */
     bool (*download)(Backend *backend, void *host, const void *device, size_t bytes);
+    /* Within the device, in order with the kernels, and without waiting for them. */
+    void (*copy)(Backend *backend, void *to, const void *from, size_t bytes);
     size_t (*available_bytes)(Backend *backend);
     size_t (*peak_bytes)(Backend *backend);
 
     /* The rest are NULL on a back end whose kernels finish before they return. */
     bool (*wait)(Backend *backend);
+    /* Fills a batch of one-channel images. All three pointers are the device's. */
+    void (*cut_samples)(Backend *backend, const Cut *cuts, Shape batch, float *input,
+                        float *target);
     /* Kernels that are run between these two are recorded instead, with their arguments frozen.
      * NULL on failure. */
     void (*capture_begin)(Backend *backend);

@@ -101,6 +101,13 @@ static bool cuda_download(Backend *backend, void *host, const void *from, size_t
     return cuda_wait(backend);
 }
 
+static void cuda_copy(Backend *backend, void *to, const void *from, size_t bytes)
+{
+    small_queue_flush(backend);
+    CHECK(backend,
+          cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, device_of(backend)->stream));
+}
+
 /* In thread-local mode, or a call from any other thread would break the capture. */
 static void cuda_capture_begin(Backend *backend)
 {
@@ -213,6 +220,8 @@ bool PLUGIN_ENTRY(Backend *backend, const CudaOptions *options, char *reason, si
         .free = cuda_free,
         .upload = cuda_upload,
         .download = cuda_download,
+        .copy = cuda_copy,
+        .cut_samples = cuda_cut_samples,
         .available_bytes = cuda_available_bytes,
         .peak_bytes = cuda_peak_bytes,
         .wait = cuda_wait,

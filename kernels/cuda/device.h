@@ -46,6 +46,8 @@ bool device_check(Backend *backend, const char *what, cudaError_t status);
 SmallQueue *small_queue_create(void);
 void small_queue_flush(Backend *backend);
 
+void cuda_cut_samples(Backend *backend, const Cut *cuts, Shape batch, float *input, float *target);
+
 extern const Kernel cuda_small_kernels[], cuda_pointwise_kernels[], cuda_norm_kernels[],
     cuda_direct_conv_kernels[], cuda_cudnn_kernels[], cuda_resample_kernels[], cuda_loss_kernels[],
     cuda_update_kernels[];

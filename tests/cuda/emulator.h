@@ -3,6 +3,7 @@
  *
  * It cannot see races between blocks, tensor-core rounding, or speed. The environment sets:
  *     EMULATOR_REVERSE  run blocks and threads last to first; a race may show in only one order
+ *     EMULATOR_MEMORY   the bytes that are reported as free
  *     EMULATOR_LOG      a file that gets a line for each graph, wait and cuDNN plan */
 #ifndef TESTS_CUDA_EMULATOR_H
 #define TESTS_CUDA_EMULATOR_H

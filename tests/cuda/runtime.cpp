@@ -173,7 +173,8 @@ cudaError_t cudaGetLastError()
 
 cudaError_t cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes)
 {
-    *free_bytes = *total_bytes = MEMORY_BYTES;
+    const char *limit = getenv("EMULATOR_MEMORY");
+    *free_bytes = *total_bytes = limit ? strtoull(limit, nullptr, 10) : MEMORY_BYTES;
     return cudaSuccess;
 }
 
@@ -232,7 +233,10 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpy
                             cudaStream_t stream)
 {
     forbid_in_capture();
-    require_device(kind == cudaMemcpyHostToDevice ? to : from, bytes);
+    if (kind != cudaMemcpyDeviceToHost)
+        require_device(to, bytes);
+    if (kind != cudaMemcpyHostToDevice)
+        require_device(from, bytes);
     if (kind == cudaMemcpyHostToDevice && !holder(pinned_memory, (uintptr_t)from, bytes))
         fail("an upload from pageable memory would make the host wait");
     enqueue(stream, [=] { memcpy(to, from, bytes); });
