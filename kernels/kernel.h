@@ -41,6 +41,9 @@ typedef enum {
                              y has been through a leaky ReLU. */
     OP_CONV_BACK_DATA,    /* dy, weights -> dx +; or dy, weights, x, coeffs -> dx? +, dcoeffs */
     OP_CONV_BACK_WEIGHTS, /* dy, x, coeffs? -> dweights, dbias? */
+    /* OP_CONV_BACK_DATA, once dy has been completed as OP_MOMENTS_BACK would complete its addend,
+     * from y and, optionally, its moments and their gradient. Output 2 is the completed dy. */
+    OP_CONV_BACK_FUSED,
 
     /* These work on each height x width plane. */
     OP_MAX_POOL,      /* x -> y, u8 position of the first maximum within attrs.window */
@@ -71,7 +74,16 @@ typedef enum {
     OP_COUNT
 } OpKind;
 
-typedef enum { CONV_X, CONV_WEIGHTS, CONV_BIAS, CONV_COEFFS, CONV_DY } ConvInput;
+typedef enum {
+    CONV_X,
+    CONV_WEIGHTS,
+    CONV_BIAS,
+    CONV_COEFFS,
+    CONV_DY,
+    CONV_Y,
+    CONV_MOMENTS,
+    CONV_DMOMENTS
+} ConvInput;
 typedef enum { MOMENT_MEAN, MOMENT_VARIANCE, MOMENT_ROWS } MomentRow; /* the variance is biased */
 typedef enum { COEFF_CENTER, COEFF_SCALE, COEFF_SHIFT, COEFF_ROWS } CoeffRow;
 typedef enum { SSIM_CONTRAST, SSIM_FULL, SSIM_TERMS } SsimTerm;
@@ -79,8 +91,8 @@ typedef enum { SSIM_CONTRAST, SSIM_FULL, SSIM_TERMS } SsimTerm;
 enum {
     /* The last input slot holds a tensor to add to output 0, and may share its memory. Gradients
      * accumulate this way without a pass of their own. */
-    IN_ADDEND = 5,
-    MAX_INPUTS = 6,
+    IN_ADDEND = 8,
+    MAX_INPUTS = 9,
     MAX_OUTPUTS = 4,
     MAX_POWERS = 10,
 };
@@ -107,7 +119,8 @@ static inline bool window_is_same_2d(const Window *window)
 /* Fixed when a program is compiled. Whatever changes between steps is a tensor. */
 typedef struct {
     Window window;
-    DType multiply_in; /* a 16-bit type, or DTYPE_NONE */
+    DType multiply_in;           /* a 16-bit type, or DTYPE_NONE */
+    bool weights_are_parameters; /* and so are written by no operation but OP_ADAM */
     bool activate;
     float slope;
     float gain, offset;
@@ -135,7 +148,8 @@ typedef struct {
 
 /* One way to run an operation. `accepts` and `prepare` see shapes and attributes but no data.
  * `run` allocates nothing, and sums in an order that depends only on the call and on the back
- * end's thread count, so that a run repeats bit for bit. */
+ * end's thread count, so that a run repeats bit for bit. A kernel that is not the first choice
+ * may decline in `prepare`, by returning false without a failure. */
 typedef struct {
     const char *name; /* NULL ends a list */
     OpKind op;
@@ -143,6 +157,8 @@ typedef struct {
     bool (*accepts)(const Call *call);                               /* NULL: every call */
     bool (*prepare)(Backend *backend, const Call *call, Plan *plan); /* NULL: nothing to do */
     void (*release)(Plan *plan);                                     /* NULL: nothing to free */
+    /* Neighbouring calls may run at the same time, so each needs scratch of its own. */
+    bool batches;
 } Kernel;
 
 /* One image of a sample, within a data set in the device's memory. Its pixel (row, col) is
@@ -155,6 +171,13 @@ typedef struct {
 } Cut;
 
 enum { CUTS_A_SAMPLE = 2 }; /* the input's, then the target's */
+
+typedef struct {
+    int count;
+    const char *const *names; /* for a profiler to show */
+    void (*run)(const void *context, int index);
+    const void *context;
+} TimedCalls;
 
 struct Backend {
     char device_name[128];
@@ -180,6 +203,8 @@ struct Backend {
     /* Fills a batch of one-channel images. All three pointers are the device's. */
     void (*cut_samples)(Backend *backend, const Cut *cuts, Shape batch, float *input,
                         float *target);
+    /* Runs the calls, waits, and adds the time that the device gave to each. */
+    void (*time_calls)(Backend *backend, const TimedCalls *calls, double seconds[]);
     /* Kernels that are run between these two are recorded instead, with their arguments frozen.
      * NULL on failure. */
     void (*capture_begin)(Backend *backend);

@@ -77,6 +77,14 @@ static inline bool value_escapes(const Value *value)
     return value->is_port || value->place.bank != BANK_NONE;
 }
 
+static inline bool node_reads(const Node *node, ValueId value)
+{
+    for (int i = 0; value && i < MAX_INPUTS; i++)
+        if (node->in[i] == value)
+            return true;
+    return false;
+}
+
 /* The value that owns this one's memory, and where in its channels this one starts. */
 ValueId graph_root(const Graph *graph, ValueId value, int64_t *first_channel);
 

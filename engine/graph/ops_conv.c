@@ -10,7 +10,8 @@ ValueId graph_conv(Graph *graph, ValueId x, ValueId weights, ValueId bias, Exten
     assert(filter.c == graph_shape(graph, x).c);
     Window window = {{(int)filter.d, (int)filter.h, (int)filter.w}, stride, pad};
     Node node = {OP_CONV,
-                 {.window = window},
+                 {.window = window,
+                  .weights_are_parameters = graph->values[weights].place.bank == BANK_PARAMETERS},
                  .in = {[CONV_X] = x, [CONV_WEIGHTS] = weights, [CONV_BIAS] = bias}};
     return graph_emit(graph, node, window_output(window, graph_shape(graph, x), filter.n));
 }
@@ -42,6 +43,8 @@ const Op conv_ops[] = {
     {"conv", OP_CONV, conv_gradient, .optional_outputs = SLOT(1), .flops = conv_flops,
      .precision = PRECISION_MULTIPLIES},
     {"conv_back_data", OP_CONV_BACK_DATA, .takes_addend = true, .optional_outputs = SLOT(0),
+     .flops = conv_flops},
+    {"conv_back_fused", OP_CONV_BACK_FUSED, .takes_addend = true, .optional_outputs = SLOT(0),
      .flops = conv_flops},
     {"conv_back_weights", OP_CONV_BACK_WEIGHTS, .optional_outputs = SLOT(1), .flops = conv_flops},
     {0},

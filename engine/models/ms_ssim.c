@@ -6,14 +6,17 @@ static const float WEIGHTS[SCALES] = {0.0448F, 0.2856F, 0.3001F, 0.2363F, 0.1333
 
 static ValueId multi_scale(Graph *graph, ValueId x, ValueId target, bool as_2dnet)
 {
-    ValueId terms[SCALES];
+    /* Like operations stand together, so that a GPU can run all the scales at once. */
+    ValueId xs[SCALES] = {x}, targets[SCALES] = {target}, ranges[SCALES] = {0}, terms[SCALES];
+    for (int scale = 1; scale < SCALES; scale++) {
+        xs[scale] = graph_halve(graph, xs[scale - 1]);
+        targets[scale] = graph_halve(graph, targets[scale - 1]);
+    }
+    for (int scale = 0; as_2dnet && scale < SCALES; scale++)
+        ranges[scale] = graph_ssim_range(graph, xs[scale]);
     float powers[SCALES * SSIM_TERMS] = {0};
     for (int scale = 0; scale < SCALES; scale++) {
-        if (scale > 0) {
-            x = graph_halve(graph, x);
-            target = graph_halve(graph, target);
-        }
-        terms[scale] = graph_ssim(graph, x, target, as_2dnet ? graph_ssim_range(graph, x) : 0);
+        terms[scale] = graph_ssim(graph, xs[scale], targets[scale], ranges[scale]);
         if (scale < SCALES - 1)
             powers[scale * SSIM_TERMS + SSIM_CONTRAST] = WEIGHTS[scale];
         else

@@ -127,6 +127,29 @@ static void leaky_back_into_moments_back(Fuser *fuser, Node *node)
     replace(fuser, node, back, &fused);
 }
 
+/* The completed gradient is still stored, for a weight gradient that has been deferred. */
+static void completion_into_conv_back(Fuser *fuser, Node *node)
+{
+    ValueId dy = node->op == OP_CONV_BACK_DATA ? node->in[CONV_DY] : 0;
+    Node *leaky = made_by(fuser, dy, OP_LEAKY_BACK);
+    Node *first = leaky ? leaky : made_by(fuser, dy, OP_MOMENTS_BACK);
+    if (!first || !first->in[leaky ? 0 : IN_ADDEND])
+        return;
+    for (const Node *between = first; between < node; between++)
+        if (node_reads(between, dy))
+            return;
+    Node fused = *node;
+    fused.op = OP_CONV_BACK_FUSED;
+    fused.attrs.activate = leaky || first->attrs.activate;
+    fused.attrs.slope = first->attrs.slope;
+    fused.in[CONV_DY] = first->in[leaky ? 0 : IN_ADDEND];
+    fused.in[CONV_Y] = first->in[1];
+    fused.in[CONV_DMOMENTS] = leaky ? 0 : first->in[0];
+    fused.in[CONV_MOMENTS] = leaky ? 0 : first->in[2];
+    fused.out[2] = dy;
+    replace(fuser, node, first, &fused);
+}
+
 static void apply_rule(Graph *graph, const Backend *backend, void (*rule)(Fuser *, Node *))
 {
     Fuser fuser = {graph, backend, alloc_zeroed((size_t)graph->value_count, sizeof(int)),
@@ -152,8 +175,13 @@ void pass_fuse(Graph *graph, const Backend *backend)
 {
     /* Each rule relies on those after it not having run yet. */
     static void (*const rules[])(Fuser *, Node *) = {
-        norm_into_conv,           leaky_into_conv,   moments_into_conv,
-        norm_back_into_conv_back, add_into_producer, leaky_back_into_moments_back,
+        norm_into_conv,
+        leaky_into_conv,
+        moments_into_conv,
+        norm_back_into_conv_back,
+        add_into_producer,
+        leaky_back_into_moments_back,
+        completion_into_conv_back,
     };
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         apply_rule(graph, backend, rules[i]);

@@ -24,6 +24,9 @@ void pass_update(Graph *graph, ValueId loss);
 /* Removes the nodes and optional outputs that nothing outside the graph depends on. */
 void pass_sweep(Graph *graph);
 
+/* Moves the weight gradients together, if the back end runs them as one. */
+void pass_defer(Graph *graph, const Backend *backend);
+
 /* Merges neighbouring nodes wherever the back end has a kernel for the result. */
 void pass_fuse(Graph *graph, const Backend *backend);
 

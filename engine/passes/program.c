@@ -9,17 +9,31 @@
 void launch_describe(const Launch *launch, char *text, size_t size)
 {
     Extent taps = launch->call.attrs.window.size;
-    if (launch->flops > 0)
+    if (launch->flops > 0 && !launch->kernel->batches)
         snprintf(text, size, "%s %dx%d", launch->kernel->name, taps.h, taps.w);
     else
         snprintf(text, size, "%s", launch->kernel->name);
+}
+
+size_t program_place_scratch(Program *program)
+{
+    size_t needed = program->tensor_bytes, end = needed;
+    for (int n = 0; n < program->graph.node_count; n++) {
+        Launch *launch = &program->launches[n];
+        bool beside_previous = n > 0 && launch->kernel->batches && launch[-1].kernel->batches;
+        size_t start = beside_previous ? (size_t)round_up((int64_t)end, 64) : program->tensor_bytes;
+        launch->plan.scratch = program->workspace ? program->workspace + start : NULL;
+        end = start + launch->plan.scratch_bytes;
+        needed = end > needed ? end : needed;
+    }
+    return needed;
 }
 
 static bool select_kernels(Program *program, DdError *error)
 {
     const Graph *graph = &program->graph;
     Backend *backend = graph->state->backend;
-    size_t scratch_bytes = 0;
+
     for (int n = 0; n < graph->node_count; n++) {
         Launch *launch = &program->launches[n];
         const Op *op = op_of(graph->nodes[n].op);
@@ -33,12 +47,11 @@ static bool select_kernels(Program *program, DdError *error)
             return error_set(error, DD_FAILED, "%s could not prepare %s%s%s", backend->device_name,
                              launch->kernel->name, backend->failure ? ": " : "",
                              backend->failure ? backend->failure : "");
-        if (launch->plan.scratch_bytes > scratch_bytes)
-            scratch_bytes = launch->plan.scratch_bytes;
+
         launch->flops = op->flops ? op->flops(&launch->call) : 0;
         program->flops += launch->flops;
     }
-    program->workspace_bytes = program->tensor_bytes + scratch_bytes;
+    program->workspace_bytes = program_place_scratch(program);
     return true;
 }
 
@@ -51,8 +64,10 @@ Program *program_compile(Graph *source, CompileOptions options, DdError *error)
 
     program->may_capture = !options.no_capture && graph->state->backend->replay;
     pass_sweep(graph);
-    if (!options.no_fusion)
+    if (!options.no_fusion) {
+        pass_defer(graph, graph->state->backend);
         pass_fuse(graph, graph->state->backend);
+    }
     if (!options.no_aliasing)
         pass_alias(graph);
     pass_lower_views(graph);
@@ -103,8 +118,8 @@ void program_bind(Program *program, void *workspace)
             launch->call.in[i].data = address_of(program, node->in[i]);
         for (int i = 0; i < MAX_OUTPUTS; i++)
             launch->call.out[i].data = address_of(program, node->out[i]);
-        launch->plan.scratch = program->workspace + program->tensor_bytes;
     }
+    program_place_scratch(program);
 }
 
 void program_run_launch(const Program *program, int index)

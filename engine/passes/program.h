@@ -18,7 +18,7 @@ typedef struct {
     double flops; /* counted for convolutions only */
 } Launch;
 
-/* The kernel's name, and a convolution's size. */
+/* The kernel's name, and a convolution's size unless it may share a launch with other sizes. */
 void launch_describe(const Launch *launch, char *text, size_t size);
 
 typedef struct {
@@ -39,6 +39,9 @@ void program_destroy(Program *program);
 /* The state must be allocated. Programs that never run at the same time can share a workspace,
  * provided each has its inputs written anew. */
 void program_bind(Program *program, void *workspace);
+
+/* Must follow any change of a launch's kernel. Returns the bytes of workspace then needed. */
+size_t program_place_scratch(Program *program);
 
 /* On a back end that can, the second run is captured, and it and all later ones are replays. */
 void program_run(Program *program);

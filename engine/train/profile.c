@@ -3,6 +3,7 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "engine/passes/timing.h"
 #include "engine/support/alloc.h"
 #include "engine/support/clock.h"
 #include "engine/support/file.h"
@@ -62,27 +63,18 @@ static void add_timing(Profile *profile, const DdTiming *timing, double started)
 
 void profile_run(Profile *profile, Program *program, const char *phase)
 {
-    static const char *const PHASES[] = {
-        [PHASE_FORWARD] = "forward", [PHASE_BACKWARD] = "backward", [PHASE_UPDATE] = "update"};
     if (!profile) {
         program_run(program);
         return;
     }
-    Backend *backend = program->graph.state->backend;
-    if (backend->wait)
-        backend->wait(backend);
-    for (int n = 0; n < program->graph.node_count; n++) {
-        const Launch *launch = &program->launches[n];
-        DdTiming timing = {.phase = phase ? phase : PHASES[program->graph.nodes[n].phase],
-                           .flops = launch->flops};
-        launch_describe(launch, timing.kernel, sizeof timing.kernel);
-        double started = clock_seconds();
-        program_run_launch(program, n);
-        if (backend->wait)
-            backend->wait(backend);
-        timing.seconds = clock_seconds() - started;
-        add_timing(profile, &timing, started);
-    }
+    DdTiming *timings = program_run_timed(program, phase);
+    /* The trace shows them back to back, ending now. */
+    double started = clock_seconds();
+    for (int n = 0; n < program->graph.node_count; n++)
+        started -= timings[n].seconds;
+    for (int n = 0; n < program->graph.node_count; started += timings[n++].seconds)
+        add_timing(profile, &timings[n], started);
+    free(timings);
 }
 
 void profile_add(Profile *profile, const char *phase, const char *name, double started)

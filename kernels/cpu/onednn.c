@@ -266,8 +266,9 @@ void onednn_describe(char *text, size_t size)
 }
 
 const Kernel onednn_kernels[] = {
-    {"conv_onednn", OP_CONV, run, accepts_unfused, prepare, release},
-    {"conv_back_data_onednn", OP_CONV_BACK_DATA, run, accepts_unfused, prepare, release},
-    {"conv_back_weights_onednn", OP_CONV_BACK_WEIGHTS, run, accepts_unfused, prepare, release},
+    {"conv_onednn", OP_CONV, run, accepts_unfused, prepare, .release = release},
+    {"conv_back_data_onednn", OP_CONV_BACK_DATA, run, accepts_unfused, prepare, .release = release},
+    {"conv_back_weights_onednn", OP_CONV_BACK_WEIGHTS, run, accepts_unfused, prepare,
+     .release = release},
     {0},
 };

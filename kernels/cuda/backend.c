@@ -7,7 +7,7 @@
 #include "kernels/cuda/device.h"
 #include "kernels/plugin.h"
 
-enum { SLOT_BYTES = 8 << 20, COPY_ALIGNMENT = 256 };
+enum { SLOT_BYTES = 8 << 20, COPY_ALIGNMENT = 256, MIN_OVERLAPPED_BYTES = 128 << 10 };
 
 #define CHECK(backend, call) device_check(backend, #call, call)
 
@@ -30,7 +30,7 @@ bool device_check(Backend *backend, const char *what, cudaError_t status)
 
 static bool cuda_wait(Backend *backend)
 {
-    small_queue_flush(backend);
+    pending_flush(backend);
     CHECK(backend, cudaStreamSynchronize(device_of(backend)->stream));
     return !backend->failure;
 }
@@ -75,27 +75,42 @@ static void next_slot(Backend *backend, Staging *staging)
     CHECK(backend, cudaEventSynchronize(staging->drained[staging->slot]));
 }
 
+static void send_staged(Backend *backend, void *to, size_t at, size_t bytes)
+{
+    const Staging *staging = &device_of(backend)->staging;
+    cudaStream_t stream = device_of(backend)->stream;
+    if (bytes < MIN_OVERLAPPED_BYTES) {
+        CHECK(backend,
+              cudaMemcpyAsync(to, staging->memory + at, bytes, cudaMemcpyHostToDevice, stream));
+        return;
+    }
+    CHECK(backend, cudaMemcpyAsync(staging->mirror + at, staging->memory + at, bytes,
+                                   cudaMemcpyHostToDevice, staging->stream));
+    CHECK(backend, cudaEventRecord(staging->crossed, staging->stream));
+    CHECK(backend, cudaStreamWaitEvent(stream, staging->crossed, 0));
+    CHECK(backend,
+          cudaMemcpyAsync(to, staging->mirror + at, bytes, cudaMemcpyDeviceToDevice, stream));
+}
+
 static void cuda_upload(Backend *backend, void *to, const void *host, size_t bytes)
 {
-    Device *device = device_of(backend);
-    Staging *staging = &device->staging;
-    small_queue_flush(backend);
+    Staging *staging = &device_of(backend)->staging;
+    pending_flush(backend);
     for (size_t done = 0, piece; done < bytes; done += piece) {
         if (staging->used == SLOT_BYTES)
             next_slot(backend, staging);
         piece =
             bytes - done < SLOT_BYTES - staging->used ? bytes - done : SLOT_BYTES - staging->used;
-        char *pinned = staging->memory + (size_t)staging->slot * SLOT_BYTES + staging->used;
-        memcpy(pinned, (const char *)host + done, piece);
-        CHECK(backend, cudaMemcpyAsync((char *)to + done, pinned, piece, cudaMemcpyHostToDevice,
-                                       device->stream));
+        size_t at = (size_t)staging->slot * SLOT_BYTES + staging->used;
+        memcpy(staging->memory + at, (const char *)host + done, piece);
+        send_staged(backend, (char *)to + done, at, piece);
         staging->used += (size_t)round_up((int64_t)piece, COPY_ALIGNMENT);
     }
 }
 
 static bool cuda_download(Backend *backend, void *host, const void *from, size_t bytes)
 {
-    small_queue_flush(backend);
+    pending_flush(backend);
     CHECK(backend,
           cudaMemcpyAsync(host, from, bytes, cudaMemcpyDeviceToHost, device_of(backend)->stream));
     return cuda_wait(backend);
@@ -103,7 +118,7 @@ static bool cuda_download(Backend *backend, void *host, const void *from, size_t
 
 static void cuda_copy(Backend *backend, void *to, const void *from, size_t bytes)
 {
-    small_queue_flush(backend);
+    pending_flush(backend);
     CHECK(backend,
           cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, device_of(backend)->stream));
 }
@@ -111,7 +126,7 @@ static void cuda_copy(Backend *backend, void *to, const void *from, size_t bytes
 /* In thread-local mode, or a call from any other thread would break the capture. */
 static void cuda_capture_begin(Backend *backend)
 {
-    small_queue_flush(backend);
+    pending_flush(backend);
     CHECK(backend,
           cudaStreamBeginCapture(device_of(backend)->stream, cudaStreamCaptureModeThreadLocal));
 }
@@ -120,7 +135,7 @@ static void *cuda_capture_end(Backend *backend)
 {
     cudaGraph_t graph = NULL;
     cudaGraphExec_t executable = NULL;
-    small_queue_flush(backend);
+    pending_flush(backend);
     if (CHECK(backend, cudaStreamEndCapture(device_of(backend)->stream, &graph))) {
         CHECK(backend, cudaGraphInstantiateWithFlags(&executable, graph, 0));
         CHECK(backend, cudaGraphDestroy(graph));
@@ -130,8 +145,9 @@ static void *cuda_capture_end(Backend *backend)
 
 static void cuda_replay(Backend *backend, void *capture)
 {
-    small_queue_flush(backend);
+    pending_flush(backend);
     CHECK(backend, cudaGraphLaunch(capture, device_of(backend)->stream));
+    device_of(backend)->weights_in_flux = true;
 }
 
 static void cuda_capture_free(Backend *backend, void *capture)
@@ -152,7 +168,15 @@ static void cuda_close(Backend *backend)
         cudaFreeHost(device->staging.memory);
     if (device->stream)
         cudaStreamDestroy(device->stream);
-    free(device->small);
+    if (device->staging.stream)
+        cudaStreamDestroy(device->staging.stream);
+    if (device->staging.crossed)
+        cudaEventDestroy(device->staging.crossed);
+    if (device->staging.mirror)
+        cudaFree(device->staging.mirror);
+    if (device->arrivals)
+        cudaFree(device->arrivals);
+    free(device->pending);
     free(device);
     *backend = (Backend){0};
 }
@@ -175,6 +199,9 @@ static bool find_device(Backend *backend, const CudaOptions *options)
         !CHECK(backend, cudaGetDeviceProperties(&properties, 0)))
         return false;
     snprintf(backend->device_name, sizeof backend->device_name, "%.100s", properties.name);
+    Device *device = device_of(backend);
+    device->multiprocessors = properties.multiProcessorCount;
+    device->shared_bytes = properties.sharedMemPerBlockOptin;
     int capability = 10 * properties.major + properties.minor;
     if (capability < 75)
         device_fail(backend, backend->device_name, "ddrun needs compute capability 7.5 or more");
@@ -184,29 +211,48 @@ static bool find_device(Backend *backend, const CudaOptions *options)
     return !backend->failure;
 }
 
-static bool create_stream(Backend *backend)
+static bool create_streams(Backend *backend)
 {
     Device *device = device_of(backend);
-    void *pinned = NULL;
-    bool ok = CHECK(backend, cudaStreamCreateWithFlags(&device->stream, cudaStreamNonBlocking)) &&
-              CHECK(backend, cudaMallocHost(&pinned, (size_t)STAGING_SLOTS * SLOT_BYTES));
-    device->staging.memory = pinned;
+    Staging *staging = &device->staging;
+    size_t bytes = (size_t)STAGING_SLOTS * SLOT_BYTES;
+    bool ok =
+        CHECK(backend, cudaStreamCreateWithFlags(&device->stream, cudaStreamNonBlocking)) &&
+        CHECK(backend, cudaStreamCreateWithFlags(&staging->stream, cudaStreamNonBlocking)) &&
+        CHECK(backend, cudaEventCreateWithFlags(&staging->crossed, cudaEventDisableTiming)) &&
+        CHECK(backend, cudaMallocHost((void **)&staging->memory, bytes)) &&
+        CHECK(backend, cudaMalloc((void **)&staging->mirror, bytes)) &&
+        CHECK(backend, cudaMalloc((void **)&device->arrivals, sizeof(unsigned))) &&
+        CHECK(backend, cudaMemsetAsync(device->arrivals, 0, sizeof(unsigned), device->stream));
     for (int i = 0; ok && i < STAGING_SLOTS; i++)
-        ok = CHECK(backend,
-                   cudaEventCreateWithFlags(&device->staging.drained[i], cudaEventDisableTiming));
+        ok = CHECK(backend, cudaEventCreateWithFlags(&staging->drained[i], cudaEventDisableTiming));
+    device->peak_bytes = bytes;
     return ok;
+}
+
+static bool choose_kernels(Backend *backend)
+{
+    enum { MMA_LISTS = 2 };
+    static const Kernel *const kernels[] = {
+        cuda_mma_conv_kernels,  cuda_mma_weights_kernels, cuda_small_kernels,
+        cuda_pointwise_kernels, cuda_norm_kernels,        cuda_direct_conv_kernels,
+        cuda_cudnn_kernels,     cuda_resample_kernels,    cuda_loss_kernels,
+        cuda_ssim_kernels,      cuda_update_kernels,      NULL};
+    const char *wanted = getenv("DDRUN_CUDA_CONV");
+    bool cudnn_only = wanted && strcmp(wanted, "cudnn") == 0;
+    if (wanted && *wanted && !cudnn_only)
+        device_fail(backend, "DDRUN_CUDA_CONV", "it may only be 'cudnn'");
+    int capability = device_of(backend)->code_capability = device_code_capability();
+    backend->kernels = kernels + (cudnn_only || capability < 80 ? MMA_LISTS : 0);
+    return CHECK(backend, cudaGetLastError()) && !backend->failure;
 }
 
 __attribute__((visibility("default"))) CudaOpen PLUGIN_ENTRY;
 
 bool PLUGIN_ENTRY(Backend *backend, const CudaOptions *options, char *reason, size_t reason_size)
 {
-    static const Kernel *const kernels[] = {
-        cuda_small_kernels,       cuda_pointwise_kernels, cuda_norm_kernels,
-        cuda_direct_conv_kernels, cuda_cudnn_kernels,     cuda_resample_kernels,
-        cuda_loss_kernels,        cuda_update_kernels,    NULL};
     Device *device = calloc(1, sizeof *device);
-    if (!device || !(device->small = small_queue_create())) {
+    if (!device || !(device->pending = pending_create())) {
         snprintf(reason, reason_size, "out of memory");
         free(device);
         return false;
@@ -214,7 +260,7 @@ bool PLUGIN_ENTRY(Backend *backend, const CudaOptions *options, char *reason, si
     device->allow_tf32 = options->allow_tf32;
     *backend = (Backend){
         .threads = 1,
-        .kernels = kernels,
+
         .context = device,
         .alloc = cuda_alloc,
         .free = cuda_free,
@@ -225,13 +271,15 @@ bool PLUGIN_ENTRY(Backend *backend, const CudaOptions *options, char *reason, si
         .available_bytes = cuda_available_bytes,
         .peak_bytes = cuda_peak_bytes,
         .wait = cuda_wait,
+        .time_calls = cuda_time_calls,
         .capture_begin = cuda_capture_begin,
         .capture_end = cuda_capture_end,
         .replay = cuda_replay,
         .capture_free = cuda_capture_free,
         .close = cuda_close,
     };
-    if (find_device(backend, options) && create_stream(backend) && cudnn_open(backend))
+    if (find_device(backend, options) && create_streams(backend) && choose_kernels(backend) &&
+        cudnn_open(backend))
         return true;
     snprintf(reason, reason_size, "%s", backend->failure);
     cuda_close(backend);

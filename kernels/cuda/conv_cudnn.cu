@@ -3,6 +3,7 @@
  * norm as it goes; the second does what conv_finish.cuh says. */
 #include "kernels/cuda/conv_finish.cuh"
 #include "kernels/cuda/cudnn_conv.h"
+#include "kernels/fused.h"
 
 namespace
 {
@@ -47,9 +48,10 @@ Layout layout_of(const Call *call, void *scratch)
     return layout;
 }
 
-bool prepare(Backend *backend, const Call *call, Plan *plan)
+template <int RANK> bool prepare(Backend *backend, const Call *call, Plan *plan)
 {
     Layout layout = layout_of(call, nullptr);
+    layout.problem.rank = RANK;
     const CudnnConv *conv = cudnn_conv_plan(backend, &layout.problem);
     plan->state = (void *)conv;
     plan->scratch_bytes = layout.workspace_at + (conv ? cudnn_conv_workspace_bytes(conv) : 0);
@@ -94,11 +96,34 @@ void conv_back_weights(Backend *backend, const Call *call, const Plan *plan)
     launch(backend, both(store_bias(call, plan->scratch), each(pixels, dweights.shape.c, widen)));
 }
 
+template <int RANK> bool prepare_fused(Backend *backend, const Call *call, Plan *plan)
+{
+    Call second = fused_second_half(call);
+    return prepare<RANK>(backend, &second, plan);
+}
+
+void conv_back_fused(Backend *backend, const Call *call, const Plan *plan)
+{
+    Call second = complete_gradient(backend, call);
+    conv(backend, &second, plan);
+}
+
 } // namespace
 
+#define ENGINE(suffix, rank)                                                                \
+    {"conv_cudnn" suffix, OP_CONV, conv, nullptr, prepare<rank>},                           \
+        {"conv_back_data_cudnn" suffix, OP_CONV_BACK_DATA, conv, nullptr, prepare<rank>},   \
+        {"conv_back_fused_cudnn" suffix, OP_CONV_BACK_FUSED, conv_back_fused, nullptr,      \
+         prepare_fused<rank>},                                                              \
+    {                                                                                       \
+        "conv_back_weights_cudnn" suffix, OP_CONV_BACK_WEIGHTS, conv_back_weights, nullptr, \
+            prepare<rank>                                                                   \
+    }
+
+/* Only tuning reaches the engines after cuDNN's favourite. */
 const Kernel cuda_cudnn_kernels[] = {
-    {"conv_cudnn", OP_CONV, conv, nullptr, prepare},
-    {"conv_back_data_cudnn", OP_CONV_BACK_DATA, conv, nullptr, prepare},
-    {"conv_back_weights_cudnn", OP_CONV_BACK_WEIGHTS, conv_back_weights, nullptr, prepare},
+    ENGINE("", 0),
+    ENGINE("_2", 1),
+    ENGINE("_3", 2),
     {},
 };

@@ -43,7 +43,9 @@ inline const Tensor &conv_weights(const Call *call)
 /* For the statistics, the norm's gradient or the bias's. */
 inline Sums conv_sums(const Call *call, void *scratch)
 {
-    return sums_for(call->op == OP_CONV_BACK_DATA ? conv_x(call) : conv_y(call), scratch);
+    return sums_for(call->op == OP_CONV_BACK_DATA || call->op == OP_CONV_BACK_FUSED ? conv_x(call)
+                                                                                    : conv_y(call),
+                    scratch);
 }
 
 /* Completes OP_CONV or OP_CONV_BACK_DATA. */
@@ -56,12 +58,14 @@ void launch_finish(Backend *backend, const Call *call, const Source &raw, void *
     if (!tensor_present(&call->out[1])) {
         launch(backend, each(call->out[0], finish));
     } else if (call->op == OP_CONV) {
-        launch(backend, sum<true>(conv_sums(call, scratch), finish));
+        hold_for_tail(backend, sum<true>(conv_sums(call, scratch), finish));
         queue_totals(backend, OP_MOMENTS, call, conv_sums(call, scratch));
     } else {
         launch_normalize_back(backend, call, raw, in[CONV_X], in[CONV_COEFFS], scratch);
     }
 }
+
+constexpr int TOTALS_A_BLOCK = 32;
 
 /* The second step of a sum whose totals are a gradient, packed in `out` and rounded to `dtype`. */
 struct StoreTotals {
@@ -73,7 +77,7 @@ struct StoreTotals {
     __device__ void operator()(int block) const
     {
         Pair total;
-        if (add_parts(sums, block * TOTALS_A_BLOCK, &total))
+        if (add_parts(sums, block * TOTALS_A_BLOCK, TOTALS_A_BLOCK, &total))
             *in_global(out + block * TOTALS_A_BLOCK + threadIdx.x) =
                 rounded(dtype, (float)total.plain);
     }

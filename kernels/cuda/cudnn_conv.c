@@ -29,6 +29,7 @@ struct CudnnConv {
     Builder builder;
     Descriptor plan;
     int64_t workspace_bytes;
+    int passed_over; /* suitable engines, so far */
 };
 
 static Descriptor create(Builder *builder, cudnnBackendDescriptorType_t type)
@@ -223,14 +224,14 @@ static bool try_ranking(CudnnConv *conv, Descriptor graph, cudnnBackendHeurMode_
     int64_t count =
         GET(builder, ranking, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, MAX_CONFIGS, configs);
     for (int64_t i = 0; i < count; i++)
-        if (try_config(conv, configs[i]))
+        if (try_config(conv, configs[i]) && conv->passed_over++ == conv->problem.rank)
             return true;
     return false;
 }
 
 static bool same_problem(const ConvProblem *a, const ConvProblem *b)
 {
-    return a->op == b->op && a->dtype == b->dtype &&
+    return a->op == b->op && a->rank == b->rank && a->dtype == b->dtype &&
            memcmp(&a->window, &b->window, sizeof a->window) == 0 &&
            memcmp(a->shapes, b->shapes, sizeof a->shapes) == 0;
 }
@@ -249,8 +250,9 @@ const CudnnConv *cudnn_conv_plan(Backend *backend, const ConvProblem *problem)
     if (!backend->failure && (try_ranking(conv, graph, CUDNN_HEUR_MODE_A) ||
                               try_ranking(conv, graph, CUDNN_HEUR_MODE_FALLBACK)))
         return cudnn->convolutions = conv;
-    device_fail(backend, "cuDNN",
-                "it has no deterministic engine for this convolution and precision");
+    if (problem->rank == 0)
+        device_fail(backend, "cuDNN",
+                    "it has no deterministic engine for this convolution and precision");
     destroy_all(&conv->builder);
     free(conv);
     return NULL;
@@ -270,9 +272,11 @@ void cudnn_conv_run(Backend *backend, const CudnnConv *conv, void *const operand
     SET(&builder, pack, VARIANT_PACK_DATA_POINTERS, VOID_PTR, OPERANDS, operands);
     SET(&builder, pack, VARIANT_PACK_WORKSPACE, VOID_PTR, 1, &workspace);
     finalized(&builder, pack);
-    small_queue_flush(backend);
+    pending_flush(backend);
+    timing_before_launch(backend);
     cudnn_check(backend, "cudnnBackendExecute",
                 builder.api->cudnnBackendExecute(builder.api->handle, conv->plan, pack));
+    timing_after_launch(backend);
     destroy_all(&builder);
 }
 

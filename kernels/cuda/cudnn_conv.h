@@ -16,13 +16,15 @@ typedef struct {
     DType dtype;
     Window window;
     Shape shapes[OPERANDS];
+    int rank; /* which of the suitable engines to take, from 0 */
 } ConvProblem;
 
 typedef struct CudnnConv CudnnConv;
 
-/* Takes the first deterministic engine in cuDNN's own ranking, so that the choice repeats: on
+/* Takes a deterministic engine by its place in cuDNN's own ranking, so that the choice repeats: on
  * tensor cores in 16 bits or with tf32, and never on them in strict fp32. Equal problems share a
- * plan, which lives as long as the back end. NULL, with the back end's failure set, if none. */
+ * plan, which lives as long as the back end. NULL if there is none, which at rank 0 is a failure.
+ */
 const CudnnConv *cudnn_conv_plan(Backend *backend, const ConvProblem *problem);
 
 size_t cudnn_conv_workspace_bytes(const CudnnConv *conv);

@@ -11,13 +11,23 @@ extern "C" {
 #endif
 
 typedef struct Cudnn Cudnn;
-typedef struct SmallQueue SmallQueue;
+typedef struct Pending Pending;
+typedef struct Timing Timing;
 
 enum { STAGING_SLOTS = 4 };
 
-/* Pinned memory through which uploads pass, so that they need not wait for the device. */
 typedef struct {
-    char *memory;
+    unsigned blocks, threads;
+    size_t shared_bytes;
+    bool starts_early; /* see wait_for_previous_kernel */
+} Grid;
+
+/* Uploads pass through pinned memory, so that the host need not wait. Large ones then cross to its
+ * mirror on a stream of their own, while the device is still busy with the steps before. */
+typedef struct {
+    char *memory, *mirror;
+    cudaStream_t stream;
+    cudaEvent_t crossed;
     cudaEvent_t drained[STAGING_SLOTS];
     int slot;
     size_t used; /* of that slot */
@@ -27,7 +37,13 @@ typedef struct {
     cudaStream_t stream; /* all work is on this one, in order */
     Cudnn *cudnn;
     bool allow_tf32;
-    SmallQueue *small;
+    int multiprocessors, code_capability;
+    size_t shared_bytes;  /* the most that a block can have */
+    bool weights_in_flux; /* the last launch writes parameters, so the next must not start early */
+    Pending *pending;
+    unsigned *arrivals; /* counts the blocks of a job that has a tail */
+    Timing *timing;     /* NULL unless calls are being timed */
+    int current_call;   /* among those */
     Staging staging;
     size_t peak_bytes;
     char failure[768];
@@ -42,14 +58,29 @@ static inline Device *device_of(const Backend *backend)
 void device_fail(Backend *backend, const char *what, const char *why);
 bool device_check(Backend *backend, const char *what, cudaError_t status);
 
-/* small.cu. Queued operations must be launched before anything else goes on the stream. */
-SmallQueue *small_queue_create(void);
-void small_queue_flush(Backend *backend);
+/* pending.cu. What is pending must be launched before anything else goes on the stream. */
+Pending *pending_create(void);
+void pending_flush(Backend *backend);
+int device_code_capability(void);
+void device_pause(Backend *backend, int64_t nanoseconds);
+
+/* timing.c */
+void timing_before_launch(Backend *backend);
+void timing_after_launch(Backend *backend);
+void cuda_time_calls(Backend *backend, const TimedCalls *calls, double seconds[]);
+
+#include <stdlib.h>
+static inline int tune(const char *name, int usual)
+{
+    const char *v = getenv(name);
+    return v ? atoi(v) : usual;
+}
 
 void cuda_cut_samples(Backend *backend, const Cut *cuts, Shape batch, float *input, float *target);
 
 extern const Kernel cuda_small_kernels[], cuda_pointwise_kernels[], cuda_norm_kernels[],
-    cuda_direct_conv_kernels[], cuda_cudnn_kernels[], cuda_resample_kernels[], cuda_loss_kernels[],
+    cuda_mma_conv_kernels[], cuda_mma_weights_kernels[], cuda_direct_conv_kernels[],
+    cuda_ssim_kernels[], cuda_cudnn_kernels[], cuda_resample_kernels[], cuda_loss_kernels[],
     cuda_update_kernels[];
 
 #ifdef __cplusplus

@@ -1,55 +1,9 @@
-/* The two shapes that our kernels take: something for each group of channels, and a sum over the
- * pixels. A job is a number of blocks and what each does. Jobs that do not depend on each other
- * can share a launch, which counts: most layers take less time than a launch does. */
+/* The two shapes that most of our kernels take: something for each group of channels, and a sum
+ * over the pixels. */
 #ifndef KERNELS_CUDA_JOBS_CUH
 #define KERNELS_CUDA_JOBS_CUH
 
-#include "kernels/cuda/view.cuh"
-
-constexpr int THREADS = 256;
-
-template <class First, class Second> struct Both {
-    First first;
-    Second second;
-    int64_t blocks;
-
-    __device__ void operator()(int block) const
-    {
-        if (block < first.blocks)
-            first(block);
-        else
-            second(block - (int)first.blocks);
-    }
-};
-
-template <class First, class Second>
-Both<First, Second> both(const First &first, const Second &second)
-{
-    return {first, second, first.blocks + second.blocks};
-}
-
-template <class Job>
-__global__ void __launch_bounds__(THREADS) run_job(const __grid_constant__ Job job)
-{
-    job((int)blockIdx.x);
-}
-
-template <class Job> void launch_now(Backend *backend, const Job &job)
-{
-    /* Kernels index pixels and threads in 32 bits, which is far faster to divide. */
-    if (job.blocks >= INT32_MAX / THREADS) {
-        device_fail(backend, "CUDA", "a tensor is too large for ddrun's kernels; lower batch_size");
-    } else if (job.blocks > 0) {
-        LAUNCH(run_job<Job>, (unsigned)job.blocks, THREADS, device_of(backend)->stream, job);
-        device_check(backend, "launching a kernel", cudaGetLastError());
-    }
-}
-
-template <class Job> void launch(Backend *backend, const Job &job)
-{
-    small_queue_flush(backend);
-    launch_now(backend, job);
-}
+#include "kernels/cuda/launch.cuh"
 
 /* Calls body(pixel, c) for each group of channels. */
 template <class Body> struct Each {
@@ -77,27 +31,36 @@ template <class Body> Each<Body> each(const Tensor &tensor, const Body &body)
 }
 
 /* Two sums for one channel. */
-struct Pair {
-    double plain, weighted;
+template <class Number> struct alignas(2 * sizeof(Number)) PairOf {
+    Number plain, weighted;
+
+    __device__ void operator+=(const PairOf &other)
+    {
+        plain += other.plain;
+        weighted += other.weighted;
+    }
 };
+
+using Pair = PairOf<double>;
 
 /* What one group of one pixel adds to them. */
 struct Terms {
     Group plain, weighted;
 };
 
-/* Sums are made in two steps with no atomics, so they repeat exactly: each part of the pixels
- * leaves a Pair for each channel in scratch, and a later job adds those up. */
+/* Sums are made in two steps of a fixed order, so they repeat exactly: each part of the pixels
+ * leaves a Pair for each channel in scratch, and one block then adds those up. */
 struct Sums {
     Pair *partials;
     int64_t pixels;
     int parts, channels;
-    int columns; /* how many of a block's threads lie across the channels; a power of two */
+    int columns;    /* how many of a block's threads lie across the channels; a power of two */
+    bool in_floats; /* the partials are PairOf<float>, which is enough for 16-bit values */
 };
 
 inline Sums sums_for(int64_t pixels, int64_t channels, void *scratch)
 {
-    constexpr int MAX_PARTS = 512, MAX_COLUMNS = 32, MIN_PIXELS_A_THREAD = 4;
+    constexpr int MAX_PARTS = 512, MAX_COLUMNS = 32, MIN_PIXELS_A_THREAD = 2;
     int columns = 1;
     while (columns * GROUP < channels && columns < MAX_COLUMNS)
         columns *= 2;
@@ -115,22 +78,36 @@ inline size_t sums_bytes(const Sums &sums)
     return (size_t)round_up((int64_t)sums.parts * sums.channels * (int64_t)sizeof(Pair), 256);
 }
 
-/* Adds up the threads of each column, and stores the part's sums. */
-__device__ inline void store_part(const Sums &sums, int part, int c, const Pair (&own)[GROUP])
+/* The block's threads stand in `rows` rows of `width`. Those of the first get their column's sum.
+ */
+__device__ inline Pair add_rows(Pair own, int width, int rows)
 {
-    __shared__ Pair shared[GROUP][THREADS];
-    int thread = (int)threadIdx.x, lanes = sums.channels < GROUP ? sums.channels : GROUP;
+    __shared__ Pair shared[THREADS];
+    int thread = (int)threadIdx.x;
+    shared[thread] = own;
+    __syncthreads();
+#pragma unroll 4
+    for (int row = 1; thread < width && row < rows; row++)
+        own += shared[row * width + thread];
+    __syncthreads();
+    return own;
+}
+
+/* Adds up the threads of each column, and stores the sums of the part's channels from `first`. */
+__device__ inline void store_part(const Sums &sums, int part, int first, const Pair (&own)[GROUP])
+{
+    __shared__ Pair shared[GROUP][THREADS + 1];
+    int thread = (int)threadIdx.x, width = sums.columns * GROUP;
     FOR_LANES (i)
         shared[i][thread] = own[i];
-    for (int half = THREADS / 2; half >= sums.columns; half /= 2) {
-        __syncthreads();
-        for (int i = 0; thread < half && i < lanes; i++) {
-            shared[i][thread].plain += shared[i][thread + half].plain;
-            shared[i][thread].weighted += shared[i][thread + half].weighted;
-        }
-    }
-    for (int i = 0; thread < sums.columns && i < GROUP && c + i < sums.channels; i++)
-        *in_global(sums.partials + part * sums.channels + c + i) = shared[i][thread];
+    __syncthreads();
+    int c = thread & (width - 1);
+    Pair total = {};
+    FOR_LANES (i)
+        total += shared[c % GROUP][thread - c + i * sums.columns + c / GROUP];
+    total = add_rows(total, width, THREADS / width);
+    if (thread < width && first + c < sums.channels)
+        *in_global(sums.partials + part * sums.channels + first + c) = total;
 }
 
 /* Sums the Terms that body(pixel, c) returns. With SQUARES it sums `plain` and its square instead,
@@ -166,7 +143,7 @@ template <class Body, bool SQUARES> struct Sum {
             own[i] = {plain + count * at,
                       total.weighted.lane[i] + (SQUARES ? at * (2 * plain + count * at) : 0)};
         }
-        store_part(sums, part, c, own);
+        store_part(sums, part, block / sums.parts * sums.columns * GROUP, own);
     }
 };
 
@@ -176,28 +153,40 @@ Sum<Body, SQUARES> sum(const Sums &sums, const Body &body)
     return {body, sums, sums.parts * divide_up(sums.channels, sums.columns * GROUP)};
 }
 
-constexpr int TOTALS_A_BLOCK = 32;
-
-/* The whole block adds up the parts of the TOTALS_A_BLOCK channels from `first`. Thread i returns
- * true, with the total of channel first + i, if there is such a channel. */
-__device__ inline bool add_parts(const Sums &sums, int first, Pair *total)
+/* Loads several partials before it needs any, since each takes hundreds of cycles to come. */
+template <class Partial>
+__device__ inline Pair add_column(const Sums &sums, int c, int row, int rows)
 {
-    constexpr int ROWS = THREADS / TOTALS_A_BLOCK;
-    __shared__ Pair shared[THREADS];
-    int thread = (int)threadIdx.x, c = first + thread % TOTALS_A_BLOCK;
-    Pair own = {};
-    for (int part = thread / TOTALS_A_BLOCK; c < sums.channels && part < sums.parts; part += ROWS) {
-        Pair partial = *in_global(sums.partials + part * sums.channels + c);
-        own = {own.plain + partial.plain, own.weighted + partial.weighted};
+    constexpr int IN_FLIGHT = 128 / sizeof(Partial);
+    Pair total = {};
+    for (; row < sums.parts; row += IN_FLIGHT * rows) {
+        Partial loaded[IN_FLIGHT], some = {};
+#pragma unroll
+        for (int i = 0, part = row; i < IN_FLIGHT; i++, part += rows)
+            loaded[i] = part < sums.parts
+                            ? *in_global((const Partial *)sums.partials + part * sums.channels + c)
+                            : Partial{};
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++)
+            some += loaded[i];
+        total += {some.plain, some.weighted};
     }
-    shared[thread] = own;
-    __syncthreads();
-    for (int other = thread + TOTALS_A_BLOCK; thread < TOTALS_A_BLOCK && other < THREADS;
-         other += TOTALS_A_BLOCK)
-        own = {own.plain + shared[other].plain, own.weighted + shared[other].weighted};
-    __syncthreads();
-    *total = own;
-    return thread < TOTALS_A_BLOCK && c < sums.channels;
+    return total;
+}
+
+/* The whole block adds up the parts of `width` channels from `first`, at most THREADS. Thread i
+ * returns true, with the total of channel first + i, if there is such a channel. */
+__device__ inline bool add_parts(const Sums &sums, int first, int width, Pair *total)
+{
+    constexpr int MAX_ROWS = 32;
+    int thread = (int)threadIdx.x, row = thread / width, c = first + thread % width;
+    int rows = width * MAX_ROWS < THREADS ? MAX_ROWS : THREADS / width;
+    Pair own = {};
+    if (row < rows && c < sums.channels)
+        own = sums.in_floats ? add_column<PairOf<float>>(sums, c, row, rows)
+                             : add_column<Pair>(sums, c, row, rows);
+    *total = add_rows(own, width, rows);
+    return row == 0 && c < sums.channels;
 }
 
 #endif

@@ -1,5 +1,6 @@
 /* Batch norm's passes over whole tensors, where no convolution has absorbed them. */
 #include "kernels/cuda/norm.cuh"
+#include "kernels/fused.h"
 
 namespace
 {
@@ -10,23 +11,36 @@ bool prepare_sums(Backend *, const Call *call, Plan *plan)
     return true;
 }
 
+template <class Kind> struct Plain {
+    Kind x;
+
+    __device__ Terms operator()(int pixel, int c) const
+    {
+        return {load_group(x, pixel, c), {}};
+    }
+};
+
 void moments(Backend *backend, const Call *call, const Plan *plan)
 {
     Sums sums = sums_for(call->in[0], plan->scratch);
-    launch(backend, sum<true>(sums, Values{view_of(call->in[0]), DTYPE_F32}));
+    with_kind_of({call->in[0]}, [&](auto kind) {
+        hold_for_tail(backend, sum<true>(sums, Plain<decltype(kind)>{view_of(call->in[0])}));
+    });
     queue_totals(backend, OP_MOMENTS, call, sums);
 }
 
-struct MomentsBack {
-    View dmoments, x, moments, addend, dx;
+template <class Kind> struct MomentsBack {
+    View dmoments, moments;
+    Kind x, addend, dx;
     float share, slope;
 
     __device__ void operator()(int pixel, int c) const
     {
-        Group value = load_group(x, pixel, c), mean = load_group(moments, MOMENT_MEAN, c);
-        Group dmean = load_group(dmoments, MOMENT_MEAN, c),
+        Group value = load_group(x, pixel, c),
+              result = addend.data ? load_group(addend, pixel, c) : Group{};
+        Group mean = load_group(moments, MOMENT_MEAN, c),
+              dmean = load_group(dmoments, MOMENT_MEAN, c),
               dvariance = load_group(dmoments, MOMENT_VARIANCE, c);
-        Group result = load_group(addend, pixel, c);
         FOR_LANES (i) {
             result.lane[i] +=
                 share * (dmean.lane[i] + 2 * dvariance.lane[i] * (value.lane[i] - mean.lane[i]));
@@ -36,13 +50,47 @@ struct MomentsBack {
     }
 };
 
+/* Absent moments count as zeros. */
 void moments_back(Backend *backend, const Call *call, const Plan *)
 {
     const Tensor *in = call->in;
-    launch(backend, each(in[1], MomentsBack{view_of(in[0]), view_of(in[1]), view_of(in[2]),
-                                            view_of(in[IN_ADDEND]), view_of(call->out[0]),
-                                            1 / (float)shape_pixels(in[1].shape),
-                                            call->attrs.activate ? call->attrs.slope : 1}));
+    with_kind_of({in[1], in[IN_ADDEND], call->out[0]}, [&](auto kind) {
+        launch(backend, each(in[1], MomentsBack<decltype(kind)>{
+                                        view_of(in[0]), view_of(in[2]), view_of(in[1]),
+                                        view_of(in[IN_ADDEND]), view_of(call->out[0]),
+                                        1 / (float)shape_pixels(in[1].shape),
+                                        call->attrs.activate ? call->attrs.slope : 1}));
+    });
+}
+
+struct TrackMoments {
+    View moments, gate, running, batches;
+    double momentum, unbias;
+    int64_t blocks;
+
+    __device__ void operator()(int) const
+    {
+        if (load(gate, 0) == 0)
+            return;
+        for (int c = (int)threadIdx.x; c < running.channels; c += THREADS)
+            for (int row = 0; row < MOMENT_ROWS; row++) {
+                double share = row == MOMENT_VARIANCE ? momentum * unbias : momentum;
+                store(running, row, c,
+                      (float)((1 - momentum) * load(running, row, c) +
+                              share * load(moments, row, c)));
+            }
+        if (threadIdx.x == 0)
+            ++*element<int64_t>(batches, 0, 0);
+    }
+};
+
+void track_moments(Backend *backend, const Call *call, const Plan *)
+{
+    double count = (double)call->attrs.count;
+    join_batch<MAX_BATCH>(backend, call,
+                          TrackMoments{view_of(call->in[0]), view_of(call->in[1]),
+                                       view_of(call->out[0]), view_of(call->out[1]),
+                                       call->attrs.momentum, count / (count - 1), 1});
 }
 
 void normalize(Backend *backend, const Call *call, const Plan *)
@@ -61,9 +109,17 @@ void normalize_back(Backend *backend, const Call *call, const Plan *plan)
 
 } // namespace
 
+Call complete_gradient(Backend *backend, const Call *call)
+{
+    Call first = fused_first_half(call);
+    moments_back(backend, &first, nullptr);
+    return fused_second_half(call);
+}
+
 const Kernel cuda_norm_kernels[] = {
     {"moments_cuda", OP_MOMENTS, moments, nullptr, prepare_sums},
     {"moments_back_cuda", OP_MOMENTS_BACK, moments_back},
+    {"track_moments_cuda", OP_TRACK_MOMENTS, track_moments, nullptr, nullptr, nullptr, BATCHES},
     {"normalize_cuda", OP_NORMALIZE, normalize},
     {"normalize_back_cuda", OP_NORMALIZE_BACK, normalize_back, nullptr, prepare_sums},
     {},

@@ -85,10 +85,13 @@ void launch_normalize_back(Backend *backend, const Call *call, const Source &dy,
                            const Tensor &coeffs, void *scratch)
 {
     Sums sums = sums_for(x, scratch);
-    launch(backend,
-           sum(sums, NormalizeBack<Source>{dy, view_of(x), view_of(coeffs),
-                                           view_of(call->in[IN_ADDEND]), view_of(call->out[0])}));
+    hold_for_tail(backend, sum(sums, NormalizeBack<Source>{dy, view_of(x), view_of(coeffs),
+                                                           view_of(call->in[IN_ADDEND]),
+                                                           view_of(call->out[0])}));
     queue_totals(backend, OP_NORMALIZE_BACK, call, sums);
 }
+
+/* norm.cu. Does the first half of an OP_CONV_BACK_FUSED, and returns the second. */
+Call complete_gradient(Backend *backend, const Call *call);
 
 #endif

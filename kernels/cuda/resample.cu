@@ -1,14 +1,28 @@
 /* Kernels that change an image's size. Gradients gather, so that no two threads write one place. */
+#include <type_traits>
+
 #include "kernels/cuda/jobs.cuh"
 
 namespace
 {
 
-/* A thread makes one group of one pixel of `out` from `in`. */
-struct Resample {
-    View in, out, addend, positions;
+/* A thread makes one group of one pixel of `out` from `in`. It loads several pixels before it needs
+ * any, taking the nearest in place of one that is outside, since a branch would hold the rest up.
+ */
+template <class Kind> struct Resample {
+    Kind in, out, addend;
+    View positions;
     Plane from, to;
     Window window;
+
+    __device__ int nearest(int plane, int h, int w) const
+    {
+        return pixel_at(from, plane, min(max(h, 0), from.h - 1), min(max(w, 0), from.w - 1));
+    }
+};
+
+struct alignas(GROUP) Positions {
+    uint8_t lane[GROUP];
 };
 
 __device__ void add_scaled(Group &total, const Group &term, float weight)
@@ -17,71 +31,110 @@ __device__ void add_scaled(Group &total, const Group &term, float weight)
         total.lane[i] += weight * term.lane[i];
 }
 
-struct MaxPool : Resample {
-    __device__ Group operator()(Spot at, int pixel, int c) const
+/* A pooling's positions are as whole as its values, and so move as a group. */
+template <class Kind> constexpr bool IS_WHOLE = !std::is_same_v<Kind, View>;
+
+struct MaxPool {
+    template <class Kind>
+    __device__ static Group make(const Resample<Kind> &job, Spot at, int pixel, int c)
     {
-        Group highest = {};
-        int best[GROUP] = {};
-        bool first = true;
-        for (int tap = 0; tap < window.size.h * window.size.w; tap++) {
-            int h = at.h * window.stride.h - window.pad.h + tap / window.size.w;
-            int w = at.w * window.stride.w - window.pad.w + tap % window.size.w;
-            if (!is_inside(from, h, w))
-                continue;
-            Group value = load_group(in, pixel_at(from, at.plane, h, w), c);
-            FOR_LANES (i)
-                if (first || value.lane[i] > highest.lane[i] || isnan(value.lane[i])) {
-                    highest.lane[i] = value.lane[i];
-                    best[i] = tap;
-                }
-            first = false;
+        constexpr int AT_ONCE = IS_WHOLE<Kind> ? 3 : 1;
+        const Window &window = job.window;
+        int top = at.h * window.stride.h - window.pad.h,
+            left = at.w * window.stride.w - window.pad.w;
+        int bottom = min(top + window.size.h, job.from.h),
+            right = min(left + window.size.w, job.from.w);
+        Group highest;
+        int best[GROUP];
+        FOR_LANES (i) {
+            highest.lane[i] = -INFINITY;
+            best[i] = max(-top, 0) * window.size.w + max(-left, 0);
         }
-        FOR_LANES (i)
-            if (c + i < out.channels)
-                *element<uint8_t>(positions, pixel, c + i) = (uint8_t)best[i];
+        for (int h = max(top, 0); h < bottom; h++)
+            for (int start = max(left, 0); start < right; start += AT_ONCE) {
+#pragma unroll
+                for (int step = 0; step < AT_ONCE; step++) {
+                    int w = min(start + step, right - 1);
+                    Group value = load_group(job.in, pixel_at(job.from, at.plane, h, w), c);
+                    FOR_LANES (i) {
+                        bool wins = value.lane[i] > highest.lane[i] || isnan(value.lane[i]);
+                        highest.lane[i] = wins ? value.lane[i] : highest.lane[i];
+                        best[i] = wins ? (h - top) * window.size.w + w - left : best[i];
+                    }
+                }
+            }
+        Positions positions;
+        FOR_LANES (i) {
+            positions.lane[i] = (uint8_t)best[i];
+            if (!IS_WHOLE<Kind> && c + i < job.out.channels)
+                *element<uint8_t>(job.positions, pixel, c + i) = positions.lane[i];
+        }
+        if (IS_WHOLE<Kind>)
+            *(Positions *)element<uint8_t>(job.positions, pixel, c) = positions;
         return highest;
     }
 };
 
-struct MaxPoolBack : Resample {
-    __device__ Group operator()(Spot at, int, int c) const
+struct MaxPoolBack {
+    template <class Kind>
+    __device__ static Positions positions_at(const Resample<Kind> &job, int pixel, int c)
     {
+        Positions positions = {};
+        if (IS_WHOLE<Kind>)
+            positions = *(const Positions *)element<uint8_t>(job.positions, pixel, c);
+        FOR_LANES (i)
+            if (!IS_WHOLE<Kind> && c + i < job.out.channels)
+                positions.lane[i] = *element<uint8_t>(job.positions, pixel, c + i);
+        return positions;
+    }
+
+    /* Goes back from the last window that covers the pixel, 2 x 2 windows at a time. */
+    template <class Kind>
+    __device__ static Group make(const Resample<Kind> &job, Spot at, int, int c)
+    {
+        Extent size = job.window.size, stride = job.window.stride;
+        int row = at.h + job.window.pad.h, column = at.w + job.window.pad.w;
         Group total = {};
-        for (int tap = 0; tap < window.size.h * window.size.w; tap++) {
-            int h = at.h + window.pad.h - tap / window.size.w,
-                w = at.w + window.pad.w - tap % window.size.w;
-            if (h % window.stride.h || w % window.stride.w ||
-                !is_inside(from, h / window.stride.h, w / window.stride.w))
-                continue;
-            int source = pixel_at(from, at.plane, h / window.stride.h, w / window.stride.w);
-            Group gradient = load_group(in, source, c);
-            FOR_LANES (i)
-                if (c + i < out.channels && *element<uint8_t>(positions, source, c + i) == tap)
-                    total.lane[i] += gradient.lane[i];
-        }
+        for (int last_h = row / stride.h; row - last_h * stride.h < size.h; last_h -= 2)
+            for (int last_w = column / stride.w; column - last_w * stride.w < size.w; last_w -= 2) {
+#pragma unroll
+                for (int corner = 0; corner < 4; corner++) {
+                    int h = last_h - corner / 2, down = row - h * stride.h;
+                    int w = last_w - corner % 2, across = column - w * stride.w;
+                    bool covers = is_inside(job.from, h, w) && down < size.h && across < size.w;
+                    int tap = covers ? down * size.w + across : -1,
+                        source = job.nearest(at.plane, h, w);
+                    Group gradient = load_group(job.in, source, c);
+                    Positions positions = positions_at(job, source, c);
+                    FOR_LANES (i)
+                        total.lane[i] += positions.lane[i] == tap ? gradient.lane[i] : 0;
+                }
+            }
         return total;
     }
 };
 
-struct Halve : Resample {
-    __device__ Group operator()(Spot at, int, int c) const
+struct Halve {
+    __device__ static Group make(const Resample<View> &job, Spot at, int, int c)
     {
         Group total = {};
         for (int i = 0; i < 4; i++)
-            add_scaled(
-                total,
-                load_group(in, pixel_at(from, at.plane, 2 * at.h + i / 2, 2 * at.w + i % 2), c),
-                0.25F);
+            add_scaled(total,
+                       load_group(job.in,
+                                  pixel_at(job.from, at.plane, 2 * at.h + i / 2, 2 * at.w + i % 2),
+                                  c),
+                       0.25F);
         return total;
     }
 };
 
-struct HalveBack : Resample {
-    __device__ Group operator()(Spot at, int, int c) const
+struct HalveBack {
+    __device__ static Group make(const Resample<View> &job, Spot at, int, int c)
     {
         Group total = {};
-        if (is_inside(from, at.h / 2, at.w / 2))
-            add_scaled(total, load_group(in, pixel_at(from, at.plane, at.h / 2, at.w / 2), c),
+        if (is_inside(job.from, at.h / 2, at.w / 2))
+            add_scaled(total,
+                       load_group(job.in, pixel_at(job.from, at.plane, at.h / 2, at.w / 2), c),
                        0.25F);
         return total;
     }
@@ -90,15 +143,17 @@ struct HalveBack : Resample {
 /* One axis of bilinear upsampling with aligned corners, in integers, so that it is exact. */
 struct Axis {
     int small, large; /* the numbers of gaps between points */
+    float inverse;
 
     __device__ Axis(int small_size, int large_size)
-        : small(small_size - 1), large(large_size > 1 ? large_size - 1 : 1)
+        : small(small_size - 1), large(large_size > 1 ? large_size - 1 : 1),
+          inverse(1 / (float)large)
     {
     }
 
     __device__ float weight(int on_small, int on_large) const
     {
-        return fmaxf(0, (float)(large - abs(on_large * small - on_small * large)) / (float)large);
+        return (float)max(0, large - abs(on_large * small - on_small * large)) * inverse;
     }
 
     __device__ int small_before(int on_large) const
@@ -115,65 +170,91 @@ struct Axis {
     }
 };
 
-struct Upsample : Resample {
-    __device__ Group operator()(Spot at, int, int c) const
+struct Upsample {
+    template <class Kind>
+    __device__ static Group make(const Resample<Kind> &job, Spot at, int, int c)
     {
-        Axis down(from.h, to.h), across(from.w, to.w);
+        Axis down(job.from.h, job.to.h), across(job.from.w, job.to.w);
         Group total = {};
+#pragma unroll
         for (int corner = 0; corner < 4; corner++) {
             int h = down.small_before(at.h) + corner / 2,
                 w = across.small_before(at.w) + corner % 2;
-            if (is_inside(from, h, w))
-                add_scaled(total, load_group(in, pixel_at(from, at.plane, h, w), c),
-                           down.weight(h, at.h) * across.weight(w, at.w));
+            add_scaled(total, load_group(job.in, job.nearest(at.plane, h, w), c),
+                       down.weight(h, at.h) * across.weight(w, at.w));
         }
         return total;
     }
 };
 
-struct UpsampleBack : Resample {
-    __device__ Group operator()(Spot at, int, int c) const
+struct UpsampleBack {
+    template <class Kind>
+    __device__ static Group make(const Resample<Kind> &job, Spot at, int, int c)
     {
-        Axis down(to.h, from.h), across(to.w, from.w);
+        constexpr int AT_ONCE =
+            IS_WHOLE<Kind> ? 5 : 1; /* all of a row, when the size was doubled */
+        Axis down(job.to.h, job.from.h), across(job.to.w, job.from.w);
         Group total = {};
-        int left = across.large_from(at.w - 1), right = across.large_from(at.w + 1);
-        for (int h = down.large_from(at.h - 1), end = down.large_from(at.h + 1); h < end; h++)
-            for (int w = left; w < right; w++)
-                if (is_inside(from, h, w))
-                    add_scaled(total, load_group(in, pixel_at(from, at.plane, h, w), c),
-                               down.weight(at.h, h) * across.weight(at.w, w));
+        int left = across.large_from(at.w - 1),
+            right = min(across.large_from(at.w + 1), job.from.w);
+        int top = down.large_from(at.h - 1), bottom = min(down.large_from(at.h + 1), job.from.h);
+        for (int start = left; start < right; start += AT_ONCE)
+            for (int h = top; h < bottom; h++) {
+#pragma unroll
+                for (int step = 0, w = start; step < AT_ONCE; step++, w++)
+                    add_scaled(total, load_group(job.in, job.nearest(at.plane, h, w), c),
+                               w < right ? down.weight(at.h, h) * across.weight(at.w, w) : 0);
+            }
         return total;
     }
 };
 
-struct Reframe : Resample {
-    __device__ Group operator()(Spot at, int, int c) const
+struct Reframe {
+    __device__ static Group make(const Resample<View> &job, Spot at, int, int c)
     {
-        int h = at.h < from.h ? at.h : 2 * (from.h - 1) - at.h,
-            w = at.w < from.w ? at.w : 2 * (from.w - 1) - at.w;
-        return load_group(in, pixel_at(from, at.plane, h, w), c);
+        int h = at.h < job.from.h ? at.h : 2 * (job.from.h - 1) - at.h,
+            w = at.w < job.from.w ? at.w : 2 * (job.from.w - 1) - at.w;
+        return load_group(job.in, pixel_at(job.from, at.plane, h, w), c);
     }
 };
 
-template <class Rule> struct Store {
-    Rule rule;
+template <class Rule, class Kind> struct Store {
+    Resample<Kind> job;
 
     __device__ void operator()(int pixel, int c) const
     {
-        Group result = rule(spot_at(rule.to, pixel), pixel, c);
-        add_scaled(result, load_group(rule.addend, pixel, c), 1);
-        store_group(rule.out, pixel, c, result);
+        Group result = job.addend.data ? load_group(job.addend, pixel, c) : Group{};
+        add_scaled(result, Rule::make(job, spot_at(job.to, pixel), pixel, c), 1);
+        store_group(job.out, pixel, c, result);
     }
 };
 
-template <class Rule> void resample(Backend *backend, const Call *call, const Plan *)
+const Tensor &positions_of(const Call *call)
+{
+    return call->op == OP_MAX_POOL ? call->out[1] : call->in[1];
+}
+
+template <class Rule, class Kind> Each<Store<Rule, Kind>> job_of(const Call *call)
 {
     const Tensor &in = call->in[0], &out = call->out[0];
-    View positions = view_of(call->op == OP_MAX_POOL ? call->out[1] : call->in[1]);
-    Resample operands = {view_of(in),       view_of(out), view_of(call->in[IN_ADDEND]),
-                         positions,         plane_of(in), plane_of(out),
-                         call->attrs.window};
-    launch(backend, each(out, Store<Rule>{{operands}}));
+    return each(out, Store<Rule, Kind>{{view_of(in), view_of(out), view_of(call->in[IN_ADDEND]),
+                                        view_of(positions_of(call)), plane_of(in), plane_of(out),
+                                        call->attrs.window}});
+}
+
+template <class Rule> void resample(Backend *backend, const Call *call, const Plan *)
+{
+    const Tensor &positions = positions_of(call);
+    if ((uintptr_t)positions.data % GROUP || positions.stride.w % GROUP)
+        return launch(backend, job_of<Rule, View>(call));
+    with_kind_of({call->in[0], call->in[IN_ADDEND], call->out[0]},
+                 [&](auto kind) { launch(backend, job_of<Rule, decltype(kind)>(call)); });
+}
+
+/* An output and its target are resized one after the other, and can share a launch. */
+template <class Rule> void resample_image(Backend *backend, const Call *call, const Plan *)
+{
+    join_batch<2>(backend, call, job_of<Rule, View>(call));
 }
 
 } // namespace
@@ -181,10 +262,11 @@ template <class Rule> void resample(Backend *backend, const Call *call, const Pl
 const Kernel cuda_resample_kernels[] = {
     {"max_pool_cuda", OP_MAX_POOL, resample<MaxPool>},
     {"max_pool_back_cuda", OP_MAX_POOL_BACK, resample<MaxPoolBack>},
-    {"halve_cuda", OP_HALVE, resample<Halve>},
-    {"halve_back_cuda", OP_HALVE_BACK, resample<HalveBack>},
+    {"halve_cuda", OP_HALVE, resample_image<Halve>, nullptr, nullptr, nullptr, BATCHES},
+    {"halve_back_cuda", OP_HALVE_BACK, resample_image<HalveBack>, nullptr, nullptr, nullptr,
+     BATCHES},
     {"upsample_cuda", OP_UPSAMPLE, resample<Upsample>},
     {"upsample_back_cuda", OP_UPSAMPLE_BACK, resample<UpsampleBack>},
-    {"reframe_cuda", OP_REFRAME, resample<Reframe>},
+    {"reframe_cuda", OP_REFRAME, resample_image<Reframe>, nullptr, nullptr, nullptr, BATCHES},
     {},
 };

@@ -2,10 +2,10 @@
 # of cudnn.h if that is not the toolkit's.
 CUDA_ROOT := $(abspath $(dir $(realpath $(NVCC)))..)
 CUDA_INCLUDES := -isystem $(CUDA_ROOT)/include $(addprefix -isystem ,$(CUDNN_INCLUDE))
-# Machine code for these, where nvcc has them; the driver compiles the first for any other GPU.
+# Machine code for these, where nvcc has them; the driver compiles the last for any later GPU.
 CUDA_ARCHS ?= $(filter 75 80 90,$(subst compute_,,$(shell $(NVCC) --list-gpu-arch)))
 CUDA_TARGETS := $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
-	-gencode arch=compute_$(firstword $(CUDA_ARCHS)),code=compute_$(firstword $(CUDA_ARCHS))
+	-gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS))
 
 CUDA_SOURCES := $(wildcard kernels/cuda/*.cu)
 CUDA_HOST_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.pic.o,$(wildcard kernels/cuda/*.c) kernels/library.c)

@@ -36,21 +36,24 @@ bool prepare_gate(Backend *, const Call *call, Plan *plan)
 
 void gate(Backend *backend, const Call *call, const Plan *plan)
 {
-    launch(backend, sum(gate_sums(call, plan->scratch), Overflows{view_of(call->in[0])}));
+    hold_for_tail(backend, sum(gate_sums(call, plan->scratch), Overflows{view_of(call->in[0])}));
     queue_totals(backend, OP_GATE, call, gate_sums(call, plan->scratch));
 }
 
 struct Adam {
     View gradients, gate, weights, first, second;
-    const float *factors;
-    float first_gain, second_gain, epsilon;
+    View given_rate;
+    const int64_t *steps;
+    float first_gain, second_gain, first_log, second_log, epsilon;
 
     __device__ void operator()(int, int c) const
     {
         float unscale = load(gate, 0);
         if (unscale == 0)
             return;
-        float rate = in_global(factors)[0], unbias = in_global(factors)[1];
+        float step = (float)*in_global(steps);
+        float rate = load(given_rate, 0) / -expm1f(step * first_log),
+              unbias = 1 / sqrtf(-expm1f(step * second_log));
         Group gradient = load_group(gradients, 0, c), weight = load_group(weights, 0, c);
         Group mean = load_group(first, 0, c), square = load_group(second, 0, c);
         FOR_LANES (i) {
@@ -65,28 +68,24 @@ struct Adam {
     }
 };
 
-bool prepare_adam(Backend *, const Call *, Plan *plan)
-{
-    plan->scratch_bytes = 2 * sizeof(float);
-    return true;
-}
-
-void adam(Backend *backend, const Call *call, const Plan *plan)
+void adam(Backend *backend, const Call *call, const Plan *)
 {
     const OpAttrs &attrs = call->attrs;
-    float *factors = (float *)plan->scratch;
-    queue_adam_factors(backend, call, factors);
+    const int64_t *steps = (const int64_t *)call->out[3].data;
+    queue_adam_count(backend, call);
     launch(backend,
            each(call->out[0],
                 Adam{view_of(call->in[0]), view_of(call->in[2]), view_of(call->out[0]),
-                     view_of(call->out[1]), view_of(call->out[2]), factors,
-                     (float)(1 - attrs.beta1), (float)(1 - attrs.beta2), (float)attrs.epsilon}));
+                     view_of(call->out[1]), view_of(call->out[2]), view_of(call->in[1]), steps,
+                     (float)(1 - attrs.beta1), (float)(1 - attrs.beta2), (float)log(attrs.beta1),
+                     (float)log(attrs.beta2), (float)attrs.epsilon}));
+    device_of(backend)->weights_in_flux = true;
 }
 
 } // namespace
 
 const Kernel cuda_update_kernels[] = {
     {"gate_cuda", OP_GATE, gate, accepts_flat, prepare_gate},
-    {"adam_cuda", OP_ADAM, adam, accepts_flat, prepare_adam},
+    {"adam_cuda", OP_ADAM, adam, accepts_flat},
     {},
 };

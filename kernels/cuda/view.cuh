@@ -3,6 +3,10 @@
 #ifndef KERNELS_CUDA_VIEW_CUH
 #define KERNELS_CUDA_VIEW_CUH
 
+#include <string.h>
+
+#include <initializer_list>
+
 #include "kernels/cuda/device.h"
 #include "kernels/cuda/platform.cuh"
 
@@ -111,6 +115,74 @@ __device__ inline void store_group(View view, int64_t pixel, int c, const Group 
     }
 }
 
+/* Two 16-bit values in a word. */
+template <DType T> __device__ inline unsigned pack(float low, float high)
+{
+    unsigned bits;
+    if (T == DTYPE_F16) {
+        __half2 both = __floats2half2_rn(low, high);
+        memcpy(&bits, (const void *)&both, sizeof bits);
+    } else {
+        __nv_bfloat162 both = __floats2bfloat162_rn(low, high);
+        memcpy(&bits, (const void *)&both, sizeof bits);
+    }
+    return bits;
+}
+
+template <DType T> __device__ inline float2 unpack(unsigned bits)
+{
+    if (T == DTYPE_F16)
+        return {widen(T, (uint16_t)bits), widen(T, (uint16_t)(bits >> 16))};
+    return {__uint_as_float(bits << 16), __uint_as_float(bits & 0xFFFF0000)};
+}
+
+/* Several channels of a 16-bit view. */
+template <class Words> __device__ inline Words *words_at(View view, int pixel, int c)
+{
+    return in_global((Words *)((uint16_t *)view.data + (int64_t)pixel * view.pitch + c));
+}
+
+/* Whether the view is nothing but aligned groups of this 16-bit type. An absent one qualifies. */
+inline bool has_whole_groups(View view, DType dtype)
+{
+    return !view.data || (view.dtype == dtype && view.channels % GROUP == 0 &&
+                          view.pitch % GROUP == 0 && (uintptr_t)view.data % 16 == 0);
+}
+
+/* A view that is known to be so. Its loads have no branches, so many can be in flight at once. */
+template <DType T> struct WholeView : View {
+    WholeView(View view = {}) : View(view)
+    {
+    }
+};
+
+template <DType T> __device__ inline Group load_group(WholeView<T> view, int pixel, int c)
+{
+    uint4 bits = *words_at<uint4>(view, pixel, c);
+    float2 x = unpack<T>(bits.x), y = unpack<T>(bits.y), z = unpack<T>(bits.z),
+           w = unpack<T>(bits.w);
+    return {x.x, x.y, y.x, y.y, z.x, z.y, w.x, w.y};
+}
+
+template <DType T>
+__device__ inline void store_group(WholeView<T> view, int pixel, int c, const Group &group)
+{
+    const float *lane = group.lane;
+    *words_at<uint4>(view, pixel, c) = {pack<T>(lane[0], lane[1]), pack<T>(lane[2], lane[3]),
+                                        pack<T>(lane[4], lane[5]), pack<T>(lane[6], lane[7])};
+}
+
+/* Calls `use` with an empty view of the fastest kind that can stand for all of these. */
+template <class Use> void with_kind_of(std::initializer_list<Tensor> tensors, Use use)
+{
+    bool bf16 = true, fp16 = true;
+    for (const Tensor &tensor : tensors) {
+        bf16 &= has_whole_groups(view_of(tensor), DTYPE_BF16);
+        fp16 &= has_whole_groups(view_of(tensor), DTYPE_F16);
+    }
+    bf16 ? use(WholeView<DTYPE_BF16>{}) : fp16 ? use(WholeView<DTYPE_F16>{}) : use(View{});
+}
+
 /* An image's size, and the place of a pixel in it. Planes run over batch and depth. */
 struct Plane {
     int h, w;
@@ -127,7 +199,9 @@ inline Plane plane_of(const Tensor &tensor)
 
 __device__ inline Spot spot_at(Plane size, int pixel)
 {
-    return {pixel / size.w / size.h, pixel / size.w % size.h, pixel % size.w};
+    int row = (int)((unsigned)pixel / (unsigned)size.w),
+        plane = (int)((unsigned)row / (unsigned)size.h);
+    return {plane, row - plane * size.h, pixel - row * size.w};
 }
 
 __device__ inline int pixel_at(Plane size, int plane, int h, int w)
@@ -137,7 +211,7 @@ __device__ inline int pixel_at(Plane size, int plane, int h, int w)
 
 __device__ inline bool is_inside(Plane size, int h, int w)
 {
-    return h >= 0 && h < size.h && w >= 0 && w < size.w;
+    return (unsigned)h < (unsigned)size.h && (unsigned)w < (unsigned)size.w;
 }
 
 #endif

@@ -1,4 +1,5 @@
 /* Reference convolution and its two gradients, in up to three dimensions. */
+#include "kernels/fused.h"
 #include "kernels/reference/reference.h"
 
 /* The input element that weight `tap` multiplies for output element `out`. */
@@ -75,6 +76,18 @@ static void conv_back_data(Backend *backend, const Call *call, const Plan *plan)
         put_result(call, in, input_gradient(call, in));
 }
 
+static void conv_back_fused(Backend *backend, const Call *call, const Plan *plan)
+{
+    Call first = fused_first_half(call), second = fused_second_half(call);
+    if (!tensor_present(&call->in[CONV_MOMENTS])) {
+        first = (Call){
+            OP_LEAKY_BACK, call->attrs, {call->in[CONV_DY], call->in[CONV_Y]}, {call->out[2]}};
+        first.attrs.slope = call->attrs.activate ? call->attrs.slope : 1;
+    }
+    backend_find_kernel(backend, &first)->run(backend, &first, plan);
+    conv_back_data(backend, &second, plan);
+}
+
 static void conv_back_weights(Backend *backend, const Call *call, const Plan *plan)
 {
     const Tensor *dy = &call->in[CONV_DY];
@@ -101,5 +114,6 @@ const Kernel reference_conv_kernels[] = {
     {.name = "conv_reference", .op = OP_CONV, .run = conv},
     {.name = "conv_back_data_reference", .op = OP_CONV_BACK_DATA, .run = conv_back_data},
     {.name = "conv_back_weights_reference", .op = OP_CONV_BACK_WEIGHTS, .run = conv_back_weights},
+    {.name = "conv_back_fused_reference", .op = OP_CONV_BACK_FUSED, .run = conv_back_fused},
     {0},
 };

@@ -11,7 +11,7 @@
 
 #include "engine/models/enhancement.h"
 #include "engine/passes/passes.h"
-#include "engine/passes/program.h"
+#include "engine/passes/timing.h"
 #include "engine/support/alloc.h"
 #include "engine/support/clock.h"
 #include "engine/train/device.h"
@@ -28,15 +28,12 @@ static void finish_work(const Program *program)
 }
 
 /* A GPU's step is short beside the wait for it, so the count doubles until the time is enough. */
-static double time_step(Program *program, const float *images, size_t count)
+static double time_step(Program *program)
 {
     for (int steps = 1;; steps *= 2) {
         double started = clock_seconds();
-        for (int i = 0; i < steps; i++) {
-            program_write(program, PORT_INPUT, 0, images, count);
-            program_write(program, PORT_TARGET, 0, images + count, count);
+        for (int i = 0; i < steps; i++)
             program_run(program);
-        }
         finish_work(program);
         double seconds = clock_seconds() - started;
         if (seconds >= 0.05)
@@ -46,17 +43,13 @@ static double time_step(Program *program, const float *images, size_t count)
 
 static void time_kernels(const Program *program)
 {
-    for (int n = 0; n < program->graph.node_count; n++) {
-        const Launch *launch = &program->launches[n];
-        char name[DD_NAME_SIZE];
-        launch_describe(launch, name, sizeof name);
-        double started = clock_seconds();
-        program_run_launch(program, n);
-        finish_work(program);
-        printf("%c{\"kernel\": \"%s\", \"seconds\": %g, \"flops\": %g}", n ? ',' : '[', name,
-               clock_seconds() - started, launch->flops);
-    }
+    DdTiming *timings = program_run_timed(program, NULL);
+    finish_work(program);
+    for (int n = 0; n < program->graph.node_count; n++)
+        printf("%c{\"kernel\": \"%s\", \"seconds\": %g, \"flops\": %g}", n ? ',' : '[',
+               timings[n].kernel, timings[n].seconds, timings[n].flops);
     puts("]");
+    free(timings);
 }
 
 static void start_state(const State *state, float rate)
@@ -101,10 +94,14 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < 2 * count; i++)
         images[i] = (float)random_unit(&random);
 
+    /* They stay on the device, as PyTorch's do. */
+    program_write(program, PORT_INPUT, 0, images, count);
+    program_write(program, PORT_TARGET, 0, images + count, count);
+
     puts(backend.device_name);
     for (char line[32]; fflush(stdout) == 0 && fgets(line, sizeof line, stdin);)
         if (strcmp(line, "step\n") == 0)
-            printf("%g\n", time_step(program, images, count));
+            printf("%g\n", time_step(program));
         else if (strcmp(line, "kernels\n") == 0)
             time_kernels(program);
         else

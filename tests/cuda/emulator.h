@@ -12,9 +12,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <vector>
 
 namespace emulator
 {
+
+/* Few multiprocessors, so that small tests reach large tiles, and blocks that take several. */
+constexpr int MULTIPROCESSORS = 4;
+constexpr size_t SHARED_BYTES = 227 << 10;
 
 [[noreturn]] void fail(const char *problem);
 __attribute__((format(printf, 1, 2))) void log(const char *format, ...);
@@ -22,7 +27,26 @@ __attribute__((format(printf, 1, 2))) void log(const char *format, ...);
 /* threads.cpp */
 extern uint3 threadIdx, blockIdx;
 void barrier(const char *file, int line);
-void launch(cudaStream_t stream, unsigned blocks, unsigned threads, std::function<void()> thread);
+void launch(cudaStream_t stream, unsigned blocks, unsigned threads, size_t shared_bytes,
+            std::function<void()> thread);
+extern uint4 *dynamic_shared; /* NaN as each block starts */
+
+/* Waits for the warp's other lanes, and has `operation` called once with what they all brought. */
+using WarpOperation = void(void *const lanes[32]);
+void as_a_warp(WarpOperation *operation, void *own);
+
+/* What each thread of the running block has done so far. */
+struct Progress {
+    bool has_waited;                               /* for the previous kernel */
+    std::vector<std::pair<uint4 *, uint4>> copies; /* which arrive only when it waits for them */
+};
+
+extern Progress progress[];
+
+/* warp.cpp */
+float exchange(float value, int lane_mask);
+uint4 load_matrices(const uint4 *row, bool transpose);
+float4 multiply_add(float4 c, uint4 a, uint2 b, bool is_bf16);
 
 /* runtime.cpp. Queues work on the stream, or into the graph being captured. */
 void enqueue(cudaStream_t stream, std::function<void()> work);

@@ -76,14 +76,19 @@ void forbid_in_capture()
             fail("a wait, a copy or an allocation was asked for during a capture");
 }
 
-void run_until(CUstream_st *stream, uint64_t position)
+void advance(CUstream_st *stream, uint64_t position)
 {
-    forbid_in_capture();
-    protect_all(PROT_READ | PROT_WRITE);
     for (; stream->finished < position && !stream->pending.empty(); stream->finished++) {
         stream->pending.front()();
         stream->pending.pop_front();
     }
+}
+
+void run_until(CUstream_st *stream, uint64_t position)
+{
+    forbid_in_capture();
+    protect_all(PROT_READ | PROT_WRITE);
+    advance(stream, position);
     protect_all(PROT_NONE);
 }
 
@@ -158,6 +163,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int)
     *properties = {};
     snprintf(properties->name, sizeof properties->name, "Emulated GPU");
     properties->major = 9;
+    properties->multiProcessorCount = MULTIPROCESSORS;
+    properties->sharedMemPerBlockOptin = SHARED_BYTES;
     return cudaSuccess;
 }
 
@@ -186,6 +193,7 @@ cudaError_t cudaMalloc(void **memory, size_t bytes)
                                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED)
         return cudaErrorMemoryAllocation;
+    madvise(pages, mapped, MADV_HUGEPAGE); /* every wait changes the protection of every page */
     memset(pages, 0xFF, mapped);
     mprotect(pages, mapped + PAGE, PROT_NONE);
     *memory = pages + (mapped - bytes) / ALIGNMENT * ALIGNMENT;
@@ -287,6 +295,20 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event)
 {
     if (event->stream)
         run_until(event->stream, event->position);
+    return cudaSuccess;
+}
+
+/* A microsecond for each piece of work between the two. */
+cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end)
+{
+    *milliseconds = 1e-3F * (float)(end->position - start->position);
+    return end->stream->finished < end->position ? cudaErrorNotReady : cudaSuccess;
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned)
+{
+    forbid_in_capture();
+    enqueue(stream, [awaited = *event] { advance(awaited.stream, awaited.position); });
     return cudaSuccess;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "tests/cuda/emulator.h"
 
@@ -31,12 +32,16 @@ emulator_switch:
 namespace emulator
 {
 
+constexpr unsigned MAX_THREADS = 1024, WARP = 32;
+
 uint3 threadIdx, blockIdx;
+uint4 *dynamic_shared;
+Progress progress[MAX_THREADS];
 
 namespace
 {
 
-constexpr unsigned MAX_THREADS = 1024, SAVED_REGISTERS = 6;
+constexpr unsigned SAVED_REGISTERS = 6;
 constexpr size_t STACK_BYTES = 128 << 10;
 
 struct Context {
@@ -48,6 +53,8 @@ struct Context {
 struct Thread : Context {
     const char *file; /* of the barrier that it waits at, or null once it has finished */
     int line;
+    WarpOperation *operation; /* that it waits at instead */
+    void *operands;
 };
 
 Thread threads[MAX_THREADS], *running;
@@ -96,28 +103,43 @@ void resume(unsigned index)
     running = nullptr;
 }
 
+/* A warp runs on alone until it meets a barrier, so it gets as far ahead of the others as it may.
+ */
+void run_warp(unsigned first, bool reverse, unsigned lanes_begun)
+{
+    for (;; lanes_begun = 0) {
+        for (unsigned i = lanes_begun; i < WARP; i++)
+            resume(first + (reverse ? WARP - 1 - i : i));
+        void *operands[WARP];
+        for (unsigned lane = 0; lane < WARP; lane++) {
+            operands[lane] = threads[first + lane].operands;
+            if (threads[first + lane].operation != threads[first].operation)
+                fail("only some lanes of a warp reached an operation that needs them all");
+        }
+        if (!threads[first].operation)
+            return;
+        threads[first].operation(operands);
+    }
+}
+
 void run_block(unsigned count, bool reverse)
 {
-    auto nth = [&](unsigned i) { return reverse ? count - 1 - i : i; };
-    const Thread &leader = threads[nth(0)];
-    resume(nth(0));
+    const Thread &leader = threads[reverse ? count - 1 : 0];
+    resume(reverse ? count - 1 : 0);
     /* If one thread meets no barrier, none may, and the others need no stacks. */
-    if (!leader.file) {
+    if (!leader.file && !leader.operation) {
         for (unsigned i = 1; i < count; i++) {
-            threadIdx = {nth(i), 0, 0};
+            threadIdx = {reverse ? count - 1 - i : i, 0, 0};
             (*kernel)();
         }
         return;
     }
-    for (;; resume(nth(0))) {
-        for (unsigned i = 1; i < count; i++) {
-            resume(nth(i));
-            const Thread &other = threads[nth(i)];
-            if (other.file != leader.file || (leader.file && other.line != leader.line))
+    for (unsigned begun = 1; begun || leader.file;) {
+        for (unsigned first = 0; first < count; first += WARP)
+            run_warp(reverse ? count - WARP - first : first, reverse, std::exchange(begun, 0));
+        for (const Thread *other = threads; other < threads + count; other++)
+            if (other->file != leader.file || (leader.file && other->line != leader.line))
                 fail("the threads of a block reached different barriers");
-        }
-        if (!leader.file)
-            return;
     }
 }
 
@@ -132,17 +154,37 @@ void barrier(const char *file, int line)
     switch_to(running, &scheduler);
 }
 
-void launch(cudaStream_t stream, unsigned blocks, unsigned count, std::function<void()> thread)
+void as_a_warp(WarpOperation *operation, void *own)
 {
-    if (blocks == 0 || blocks > INT32_MAX || count == 0 || count > MAX_THREADS)
+    if (!running)
+        fail("only some lanes of a warp reached an operation that needs them all");
+    running->operation = operation;
+    running->operands = own;
+    switch_to(running, &scheduler);
+    running->operation = nullptr;
+}
+
+void launch(cudaStream_t stream, unsigned blocks, unsigned count, size_t shared_bytes,
+            std::function<void()> thread)
+{
+    if (blocks == 0 || blocks > INT32_MAX || count == 0 || count > MAX_THREADS || count % WARP ||
+        shared_bytes > SHARED_BYTES)
         fail("a launch has an invalid size");
     enqueue(stream, [=] {
         const char *order = getenv("EMULATOR_REVERSE");
         bool reverse = order && *order;
+        std::vector<uint4> shared(shared_bytes / sizeof(uint4));
+        dynamic_shared = shared.data();
         kernel = &thread;
         for (unsigned block = 0; block < blocks; block++) {
             blockIdx = {reverse ? blocks - 1 - block : block, 0, 0};
+            std::fill(shared.begin(), shared.end(), uint4{~0U, ~0U, ~0U, ~0U});
+            for (unsigned i = 0; i < count; i++)
+                progress[i].has_waited = false;
             run_block(count, reverse);
+            for (unsigned i = 0; i < count; i++)
+                if (!progress[i].has_waited || !progress[i].copies.empty())
+                    fail("a thread ended before the previous kernel, or before its own copies");
         }
     });
 }

@@ -27,8 +27,10 @@ static Tensor maybe(Random *random, Tensor tensor)
 }
 
 /* Below, at and above the vector width, the register block and the span. */
-static int some_channels(Random *random)
+static int some_channels(Random *random, bool regular)
 {
+    if (regular)
+        return ONE_OF(random, 8, 16, 16, 24, 32, 32, 64, 80);
     return ONE_OF(random, 1, 1, 2, 3, 7, 8, 9, 15, 16, 17, 24, 33);
 }
 
@@ -55,14 +57,18 @@ static Window some_window(Random *random, Shape *x)
                     {deep ? pad : 0, pad, pad}};
 }
 
-static void make_conv(Call *call, Random *random)
+static void make_conv(Call *call, bool regular, Random *random)
 {
     enum { MAX_PRODUCTS = 1500000 };
-    Shape x = some_image(random, some_channels(random));
+    Shape x = some_image(random, some_channels(random, regular));
     Window window = call->attrs.window = some_window(random, &x);
-    Shape filter = {some_channels(random), window.size.d, window.size.h, window.size.w, x.c};
+    Shape filter = {some_channels(random, regular), window.size.d, window.size.h, window.size.w,
+                    x.c};
     while (x.w > 12 && shape_pixels(x) * shape_elements(filter) > MAX_PRODUCTS)
         x.w = x.w / 2 + 1;
+    while (x.n * x.h > 2 && shape_pixels(x) * shape_elements(filter) > 2 * MAX_PRODUCTS &&
+           window_is_same_2d(&window))
+        *(x.n > 1 ? &x.n : &x.h) -= 1;
     Shape y = window_output(window, x, filter.n);
     bool fused = coin(random);
     Tensor coeffs = fused ? maybe(random, rows(COEFF_ROWS, x.c)) : (Tensor){0};
@@ -74,7 +80,13 @@ static void make_conv(Call *call, Random *random)
         call->attrs.activate = fused && coin(random);
         call->out[0] = f32(y);
         call->out[1] = fused ? maybe(random, rows(MOMENT_ROWS, y.c)) : (Tensor){0};
-    } else if (call->op == OP_CONV_BACK_DATA) {
+    } else if (call->op != OP_CONV_BACK_WEIGHTS) {
+        if (call->op == OP_CONV_BACK_FUSED) {
+            call->in[CONV_Y] = call->out[2] = f32(y);
+            call->in[CONV_MOMENTS] = call->in[CONV_DMOMENTS] =
+                maybe(random, rows(MOMENT_ROWS, y.c));
+            call->attrs.activate = coin(random);
+        }
         call->in[CONV_DY] = f32(y);
         call->in[CONV_WEIGHTS] = f32(filter);
         call->in[CONV_X] = tensor_present(&coeffs) ? f32(x) : (Tensor){0};
@@ -114,9 +126,9 @@ static void make_resample(Call *call, Random *random, Shape x)
     call->out[0] = f32(back ? x : y);
 }
 
-static Call operands_of(OpKind op, Random *random)
+static Call operands_of(OpKind op, bool regular, Random *random)
 {
-    Shape shape = some_image(random, some_channels(random)), grey = shape;
+    Shape shape = some_image(random, some_channels(random, regular)), grey = shape;
     grey.c = 1;
     grey.h += ONE_OF(random, 0, 9, 20);
     if (op <= OP_SCALE && random_below(random, 4) == 0)
@@ -156,7 +168,7 @@ static Call operands_of(OpKind op, Random *random)
 }
 
 /* Most activations of the call take the type; weights, statistics and losses never do. */
-static void narrow(Call *call, DType half, Random *random)
+static void narrow(Call *call, DType half, bool all, Random *random)
 {
     static const unsigned ACTIVATIONS[OP_COUNT] = {
         [OP_COPY] = 1,
@@ -171,6 +183,7 @@ static void narrow(Call *call, DType half, Random *random)
         [OP_CONV] = SLOT(CONV_X),
         [OP_CONV_BACK_DATA] = SLOT(CONV_X) | SLOT(CONV_DY),
         [OP_CONV_BACK_WEIGHTS] = SLOT(CONV_X) | SLOT(CONV_DY),
+        [OP_CONV_BACK_FUSED] = SLOT(CONV_X) | SLOT(CONV_DY) | SLOT(CONV_Y),
         [OP_MAX_POOL] = 1,
         [OP_MAX_POOL_BACK] = 1,
         [OP_HALVE] = 1,
@@ -182,18 +195,20 @@ static void narrow(Call *call, DType half, Random *random)
         return;
     for (int i = 0; i < MAX_INPUTS; i++)
         if (((ACTIVATIONS[call->op] | SLOT(IN_ADDEND)) & SLOT(i)) && tensor_present(&call->in[i]) &&
-            random_below(random, 4))
+            (all || random_below(random, 4)))
             call->in[i].dtype = half;
     if (call->op != OP_MOMENTS && call->op != OP_CONV_BACK_WEIGHTS &&
-        tensor_present(&call->out[0]) && random_below(random, 4))
+        tensor_present(&call->out[0]) && (all || random_below(random, 4)))
         call->out[0].dtype = half;
+    if (call->op == OP_CONV_BACK_FUSED)
+        call->out[2].dtype = call->in[CONV_DY].dtype;
     if (op_of(call->op)->flops)
         call->attrs.multiply_in = half;
 }
 
-Call random_call(OpKind op, DType precision, Random *random)
+Call random_call(OpKind op, DType precision, bool regular, Random *random)
 {
-    Call call = operands_of(op, random);
+    Call call = operands_of(op, regular, random);
     call.op = op;
     call.attrs = (OpAttrs){.slope = 0.125F,
                            .gain = 0.75F,
@@ -204,16 +219,16 @@ Call random_call(OpKind op, DType precision, Random *random)
                            .beta2 = 0.999,
                            .count = 7,
                            .powers = {0.1F, 0, 0.3F, 0, 0.2F, 0.5F}};
-    if (op >= OP_CONV && op <= OP_CONV_BACK_WEIGHTS) {
-        make_conv(&call, random);
+    if (op >= OP_CONV && op <= OP_CONV_BACK_FUSED) {
+        make_conv(&call, regular, random);
     } else {
         if (op >= OP_MAX_POOL && op <= OP_REFRAME)
-            make_resample(&call, random, some_image(random, some_channels(random)));
+            make_resample(&call, random, some_image(random, some_channels(random, regular)));
         call.attrs.activate = op == OP_MOMENTS_BACK && coin(random);
         if (op_of(op)->takes_addend)
             call.in[IN_ADDEND] = maybe(random, call.out[0]);
     }
     if (dtype_is_half(precision))
-        narrow(&call, precision, random);
+        narrow(&call, precision, regular, random);
     return call;
 }

@@ -59,16 +59,16 @@ static void add_special_values(const Call *call, int i, const Memory *memory, Ra
             extremes[random_below(random, COUNT_OF(extremes))];
 }
 
-static Memory fill_operand(Call *call, int i, bool strided, Random *random)
+static Memory fill_operand(Call *call, int i, int margin_step, Random *random)
 {
     Tensor *tensor = operand(call, i);
     bool is_weights = call->op == OP_CONV_BACK_WEIGHTS
                           ? i == MAX_INPUTS
                           : op_of(call->op)->flops && i == CONV_WEIGHTS;
-    strided &= !is_weights && !is_updated(call);
+    margin_step *= !is_weights && !is_updated(call);
     Shape wide = tensor->shape;
-    Memory memory = {.first_channel = strided ? random_below(random, 4) : 0};
-    wide.c += memory.first_channel + (strided ? random_below(random, 4) : 0);
+    Memory memory = {.first_channel = margin_step * random_below(random, 4)};
+    wide.c += memory.first_channel + (margin_step * random_below(random, 4));
     tensor->stride = tensor_packed(NULL, tensor->dtype, wide).stride;
     memory.size = shape_elements(wide) * dtype_bytes(tensor->dtype);
     memory.bytes = memset(alloc_zeroed(memory.size, 1), 0xFF, memory.size);
@@ -164,16 +164,29 @@ static void compare_output(const char *name, const Tensor *tensor, const Memory 
     free(theirs);
 }
 
+static bool declines(Backend *backend, const Kernel *kernel, const Call *call)
+{
+    Plan plan = {0};
+    if (kernel->prepare && !kernel->prepare(backend, call, &plan))
+        return !backend->failure;
+    if (kernel->release)
+        kernel->release(&plan);
+    return false;
+}
+
 /* False if the kernel does not take the call that was drawn. */
 static bool check_random_call(Backend *backend, const Kernel *kernel, DType precision,
                               Random *random)
 {
-    Call call = random_call(kernel->op, precision, random);
+    bool regular = random_below(random, 2);
+    Call call = random_call(kernel->op, precision, regular, random);
+    if (kernel->accepts && !kernel->accepts(&call))
+        return false;
     Memory memory[OPERANDS] = {0};
-    bool strided = random_below(random, 3) > 0;
+    int margin_step = random_below(random, 3) == 0 ? 0 : regular ? 8 : 1;
     for (int i = 0; i < OPERANDS; i++)
         if (tensor_present(operand(&call, i)))
-            memory[i] = fill_operand(&call, i, strided, random);
+            memory[i] = fill_operand(&call, i, margin_step, random);
     bool in_place = tensor_present(&call.in[IN_ADDEND]) && random_below(random, 2);
     if (in_place) {
         free(memory[MAX_INPUTS].bytes);
@@ -183,7 +196,8 @@ static bool check_random_call(Backend *backend, const Kernel *kernel, DType prec
         call.out[0] = call.in[IN_ADDEND];
     }
 
-    bool accepted = !kernel->accepts || kernel->accepts(&call);
+    bool accepted =
+        (!kernel->accepts || kernel->accepts(&call)) && !declines(backend, kernel, &call);
     if (accepted) {
         Backend reference = reference_backend();
         char *got[MAX_OUTPUTS], *want[MAX_OUTPUTS];
@@ -207,7 +221,8 @@ static void check_every_kernel(Backend backend, DType precision)
     int kernels = 0;
     for (const Kernel *const *list = backend.kernels; *list; list++)
         for (const Kernel *kernel = *list; kernel->name; kernel++) {
-            if (strstr(kernel->name, "_reference"))
+            if (strstr(kernel->name, "_reference") ||
+                (strstr(kernel->name, "_mma") && !dtype_is_half(precision)))
                 continue;
             Random random = random_stream(backend.threads, kernel->name, 0);
             int checked = 0;
@@ -266,7 +281,7 @@ static void the_reference_has_a_kernel_for_every_operation(void **state)
     Backend reference = reference_backend();
     Random random = random_stream(0, "coverage", 0);
     for (OpKind op = OP_COPY; op < OP_COUNT; op++) {
-        Call call = random_call(op, DTYPE_F32, &random);
+        Call call = random_call(op, DTYPE_F32, false, &random);
         assert_non_null(backend_find_kernel(&reference, &call));
     }
 }

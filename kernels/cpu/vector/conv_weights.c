@@ -166,7 +166,7 @@ static bool accepts(const Call *call)
 }
 
 const Kernel ISA_SYMBOL(conv_weights_kernels)[] = {
-    {ISA_NAME("conv_back_weights"), OP_CONV_BACK_WEIGHTS, conv_back_weights, accepts, prepare,
-     NULL},
+    {ISA_NAME("conv_back_weights"), OP_CONV_BACK_WEIGHTS, conv_back_weights, accepts,
+     .prepare = prepare},
     {0},
 };

@@ -225,7 +225,7 @@ static void ssim_back(Backend *backend, const Call *call, const Plan *plan)
 }
 
 const Kernel ISA_SYMBOL(ssim_kernels)[] = {
-    {ISA_NAME("ssim"), OP_SSIM, ssim, accepts_packed_images, prepare, NULL},
-    {ISA_NAME("ssim_back"), OP_SSIM_BACK, ssim_back, accepts_packed_images, prepare, NULL},
+    {ISA_NAME("ssim"), OP_SSIM, ssim, accepts_packed_images, .prepare = prepare},
+    {ISA_NAME("ssim_back"), OP_SSIM_BACK, ssim_back, accepts_packed_images, .prepare = prepare},
     {0},
 };

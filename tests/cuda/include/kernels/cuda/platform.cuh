@@ -6,31 +6,112 @@
 #include <cuda_fp16.h>
 #include <math.h>
 
+#include <algorithm>
+#include <bit>
+
+#include "kernels/cuda/device.h"
 #include "tests/cuda/emulator.h"
 
 #undef __global__
 #undef __device__
 #undef __shared__
-#undef __grid_constant__
+
 #undef __launch_bounds__
 #define __global__
 #define __device__
 #define __shared__ static /* one block runs at a time */
-#define __grid_constant__
-#define __launch_bounds__(threads)
+#define KERNEL_ARGUMENT(Type) const Type &
+#define __launch_bounds__(...)
 #define __syncthreads() emulator::barrier(__FILE__, __LINE__)
 
 using emulator::blockIdx;
+using emulator::exchange;
 using emulator::threadIdx;
+using std::max;
+using std::min;
 
 /* The argument is copied now, and the kernel runs only when the stream is waited for. */
-#define LAUNCH(kernel, blocks, threads, stream, argument) \
-    emulator::launch(stream, blocks, threads, [copy = (argument)] { kernel(copy); })
+template <class Argument>
+cudaError_t launch_kernel(void (*kernel)(const Argument &), const Grid &grid, cudaStream_t stream,
+                          const Argument &argument)
+{
+    emulator::launch(stream, grid.blocks, grid.threads, grid.shared_bytes,
+                     [=] { kernel(argument); });
+    return cudaSuccess;
+}
+
+template <class Argument> int compiled_capability(void (*)(const Argument &))
+{
+    return 90;
+}
+
+inline float __uint_as_float(unsigned bits)
+{
+    return std::bit_cast<float>(bits);
+}
+
+inline void wait_for_previous_kernel()
+{
+    emulator::progress[threadIdx.x].has_waited = true;
+}
+
+template <class T> inline const T *in_settled_global(const T *pointer)
+{
+    emulator::require_device(pointer, sizeof(T));
+    if ((uintptr_t)pointer % alignof(T))
+        emulator::fail("an access is misaligned");
+    return pointer;
+}
 
 template <class T> inline T *in_global(T *pointer)
 {
-    emulator::require_device(pointer, sizeof(T));
-    return pointer;
+    if (!emulator::progress[threadIdx.x].has_waited)
+        emulator::fail("memory was touched while the previous kernel may be running");
+    return (T *)in_settled_global(pointer);
+}
+
+inline void prefetch_to_l2(const void *pointer)
+{
+    emulator::require_device(pointer, 1);
+}
+
+inline bool arrives_last(unsigned *counter, unsigned count)
+{
+    *counter = (*counter + 1) % count;
+    return *counter == 0;
+}
+
+inline void sleep_for(int64_t)
+{
+}
+
+inline uint4 *dynamic_shared()
+{
+    return emulator::dynamic_shared;
+}
+
+inline void start_copy(uint4 *to, const uint4 *from)
+{
+    *to = {~0U, ~0U, ~0U, ~0U};
+    emulator::progress[threadIdx.x].copies.emplace_back(to, *from);
+}
+
+inline void wait_for_copies()
+{
+    auto &copies = emulator::progress[threadIdx.x].copies;
+    for (auto [to, value] : copies)
+        *to = value;
+    copies.clear();
+}
+
+template <bool TRANSPOSE> inline uint4 load_matrices(const uint4 *row)
+{
+    return emulator::load_matrices(row, TRANSPOSE);
+}
+
+template <DType T> inline void multiply_add(float4 &c, uint4 a, unsigned b_first, unsigned b_second)
+{
+    c = emulator::multiply_add(c, a, {b_first, b_second}, T == DTYPE_BF16);
 }
 
 #endif

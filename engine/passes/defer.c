@@ -1,0 +1,34 @@
+/* Nothing waits for a weight gradient until the update. Where the back end can run many as one,
+ * they all move to the end of the backward pass, at the cost of keeping their inputs until then. */
+#include "engine/passes/passes.h"
+#include "engine/support/alloc.h"
+
+static bool can_wait(const Graph *graph, const Backend *backend, int n, int end)
+{
+    const Node *node = &graph->nodes[n];
+    if (node->op != OP_CONV_BACK_WEIGHTS)
+        return false;
+    for (int later = n + 1; later < end; later++)
+        if (node_reads(&graph->nodes[later], node->out[0]) ||
+            node_reads(&graph->nodes[later], node->out[1]))
+            return false;
+    Call call = graph_call(graph, node);
+    const Kernel *kernel = backend_find_kernel(backend, &call);
+    return kernel && kernel->batches;
+}
+
+void pass_defer(Graph *graph, const Backend *backend)
+{
+    int end = 0, kept = 0, deferred = 0;
+    while (end < graph->node_count && graph->nodes[end].phase != PHASE_UPDATE)
+        end++;
+    Node *waiting = alloc_zeroed((size_t)end, sizeof *waiting);
+    for (int n = 0; n < end; n++)
+        if (can_wait(graph, backend, n, end))
+            waiting[deferred++] = graph->nodes[n];
+        else
+            graph->nodes[kept++] = graph->nodes[n];
+    for (int i = 0; i < deferred; i++)
+        graph->nodes[kept + i] = waiting[i];
+    free(waiting);
+}

@@ -1,0 +1,154 @@
+/* Chooses the tiles for a convolution on the tensor cores, and launches it. */
+#include "kernels/cuda/conv_mma.cuh"
+
+namespace
+{
+
+/* Every GPU with these tensor cores gives a block 99 KB, of which the tail takes some. */
+constexpr size_t TAIL_SHARED_BYTES = 7 << 10, SURE_SHARED_BYTES = (99 << 10) - TAIL_SHARED_BYTES;
+constexpr int MAX_CHANNELS = 128;
+
+/* Small tiles spread a small image over more multiprocessors. Large ones reload less. */
+using SmallStrips = Strips<2, 1, 4>;
+template <int SIZE> using LargeStrips = Strips<SIZE == 1 ? 2 : 4, 2, 4>;
+
+Filter filter_of(const Call *call)
+{
+    const Tensor &weights = call->in[CONV_WEIGHTS];
+    Filter filter = {(const float *)weights.data, (int)weights.shape.n, (int)weights.shape.c,
+                     (int)(weights.shape.h * weights.shape.w)};
+    filter.rows = (int)round_up(filter.outputs, CHUNK);
+    filter.groups = (int)round_up(filter.inputs, CHUNK) / GROUP;
+    filter.pitch = filter.taps * filter.groups + 1; /* odd, so that eight rows cover the banks */
+    if (filter.outputs % CHUNK == 0 && filter.inputs % CHUNK == 0 &&
+        (uintptr_t)weights.data % 16 == 0)
+        filter.quads_inverse = UINT32_MAX / (filter.taps * filter.inputs / 4) + 1;
+    filter.is_settled = call->attrs.weights_are_parameters;
+    return filter;
+}
+
+GradientSource source_of(const Call *call)
+{
+    const Tensor *in = call->in;
+    GradientSource source = {{view_of(in[CONV_X]), view_of(in[CONV_COEFFS])}};
+    if (call->op != OP_CONV)
+        source = {{view_of(in[CONV_DY]), view_of(in[CONV_DMOMENTS])},
+                  view_of(in[CONV_Y]),
+                  view_of(in[CONV_MOMENTS]),
+                  view_of(call->out[2]),
+                  1 / (float)shape_pixels(in[CONV_DY].shape),
+                  call->op == OP_CONV_BACK_FUSED && call->attrs.activate ? call->attrs.slope : 1};
+    source.has_recipe = call->op == OP_CONV ? source.coeffs.data : source.y.data;
+    DType dtype = call->attrs.multiply_in;
+    source.whole_groups = has_whole_groups(source.values, dtype) &&
+                          has_whole_groups(source.y, dtype) &&
+                          has_whole_groups(source.completed, dtype);
+    return source;
+}
+
+/* All but the number of blocks. */
+template <int SIZE, class Shape> ConvOperands operands_of(const Call *call, void *scratch)
+{
+    bool backward = call->op != OP_CONV;
+    DType dtype = call->attrs.multiply_in;
+    ConvOperands conv = {source_of(call),
+                         filter_of(call),
+                         tiling_of(conv_y(call), Shape::HEIGHT, Shape::WIDTH),
+                         view_of(call->out[0]),
+                         backward ? view_of(call->in[CONV_X]) : View{},
+                         view_of(call->in[IN_ADDEND]),
+                         view_of(call->in[backward ? CONV_COEFFS : CONV_BIAS])};
+    conv.whole_groups = has_whole_groups(conv.out, dtype) && has_whole_groups(conv.x, dtype) &&
+                        has_whole_groups(conv.addend, dtype);
+    conv.chunks = backward ? conv.filter.rows / CHUNK : conv.filter.groups / 2;
+    conv.slices = backward ? conv.filter.groups / 2 : conv.filter.rows / CHUNK;
+    conv.slope = call->attrs.activate ? call->attrs.slope : 1;
+    conv.partials = tensor_present(&call->out[1]) ? (PairOf<float> *)scratch : nullptr;
+    int plane = ConvMma<DTYPE_BF16, SIZE, Shape, false>::Input::PLANE;
+    conv.shared_bytes =
+        (conv.filter.rows * conv.filter.pitch + 2 * conv.chunks * plane) * sizeof(uint4) +
+        conv.slices * Shape::COUNT * WARP * sizeof(float);
+    conv.prefetches = tune("PREFETCH", 1);
+    return conv;
+}
+
+template <class Job> void launch_conv(Backend *backend, const void *held)
+{
+    const Job &job = *(const Job *)held;
+    launch_now(backend, WithTail<Job>{job, job.blocks, take_tail(backend)}, job.shared_bytes);
+}
+
+template <class Job> void start(Backend *backend, const Call *call, ConvOperands conv)
+{
+    const Device *device = device_of(backend);
+    int resident = 2 * (conv.shared_bytes + TAIL_SHARED_BYTES) <= device->shared_bytes ? 2 : 1;
+    conv.blocks = min64(conv.tiling.count, resident * device->multiprocessors);
+    hold_for_tail(backend, Job{conv}, launch_conv<Job>);
+    if (!conv.partials)
+        return;
+    Sums sums = {(Pair *)conv.partials, shape_pixels(conv_y(call).shape), (int)conv.blocks,
+                 (int)call->out[1].shape.c};
+    sums.in_floats = true;
+    queue_totals(backend, call->op == OP_CONV ? OP_MOMENTS : OP_NORMALIZE_BACK, call, sums);
+}
+
+template <int SIZE, class Shape>
+void start_tiled(Backend *backend, const Call *call, const ConvOperands &conv)
+{
+    bool backward = call->op != OP_CONV;
+    if (call->attrs.multiply_in == DTYPE_BF16 && backward)
+        start<ConvMma<DTYPE_BF16, SIZE, Shape, true>>(backend, call, conv);
+    else if (call->attrs.multiply_in == DTYPE_BF16)
+        start<ConvMma<DTYPE_BF16, SIZE, Shape, false>>(backend, call, conv);
+    else if (backward)
+        start<ConvMma<DTYPE_F16, SIZE, Shape, true>>(backend, call, conv);
+    else
+        start<ConvMma<DTYPE_F16, SIZE, Shape, false>>(backend, call, conv);
+}
+
+template <int SIZE> void start_sized(Backend *backend, const Call *call, void *scratch)
+{
+    const Device *device = device_of(backend);
+    ConvOperands large = operands_of<SIZE, LargeStrips<SIZE>>(call, scratch);
+    if (100 * large.tiling.count >=
+            tune(SIZE == 1 ? "FILL1" : "FILL", 50) * device->multiprocessors &&
+        large.shared_bytes + TAIL_SHARED_BYTES <= device->shared_bytes)
+        start_tiled<SIZE, LargeStrips<SIZE>>(backend, call, large);
+    else
+        start_tiled<SIZE, SmallStrips>(backend, call,
+                                       operands_of<SIZE, SmallStrips>(call, scratch));
+}
+
+void conv(Backend *backend, const Call *call, const Plan *plan)
+{
+    int size = call->attrs.window.size.h;
+    (size == 1   ? start_sized<1>
+     : size == 5 ? start_sized<5>
+                 : start_sized<7>)(backend, call, plan->scratch);
+}
+
+bool accepts(const Call *call)
+{
+    Shape weights = conv_weights(call).shape;
+    auto smallest = weights.h == 1   ? operands_of<1, SmallStrips>
+                    : weights.h == 5 ? operands_of<5, SmallStrips>
+                                     : operands_of<7, SmallStrips>;
+    return suits_tensor_cores(call) && max64(weights.n, weights.c) <= MAX_CHANNELS &&
+           smallest(call, nullptr).shared_bytes <= SURE_SHARED_BYTES;
+}
+
+bool prepare(Backend *backend, const Call *call, Plan *plan)
+{
+    plan->scratch_bytes =
+        2 * device_of(backend)->multiprocessors * call->out[1].shape.c * sizeof(PairOf<float>);
+    return true;
+}
+
+} // namespace
+
+const Kernel cuda_mma_conv_kernels[] = {
+    {"conv_mma", OP_CONV, conv, accepts, prepare},
+    {"conv_back_data_mma", OP_CONV_BACK_DATA, conv, accepts, prepare},
+    {"conv_back_fused_mma", OP_CONV_BACK_FUSED, conv, accepts, prepare},
+    {},
+};

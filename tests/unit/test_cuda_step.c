@@ -1,0 +1,150 @@
+/* DDNet's 16-bit step on the CUDA back end: at full size on a GPU, and small on the emulator. */
+#include <string.h>
+
+#include "engine/models/enhancement.h"
+#include "engine/passes/passes.h"
+#include "kernels/half.h"
+#include "tests/unit/unit.h"
+
+static void compile_step(Rig *rig, DdPrecision mp)
+{
+    rig_open(rig, cuda_or_skip());
+    bool emulated = strstr(rig->backend.device_name, "Emulated");
+    Shape batch = emulated ? (Shape){1, 1, 32, 48, 1} : (Shape){2, 1, 496, 528, 1};
+    DdConfig config = dd_config_default();
+    config.mp = mp;
+    Graph graph = enhancement_step(&rig->state, &config, batch);
+    rig_compile(rig, &graph, (CompileOptions){0});
+}
+
+static void write_images(const Rig *rig, int step)
+{
+    Random random = random_stream(0, "images", step);
+    size_t pixels = rig_port_size(rig, PORT_INPUT);
+    float *images = random_floats(&random, 2 * pixels, 0, 1);
+    rig_write(rig, PORT_INPUT, images);
+    rig_write(rig, PORT_TARGET, images + pixels);
+    free(images);
+}
+
+/* From its first channel to its last, with whatever lies between its pixels. */
+static size_t extent_bytes(const Tensor *tensor)
+{
+    return ((shape_pixels(tensor->shape) - 1) * tensor->stride.w + tensor->shape.c) *
+           dtype_bytes(tensor->dtype);
+}
+
+static char *download(Backend *backend, const Tensor *tensor)
+{
+    char *bytes = alloc_zeroed(extent_bytes(tensor), 1);
+    assert_true(backend->download(backend, bytes, tensor->data, extent_bytes(tensor)));
+    return bytes;
+}
+
+static float *read_values(Backend *backend, const Tensor *tensor)
+{
+    char *bytes = download(backend, tensor);
+    float *values = alloc_zeroed(shape_elements(tensor->shape), sizeof *values), *next = values;
+    for (int64_t pixel = 0; pixel < shape_pixels(tensor->shape); pixel++)
+        for (int64_t c = 0; c < tensor->shape.c; c++)
+            *next++ = float_load(bytes, tensor->dtype, pixel * tensor->stride.w + c);
+    free(bytes);
+    return values;
+}
+
+/* Leaves memory as it was, since the result may overwrite the addend. */
+static void answer_with_cudnn(Backend *backend, const Call *call, float *answers[MAX_OUTPUTS])
+{
+    const Kernel *kernel = NULL;
+    for (const Kernel *const *list = backend->kernels; *list; list++)
+        for (const Kernel *other = *list; other->name && !kernel; other++)
+            kernel = other->op == call->op && strstr(other->name, "_cudnn") ? other : NULL;
+    Plan plan = {0};
+    assert_true(kernel && kernel->prepare(backend, call, &plan));
+    plan.scratch = backend->alloc(backend, plan.scratch_bytes);
+    char *before = tensor_present(&call->out[0]) ? download(backend, &call->out[0]) : NULL;
+    kernel->run(backend, call, &plan);
+    for (int i = 0; i < MAX_OUTPUTS; i++)
+        answers[i] = tensor_present(&call->out[i]) ? read_values(backend, &call->out[i]) : NULL;
+    if (before)
+        backend->upload(backend, call->out[0].data, before, extent_bytes(&call->out[0]));
+    free(before);
+    backend->free(backend, plan.scratch);
+}
+
+static void compare_with_cudnn(DdPrecision mp, double tolerance)
+{
+    Rig rig;
+    compile_step(&rig, mp);
+    write_images(&rig, 0);
+    if (mp == DD_MP_FP16) /* the first scale is meant to overflow */
+        rig.backend.upload(&rig.backend, state_address_of(&rig.state, LOSS_SCALE_ENTRY),
+                           &(float){256}, sizeof(float));
+    int compared = 0;
+    for (int n = 0; n < rig.program->graph.node_count; n++) {
+        const Launch *launch = &rig.program->launches[n];
+        float *theirs[MAX_OUTPUTS] = {0};
+        if (strstr(launch->kernel->name, "_mma")) {
+            answer_with_cudnn(&rig.backend, &launch->call, theirs);
+            compared++;
+        }
+        program_run_launch(rig.program, n);
+        for (int i = 0; i < MAX_OUTPUTS; i++) {
+            const Tensor *out = &launch->call.out[i];
+            /* A norm's gradient is sums that cancel, which magnifies cuDNN's rounding of their
+             * terms without bound. test_kernels.c compares those with the reference. */
+            if (theirs[i] && !(i == 1 && launch->call.op == OP_CONV_BACK_FUSED)) {
+                float *ours = read_values(&rig.backend, out);
+                double error = relative_error(ours, theirs[i], shape_elements(out->shape));
+                if (!(error <= tolerance))
+                    fail_msg("output %d of call %d, %s, is off by %.3g", i, n, launch->kernel->name,
+                             error);
+                free(ours);
+            }
+            free(theirs[i]);
+        }
+    }
+    rig_close(&rig);
+    if (compared == 0)
+        skip();
+    assert_int_equal(compared, 3 * 45);
+}
+
+/* cuDNN rounds its sums to 16 bits before we finish them, which makes two roundings. */
+static void cuda_tensor_core_kernels_match_cudnn_in_bf16(void **state)
+{
+    compare_with_cudnn(DD_MP_BF16, 2 * 0x1p-8);
+}
+
+static void cuda_tensor_core_kernels_match_cudnn_in_fp16(void **state)
+{
+    compare_with_cudnn(DD_MP_FP16, 2 * 0x1p-11);
+}
+
+/* With a wait after every call, none can start early, share a launch, or ride in a tail. */
+static void cuda_overlapping_calls_changes_no_bit(void **state)
+{
+    Rig together, apart;
+    compile_step(&together, DD_MP_BF16);
+    compile_step(&apart, DD_MP_BF16);
+    for (int step = 0; step < 2; step++) {
+        write_images(&together, step);
+        program_run(together.program);
+        write_images(&apart, step);
+        for (int n = 0; n < apart.program->graph.node_count; n++) {
+            program_run_launch(apart.program, n);
+            assert_true(apart.backend.wait(&apart.backend));
+        }
+        TensorSet got = rig_bank(&together, BANK_GRADIENTS),
+                  want = rig_bank(&apart, BANK_GRADIENTS);
+        assert_true(set_error(&got, &want, "") == 0);
+        tensor_set_free(&got);
+        tensor_set_free(&want);
+    }
+    rig_close(&together);
+    rig_close(&apart);
+}
+
+SUITE(cuda_step_suite, cmocka_unit_test(cuda_tensor_core_kernels_match_cudnn_in_bf16),
+      cmocka_unit_test(cuda_tensor_core_kernels_match_cudnn_in_fp16),
+      cmocka_unit_test(cuda_overlapping_calls_changes_no_bit));
