@@ -77,9 +77,10 @@ static void compare_with_cudnn(DdPrecision mp, double tolerance)
     Rig rig;
     compile_step(&rig, mp);
     write_images(&rig, 0);
-    if (mp == DD_MP_FP16) /* the first scale is meant to overflow */
+    if (mp == DD_MP_FP16) /* the first scale is meant to overflow; a pixel's gradient falls with
+                             their number */
         rig.backend.upload(&rig.backend, state_address_of(&rig.state, LOSS_SCALE_ENTRY),
-                           &(float){256}, sizeof(float));
+                           &(float){(float)rig_port_size(&rig, PORT_INPUT) / 512}, sizeof(float));
     int compared = 0;
     for (int n = 0; n < rig.program->graph.node_count; n++) {
         const Launch *launch = &rig.program->launches[n];
