@@ -160,6 +160,13 @@ static void cuda_close(Backend *backend)
     Device *device = device_of(backend);
     if (device->stream)
         cudaStreamSynchronize(device->stream);
+    if (device->marks) {
+        static char all[90 * 264 * 64];
+        cuda_download(backend, all, device->marks, sizeof all);
+        FILE *o = fopen(getenv("MARKS"), "w");
+        fwrite(all, 1, sizeof all, o);
+        fclose(o);
+    } /*MARKS*/
     cudnn_close(device->cudnn);
     for (int i = 0; i < STAGING_SLOTS; i++)
         if (device->staging.drained[i])
@@ -176,6 +183,8 @@ static void cuda_close(Backend *backend)
         cudaFree(device->staging.mirror);
     if (device->arrivals)
         cudaFree(device->arrivals);
+    if (device->mailbox)
+        cudaFree(device->mailbox);
     free(device->pending);
     free(device);
     *backend = (Backend){0};
@@ -223,7 +232,9 @@ static bool create_streams(Backend *backend)
         CHECK(backend, cudaMallocHost((void **)&staging->memory, bytes)) &&
         CHECK(backend, cudaMalloc((void **)&staging->mirror, bytes)) &&
         CHECK(backend, cudaMalloc((void **)&device->arrivals, sizeof(unsigned))) &&
-        CHECK(backend, cudaMemsetAsync(device->arrivals, 0, sizeof(unsigned), device->stream));
+        CHECK(backend, cudaMemsetAsync(device->arrivals, 0, sizeof(unsigned), device->stream)) &&
+        CHECK(backend, cudaMalloc(&device->mailbox, MAILBOX_BYTES)) &&
+        CHECK(backend, cudaMemsetAsync(device->mailbox, 0xFF, MAILBOX_BYTES, device->stream));
     for (int i = 0; ok && i < STAGING_SLOTS; i++)
         ok = CHECK(backend, cudaEventCreateWithFlags(&staging->drained[i], cudaEventDisableTiming));
     device->peak_bytes = bytes;

@@ -4,9 +4,9 @@
 namespace
 {
 
-/* Every GPU with these tensor cores gives a block 99 KB, of which the tail takes some. */
-constexpr size_t TAIL_SHARED_BYTES = 7 << 10, SURE_SHARED_BYTES = (99 << 10) - TAIL_SHARED_BYTES;
-constexpr int MAX_CHANNELS = 128;
+/* Every GPU with these tensor cores gives a block 99 KB, of which the collector and the driver take
+ * some. */
+constexpr size_t OTHER_SHARED_BYTES = 5 << 10, SURE_SHARED_BYTES = (99 << 10) - OTHER_SHARED_BYTES;
 
 /* Small tiles spread a small image over more multiprocessors. Large ones reload less. */
 using SmallStrips = Strips<2, 1, 4>;
@@ -42,12 +42,13 @@ GradientSource source_of(const Call *call)
     DType dtype = call->attrs.multiply_in;
     source.whole_groups = has_whole_groups(source.values, dtype) &&
                           has_whole_groups(source.y, dtype) &&
-                          has_whole_groups(source.completed, dtype);
+                          has_whole_groups(source.completed, dtype) &&
+                          has_aligned_rows(source.coeffs) && has_aligned_rows(source.moments);
     return source;
 }
 
 /* All but the number of blocks. */
-template <int SIZE, class Shape> ConvOperands operands_of(const Call *call, void *scratch)
+template <int SIZE, class Shape> ConvOperands operands_of(const Call *call)
 {
     bool backward = call->op != OP_CONV;
     DType dtype = call->attrs.multiply_in;
@@ -59,37 +60,51 @@ template <int SIZE, class Shape> ConvOperands operands_of(const Call *call, void
                          view_of(call->in[IN_ADDEND]),
                          view_of(call->in[backward ? CONV_COEFFS : CONV_BIAS])};
     conv.whole_groups = has_whole_groups(conv.out, dtype) && has_whole_groups(conv.x, dtype) &&
-                        has_whole_groups(conv.addend, dtype);
+                        has_whole_groups(conv.addend, dtype) && has_aligned_rows(conv.per_channel);
     conv.chunks = backward ? conv.filter.rows / CHUNK : conv.filter.groups / 2;
     conv.slices = backward ? conv.filter.groups / 2 : conv.filter.rows / CHUNK;
     conv.slope = call->attrs.activate ? call->attrs.slope : 1;
-    conv.partials = tensor_present(&call->out[1]) ? (PairOf<float> *)scratch : nullptr;
-    int plane = ConvMma<DTYPE_BF16, SIZE, Shape, false>::Input::PLANE;
+    using Layout = TileLayout<Shape::HEIGHT, Shape::WIDTH, SIZE / 2>;
     conv.shared_bytes =
-        (conv.filter.rows * conv.filter.pitch + 2 * conv.chunks * plane) * sizeof(uint4) +
+        (conv.filter.rows * conv.filter.pitch + Layout::TABLE + 2 * conv.chunks * Layout::PLANE) *
+            sizeof(uint4) +
         conv.slices * Shape::COUNT * WARP * sizeof(float);
-    conv.prefetches = tune("PREFETCH", 1);
+    conv.prefetches = tune("PREFETCH", 0);
     return conv;
 }
 
-template <class Job> void launch_conv(Backend *backend, const void *held)
+int64_t *marks_for(Backend *backend)
 {
-    const Job &job = *(const Job *)held;
-    launch_now(backend, WithTail<Job>{job, job.blocks, take_tail(backend)}, job.shared_bytes);
+    static int64_t *marks;
+    static int count;
+    if (!getenv("MARKS"))
+        return nullptr;
+    if (!marks) {
+        cudaMallocHost((void **)&marks, 90 * 264 * 64);
+        memset(marks, 0, 90 * 264 * 64);
+        cudaMalloc((void **)&device_of(backend)->marks, 90 * 264 * 64);
+        cudaMemsetAsync(device_of(backend)->marks, 0, 90 * 264 * 64, device_of(backend)->stream);
+    }
+    return device_of(backend)->marks + count++ % 90 * 264 * 8;
 }
 
 template <class Job> void start(Backend *backend, const Call *call, ConvOperands conv)
 {
     const Device *device = device_of(backend);
-    int resident = 2 * (conv.shared_bytes + TAIL_SHARED_BYTES) <= device->shared_bytes ? 2 : 1;
-    conv.blocks = min64(conv.tiling.count, resident * device->multiprocessors);
-    hold_for_tail(backend, Job{conv}, launch_conv<Job>);
-    if (!conv.partials)
-        return;
-    Sums sums = {(Pair *)conv.partials, shape_pixels(conv_y(call).shape), (int)conv.blocks,
-                 (int)call->out[1].shape.c};
-    sums.in_floats = true;
-    queue_totals(backend, call->op == OP_CONV ? OP_MOMENTS : OP_NORMALIZE_BACK, call, sums);
+    const Tensor &totals = call->out[1];
+    int resident = 2 * (conv.shared_bytes + OTHER_SHARED_BYTES) <= device->shared_bytes ? 2 : 1;
+    int64_t room = min64(resident * device->multiprocessors - tensor_present(&totals),
+                         MAILBOX_SLOTS / MAX_COLLECTED_CHANNELS);
+    conv.blocks = divide_up(conv.tiling.count, divide_up(conv.tiling.count, room));
+    if (conv.blocks < device->multiprocessors && (tune("PAD", 1) >> (conv.filter.taps == 1) & 1))
+        conv.shared_bytes = max64(conv.shared_bytes, device->shared_bytes / 2 + 1024 - 4096);
+    conv.marks = marks_for(backend);
+    Job job = {conv};
+    hold(backend, call, launch_collected<Job>, &job, sizeof job);
+    if (tensor_present(&totals) && call->op == OP_CONV)
+        collect_moments(backend, totals, shape_pixels(conv_y(call).shape), (int)conv.blocks);
+    else if (tensor_present(&totals))
+        collect_norm_gradient(backend, totals, call->in[CONV_COEFFS], (int)conv.blocks);
 }
 
 template <int SIZE, class Shape>
@@ -106,25 +121,22 @@ void start_tiled(Backend *backend, const Call *call, const ConvOperands &conv)
         start<ConvMma<DTYPE_F16, SIZE, Shape, false>>(backend, call, conv);
 }
 
-template <int SIZE> void start_sized(Backend *backend, const Call *call, void *scratch)
+template <int SIZE> void start_sized(Backend *backend, const Call *call)
 {
     const Device *device = device_of(backend);
-    ConvOperands large = operands_of<SIZE, LargeStrips<SIZE>>(call, scratch);
+    ConvOperands large = operands_of<SIZE, LargeStrips<SIZE>>(call);
     if (100 * large.tiling.count >=
             tune(SIZE == 1 ? "FILL1" : "FILL", 50) * device->multiprocessors &&
-        large.shared_bytes + TAIL_SHARED_BYTES <= device->shared_bytes)
+        large.shared_bytes + OTHER_SHARED_BYTES <= device->shared_bytes)
         start_tiled<SIZE, LargeStrips<SIZE>>(backend, call, large);
     else
-        start_tiled<SIZE, SmallStrips>(backend, call,
-                                       operands_of<SIZE, SmallStrips>(call, scratch));
+        start_tiled<SIZE, SmallStrips>(backend, call, operands_of<SIZE, SmallStrips>(call));
 }
 
-void conv(Backend *backend, const Call *call, const Plan *plan)
+void conv(Backend *backend, const Call *call, const Plan *)
 {
     int size = call->attrs.window.size.h;
-    (size == 1   ? start_sized<1>
-     : size == 5 ? start_sized<5>
-                 : start_sized<7>)(backend, call, plan->scratch);
+    (size == 1 ? start_sized<1> : size == 5 ? start_sized<5> : start_sized<7>)(backend, call);
 }
 
 bool accepts(const Call *call)
@@ -133,22 +145,15 @@ bool accepts(const Call *call)
     auto smallest = weights.h == 1   ? operands_of<1, SmallStrips>
                     : weights.h == 5 ? operands_of<5, SmallStrips>
                                      : operands_of<7, SmallStrips>;
-    return suits_tensor_cores(call) && max64(weights.n, weights.c) <= MAX_CHANNELS &&
-           smallest(call, nullptr).shared_bytes <= SURE_SHARED_BYTES;
-}
-
-bool prepare(Backend *backend, const Call *call, Plan *plan)
-{
-    plan->scratch_bytes =
-        2 * device_of(backend)->multiprocessors * call->out[1].shape.c * sizeof(PairOf<float>);
-    return true;
+    return suits_tensor_cores(call) && max64(weights.n, weights.c) <= MAX_COLLECTED_CHANNELS &&
+           smallest(call).shared_bytes <= SURE_SHARED_BYTES;
 }
 
 } // namespace
 
 const Kernel cuda_mma_conv_kernels[] = {
-    {"conv_mma", OP_CONV, conv, accepts, prepare},
-    {"conv_back_data_mma", OP_CONV_BACK_DATA, conv, accepts, prepare},
-    {"conv_back_fused_mma", OP_CONV_BACK_FUSED, conv, accepts, prepare},
+    {"conv_mma", OP_CONV, conv, accepts},
+    {"conv_back_data_mma", OP_CONV_BACK_DATA, conv, accepts},
+    {"conv_back_fused_mma", OP_CONV_BACK_FUSED, conv, accepts},
     {},
 };

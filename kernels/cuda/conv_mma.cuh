@@ -8,81 +8,36 @@
 #ifndef KERNELS_CUDA_CONV_MMA_CUH
 #define KERNELS_CUDA_CONV_MMA_CUH
 
+#include "kernels/cuda/collector.cuh"
+#include "kernels/cuda/mma_filter.cuh"
 #include "kernels/cuda/mma_tile.cuh"
 
+#ifdef __CUDA_ARCH__
+#define MARK(i)                                               \
+    if (marks && threadIdx.x == 0) {                          \
+        int64_t t;                                            \
+        asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(t)); \
+        marks[block * 8 + i] = t;                             \
+        if (i == 0) {                                         \
+            unsigned sm;                                      \
+            asm volatile("mov.u32 %0, %%smid;" : "=r"(sm));   \
+            marks[block * 8 + 7] = sm;                        \
+        }                                                     \
+    }
+#else
+#define MARK(i)
+#endif
 /* A tile is ACROSS x DOWN strips. */
 template <int STRIP_ROWS, int STRIPS_ACROSS, int STRIPS_DOWN> struct Strips {
     static constexpr int ROWS = STRIP_ROWS, ACROSS = STRIPS_ACROSS, COUNT = ACROSS * STRIPS_DOWN;
     static constexpr int HEIGHT = ROWS * STRIPS_DOWN, WIDTH = CHUNK * ACROSS;
 };
 
-/* The weights in shared memory: a row for each output channel, as in global memory, but padded.
- *
- * A lane gets columns 2q and 2q + 1 of two products. The channels that are being made are shuffled
- * within each 16, so that those four are neighbours, and one 8-byte store. */
-struct Filter {
-    const float *values;
-    int outputs, inputs, taps;
-    int rows, groups, pitch; /* padded: outputs, inputs / 8, and a row's length in groups */
-    unsigned quads_inverse;  /* 2^32 / the fours in a row of `values`; 0 if it needs padding */
-    bool is_settled;
-
-    __device__ static int shuffled(int c)
-    {
-        return (c & ~14) | (c & 2) << 2 | (c & 12) >> 1;
-    }
-
-    template <DType T, bool BACKWARD> __device__ void stage(uint4 *memory) const
-    {
-        if (quads_inverse)
-            stage_by_fours<T, BACKWARD>((unsigned *)memory);
-        else
-            stage_by_values<T, BACKWARD>(memory);
-    }
-
-    template <DType T, bool BACKWARD> __device__ void stage_by_fours(unsigned *words) const
-    {
-        constexpr int IN_FLIGHT = 13;
-        unsigned quads_a_row = taps * inputs / 4, quads = outputs * quads_a_row;
-#pragma unroll 1
-        for (unsigned start = threadIdx.x; start < quads; start += IN_FLIGHT * THREADS) {
-            float4 loaded[IN_FLIGHT] = {};
-#pragma unroll
-            for (unsigned i = 0, at = start; i < IN_FLIGHT; i++, at += THREADS)
-                if (at < quads)
-                    loaded[i] = *in_settled_global((const float4 *)values + at);
-#pragma unroll
-            for (unsigned i = 0, at = start; i < IN_FLIGHT && at < quads; i++, at += THREADS) {
-                unsigned row = (unsigned)((uint64_t)at * quads_inverse >> 32),
-                         quad = at - row * quads_a_row;
-                unsigned *to = BACKWARD ? words + row * pitch * 4 + 2 * quad - quad % 4
-                                        : words + shuffled(row) * pitch * 4 + 2 * quad;
-                to[0] = pack<T>(loaded[i].x, loaded[i].y);
-                to[BACKWARD ? 4 : 1] = pack<T>(loaded[i].z, loaded[i].w);
-            }
-        }
-    }
-
-    template <DType T, bool BACKWARD> __device__ void stage_by_values(uint4 *memory) const
-    {
-        for (int i = (int)threadIdx.x; i < rows * pitch; i += THREADS)
-            memory[i] = {};
-        __syncthreads();
-#pragma unroll 1
-        for (int i = (int)threadIdx.x; i < outputs * taps * inputs; i += THREADS) {
-            int input = i % inputs, tap = i / inputs % taps, output = i / inputs / taps;
-            uint4 *to = memory + (BACKWARD ? output : shuffled(output)) * pitch + tap * groups;
-            ((uint16_t *)to)[BACKWARD ? shuffled(input) : input] =
-                narrow(T, *in_settled_global(values + i));
-        }
-    }
-};
-
 constexpr int QUAD = 4; /* the channels that a lane makes */
 
 #define FOR_QUAD(i) _Pragma("unroll") for (int i = 0; (i) < QUAD; (i)++)
 
-struct Quad {
+struct alignas(16) Quad {
     float lane[QUAD];
 };
 
@@ -102,40 +57,31 @@ struct ConvOperands {
     Tiling tiling;
     View out, x, addend;
     View per_channel;   /* the bias, or the coefficients that the gradient goes back through */
-    bool whole_groups;  /* of out, x and addend */
+    bool whole_groups;  /* of those four */
     int chunks, slices; /* sixteens of the channels that are read, and that are made */
     float slope;
-    PairOf<float> *partials;
+
     int64_t blocks;
     size_t shared_bytes;
     int prefetches;
+    int64_t *marks;
 };
 
 template <DType T, int SIZE, class Shape, bool BACKWARD> struct ConvMma : ConvOperands {
-    using Input = Tile<T, Shape::HEIGHT, Shape::WIDTH, SIZE / 2, THREADS>;
-    static constexpr int ROWS = Shape::ROWS;
-    static constexpr Recipe RECIPE = BACKWARD ? Recipe::GRADIENT : Recipe::NORMALIZED;
+    using Input = Tile<T, Shape::HEIGHT, Shape::WIDTH, SIZE / 2, THREADS,
+                       BACKWARD ? Recipe::GRADIENT : Recipe::NORMALIZED>;
+    static constexpr int ROWS = Shape::ROWS, OWN = 2 * ROWS; /* a lane's pixels in a strip */
 
-    /* What a lane needs to finish its channels, and what it adds up for them. */
-    struct Channels {
-        int first;
-        Quad offset, scale; /* the offset is the bias, or the norm's centre */
+    /* What a lane adds up for its channels. */
+    struct Terms {
         Quad plain, weighted;
     };
 
-    __device__ Channels channels_of(int first) const
-    {
-        Channels channels = {first};
-        FOR_QUAD(i)
-        {
-            bool given = per_channel.data && first + i < made_channels();
-            channels.offset.lane[i] = given ? *element<float>(per_channel, 0, first + i) : 0;
-            if (BACKWARD)
-                channels.scale.lane[i] =
-                    given ? *element<float>(per_channel, COEFF_SCALE, first + i) : 1;
-        }
-        return channels;
-    }
+    /* One that is outside the image has the index of one that is inside, so that it can be read. */
+    struct Pixels {
+        int index[OWN];
+        bool exists[OWN];
+    };
 
     __device__ int made_channels() const
     {
@@ -174,20 +120,24 @@ template <DType T, int SIZE, class Shape, bool BACKWARD> struct ConvMma : ConvOp
         }
     }
 
-    /* Turns a sum into the value to store, rounded if it has statistics, and adds up its terms. */
-    __device__ float finish(Channels &channels, int i, float sum, float x_value, float carried,
-                            DType stored_as) const
+    __device__ Pixels pixels_of(Spot corner, int top, int left) const
     {
-        if (BACKWARD) {
-            channels.plain.lane[i] += sum;
-            channels.weighted.lane[i] += sum * (x_value - channels.offset.lane[i]);
-            return carried + sum * channels.scale.lane[i];
+        Plane image = tiling.image;
+        int h = corner.h + top, w = corner.w + left + (int)threadIdx.x % WARP / 4;
+        int first = pixel_at(image, corner.plane, h, w);
+        Pixels pixels;
+#pragma unroll
+        for (int n = 0; n < OWN; n++) {
+            pixels.exists[n] = h + n / 2 < image.h && w + n % 2 * 8 < image.w;
+            pixels.index[n] = pixels.exists[n] ? first + n / 2 * image.w + n % 2 * 8 : 0;
         }
-        float biased = sum + channels.offset.lane[i];
-        float value = rounded(stored_as, biased > 0 ? biased : slope * biased);
-        channels.plain.lane[i] += value;
-        channels.weighted.lane[i] += value * value;
-        return value;
+        return pixels;
+    }
+
+    __device__ Quad row_of(int row, int c, float otherwise) const
+    {
+        return per_channel.data ? *(const Quad *)&cell(per_channel, row, c)
+                                : Quad{otherwise, otherwise, otherwise, otherwise};
     }
 
     __device__ static Quad unpack_quad(uint2 bits)
@@ -196,94 +146,141 @@ template <DType T, int SIZE, class Shape, bool BACKWARD> struct ConvMma : ConvOp
         return {low.x, low.y, high.x, high.y};
     }
 
-    /* A lane's pixels in a strip, two to a row. */
-    struct Pixels {
-        int first, pitch, rows, columns; /* the last two are what is left of the image */
-
-        __device__ int operator[](int n) const
-        {
-            return first + n / 2 * pitch + n % 2 * 8;
-        }
-
-        __device__ bool has(int n) const
-        {
-            return n / 2 < rows && n % 2 * 8 < columns;
-        }
-    };
-
-    __device__ static void fetch(View view, Pixels pixels, int c, uint2 (&bits)[2 * ROWS])
+    __device__ static uint2 pack_quad(Quad quad)
     {
-#pragma unroll
-        for (int n = 0; n < 2 * ROWS; n++)
-            if (view.data && pixels.has(n))
-                bits[n] = *words_at<uint2>(view, pixels[n], c);
+        return {pack<T>(quad.lane[0], quad.lane[1]), pack<T>(quad.lane[2], quad.lane[3])};
     }
 
-    __device__ void store_by_values(Channels &channels, Pixels pixels, Products (&sums)[ROWS]) const
+    __device__ static void fetch(View view, const Pixels &pixels, int c, uint2 (&bits)[OWN])
     {
-#pragma unroll 1
-        for (int n = 0; n < 2 * ROWS; n++) {
-            Quad sum = sums[0].of_pixel(n % 2);
+        if (!view.data)
+            return;
+        Channels<uint2> channels(view, c);
+#pragma unroll
+        for (int n = 0; n < OWN; n++)
+            bits[n] = *channels.at(pixels.index[n]);
+    }
+
+    __device__ Terms store_forward(const Pixels &pixels, int c, Quad bias,
+                                   const Products (&sums)[ROWS]) const
+    {
+        Channels<uint2> results(out, c);
+        Terms terms = {};
+#pragma unroll
+        for (int n = 0; n < OWN; n++) {
+            Quad value = sums[n / 2].of_pixel(n % 2);
             FOR_QUAD(i)
             {
-                int c = channels.first + i;
-                if (!pixels.has(n) || c >= made_channels())
-                    continue;
-                float value = finish(channels, i, sum.lane[i], BACKWARD ? load(x, pixels[n], c) : 0,
-                                     BACKWARD ? load(addend, pixels[n], c) : 0, out.dtype);
-                if (out.data)
-                    store(out, pixels[n], c, value);
+                value.lane[i] += bias.lane[i];
+                if (value.lane[i] < 0)
+                    value.lane[i] *= slope;
             }
-            /* Registers cannot be indexed, so they move up instead. */
-#pragma unroll
-            for (int r = 1; r < ROWS; r++)
-                sums[r - 1] = n % 2 ? sums[r] : sums[r - 1];
+            uint2 bits = pack_quad(value);
+            if (pixels.exists[n])
+                *results.at(pixels.index[n]) = bits;
+            value = unpack_quad(pixels.exists[n] ? bits : uint2{});
+            FOR_QUAD(i)
+            {
+                terms.plain.lane[i] += value.lane[i];
+                terms.weighted.lane[i] += value.lane[i] * value.lane[i];
+            }
         }
+        return terms;
     }
 
-    /* Returns the strip's sum of one term of one channel; see store_partials. */
-    __device__ float make_strip(const Input &tile, const uint4 *weights, int strip, int slice) const
+    __device__ Terms store_backward(const Pixels &pixels, int c, Quad center, Quad scale,
+                                    const Products (&sums)[ROWS], const uint2 (&x_bits)[OWN],
+                                    const uint2 (&carried_bits)[OWN]) const
     {
-        int lane = (int)threadIdx.x % WARP;
-        int top = strip / Shape::ACROSS * ROWS, left = strip % Shape::ACROSS * CHUNK;
-        int h = tile.corner.h + top, w = tile.corner.w + left + lane / 4;
-        if (h >= tile.image.h || tile.corner.w + left >= tile.image.w)
-            return 0;
-        Channels channels = channels_of(slice * CHUNK + lane % 4 * QUAD);
-        Pixels pixels = {pixel_at(tile.image, tile.corner.plane, h, w), tile.image.w,
-                         channels.first < made_channels() ? tile.image.h - h : 0, tile.image.w - w};
-
-        /* Asked for before multiplying, as far as registers allow, to have arrived by its end. */
-        uint2 x_bits[2 * ROWS] = {}, carried_bits[2 * ROWS] = {};
-        if (BACKWARD && whole_groups)
-            fetch(x, pixels, channels.first, x_bits);
-        if (BACKWARD && whole_groups && SIZE == 1)
-            fetch(addend, pixels, channels.first, carried_bits);
-        Products sums[ROWS] = {};
-        multiply(tile.memory + top * Input::PITCH + left, weights, slice, sums);
-        if (!whole_groups) {
-            store_by_values(channels, pixels, sums);
-            return add_across_pixels(channels);
-        }
-        if (BACKWARD && SIZE > 1)
-            fetch(addend, pixels, channels.first, carried_bits);
+        Channels<uint2> results(out, c);
+        Terms terms = {};
 #pragma unroll
-        for (int n = 0; n < 2 * ROWS; n++) {
-            if (!pixels.has(n))
-                continue;
-            Quad value = sums[n / 2].of_pixel(n % 2), x_value = unpack_quad(x_bits[n]),
-                 carried = unpack_quad(carried_bits[n]);
+        for (int n = 0; n < OWN; n++) {
+            Quad sum = sums[n / 2].of_pixel(n % 2), input = unpack_quad(x_bits[n]),
+                 value = unpack_quad(carried_bits[n]);
             FOR_QUAD(i)
-            value.lane[i] = finish(channels, i, value.lane[i], x_value.lane[i], carried.lane[i], T);
-            if (out.data)
-                *words_at<uint2>(out, pixels[n], channels.first) = {
-                    pack<T>(value.lane[0], value.lane[1]), pack<T>(value.lane[2], value.lane[3])};
+            {
+                float counted = pixels.exists[n] ? sum.lane[i] : 0;
+                terms.plain.lane[i] += counted;
+                terms.weighted.lane[i] += counted * input.lane[i];
+                value.lane[i] += counted * scale.lane[i];
+            }
+            if (out.data && pixels.exists[n])
+                *results.at(pixels.index[n]) = pack_quad(value);
         }
-        return add_across_pixels(channels);
+        FOR_QUAD(i)
+        terms.weighted.lane[i] -= center.lane[i] * terms.plain.lane[i];
+        return terms;
+    }
+
+    /* For any type, width and alignment. */
+    __device__ Terms store_by_values(const Pixels &pixels, int first,
+                                     const Products (&sums)[ROWS]) const
+    {
+        Terms terms = {};
+#pragma unroll 1
+        for (int i = 0, c = first; i < QUAD && c < made_channels(); i++, c++) {
+            float offset = load(per_channel, 0, c), plain = 0, weighted = 0, inputs[OWN],
+                  carried[OWN];
+            float scale = BACKWARD && per_channel.data ? cell(per_channel, COEFF_SCALE, c) : 1;
+            if (BACKWARD) {
+                load_each(x, pixels.index, c, inputs);
+                load_each(addend, pixels.index, c, carried);
+            }
+#pragma unroll
+            for (int n = 0; n < OWN; n++) {
+                Quad quad = sums[n / 2].of_pixel(n % 2);
+                float sum = i == 0   ? quad.lane[0]
+                            : i == 1 ? quad.lane[1]
+                            : i == 2 ? quad.lane[2]
+                                     : quad.lane[3];
+                if (!BACKWARD)
+                    sum = rounded(out.dtype, (sum + offset) * (sum + offset < 0 ? slope : 1));
+                if (out.data && pixels.exists[n])
+                    store(out, pixels.index[n], c, BACKWARD ? carried[n] + sum * scale : sum);
+                sum = pixels.exists[n] ? sum : 0;
+                plain += sum;
+                weighted += sum * (BACKWARD ? inputs[n] - offset : sum);
+            }
+            FOR_QUAD(own)
+            {
+                terms.plain.lane[own] = own == i ? plain : terms.plain.lane[own];
+                terms.weighted.lane[own] = own == i ? weighted : terms.weighted.lane[own];
+            }
+        }
+        return terms;
+    }
+
+    __device__ Terms make_strip(const uint4 *strip, const uint4 *weights, const Pixels &pixels,
+                                int slice) const
+    {
+        int c = slice * CHUNK + (int)threadIdx.x % 4 * QUAD;
+        bool is_fast = whole_groups && c < made_channels();
+        /* Asked for before multiplying, as far as registers allow, to have arrived by its end. */
+        uint2 x_bits[OWN] = {}, carried_bits[OWN] = {};
+        Quad offset = {}, scale = {};
+        if (is_fast) {
+            offset = row_of(0, c, 0);
+            if (BACKWARD) {
+                scale = row_of(COEFF_SCALE, c, 1);
+                fetch(x, pixels, c, x_bits);
+            }
+            if (BACKWARD && SIZE == 1)
+                fetch(addend, pixels, c, carried_bits);
+        }
+        Products sums[ROWS] = {};
+        multiply(strip, weights, slice, sums);
+        if (!is_fast)
+            return store_by_values(pixels, c, sums);
+        if (!BACKWARD)
+            return store_forward(pixels, c, offset, sums);
+        if (SIZE > 1)
+            fetch(addend, pixels, c, carried_bits);
+        return store_backward(pixels, c, offset, scale, sums, x_bits, carried_bits);
     }
 
     /* Eight lanes hold eight terms each. At every exchange a lane gives half of them away. */
-    __device__ static float add_across_pixels(const Channels &channels)
+    __device__ static float add_across_pixels(const Terms &terms)
     {
         auto keep_one = [](float first, float second, int bit) {
             bool keeps_second = threadIdx.x & bit;
@@ -291,61 +288,91 @@ template <DType T, int SIZE, class Shape, bool BACKWARD> struct ConvMma : ConvOp
         };
         Quad kept;
         FOR_QUAD(i)
-        kept.lane[i] = keep_one(channels.plain.lane[i], channels.weighted.lane[i], 16);
+        kept.lane[i] = keep_one(terms.plain.lane[i], terms.weighted.lane[i], 16);
         float even = keep_one(kept.lane[0], kept.lane[2], 8);
         float odd = keep_one(kept.lane[1], kept.lane[3], 8);
         return keep_one(even, odd, 4);
     }
 
     /* Lane l has channel 4 * (l % 4) + l / 4 % 4 of its slice: plain below 16, else weighted. */
-    __device__ void store_partials(const float *strip_sums, int block) const
+    __device__ void post_sums(const float *strip_sums, uint64_t *slots, int width) const
     {
-        for (int c = (int)threadIdx.x; partials && c < made_channels(); c += THREADS) {
-            const float *own = strip_sums + c / CHUNK * Shape::COUNT * WARP + c % 4 * 4 + c / 4 % 4;
-            PairOf<float> total = {};
+        int c = (int)threadIdx.x;
+        if (!slots || c >= width)
+            return;
+        const float *own = strip_sums + c / CHUNK * Shape::COUNT * WARP + c % 4 * 4 + c / 4 % 4;
+        PairOf<float> total = {};
 #pragma unroll
-            for (int strip = 0; strip < Shape::COUNT; strip++)
-                total += {own[strip * WARP], own[strip * WARP + WARP / 2]};
-            *in_global(partials + block * made_channels() + c) = total;
+        for (int strip = 0; strip < Shape::COUNT; strip++)
+            total += {own[strip * WARP], own[strip * WARP + WARP / 2]};
+        Collector::post(slots + c, total);
+    }
+
+    __device__ void prefetch(const Input &tile, bool settled_only) const
+    {
+        if (!settled_only)
+            tile.prefetch(source.values, 0, source.values.channels);
+        if (BACKWARD) {
+            tile.prefetch(source.y, 0, source.y.channels);
+            tile.prefetch(x, 0, x.channels);
+            tile.prefetch(addend, 0, addend.channels);
         }
     }
 
-    __device__ void operator()(int block) const
+    __device__ void operator()(int block, const Collector &collector) const
     {
-        uint4 *weights = dynamic_shared(), *planes = weights + filter.rows * filter.pitch;
-        float *strip_sums = (float *)(planes + 2 * chunks * Input::PLANE);
-        int terms = slices * Shape::COUNT * WARP;
+        static_assert(THREADS / WARP % Shape::COUNT == 0, "a warp keeps to one strip");
+        MARK(0);
+        int strip = (int)threadIdx.x / WARP % Shape::COUNT, terms = slices * Shape::COUNT * WARP;
+        int top = strip / Shape::ACROSS * ROWS, left = strip % Shape::ACROSS * CHUNK;
+        uint4 *weights = dynamic_shared();
+        Input tile(source, weights + filter.rows * filter.pitch, 0, 2 * chunks);
+        float *strip_sums = (float *)(tile.planes + 2 * chunks * Input::PLANE);
+#pragma unroll 1
         for (int term = (int)threadIdx.x; term < terms; term += THREADS)
             strip_sums[term] = 0;
-        /* The forward pass's tensors have long left the cache. */
-        if (BACKWARD && prefetches) {
-            Input(planes, tiling, block).prefetch(source.y);
-            Tile<T, Shape::HEIGHT, Shape::WIDTH, 0, THREADS>(planes, tiling, block).prefetch(x);
-        }
+        Spot corner = tile.locate(tiling, block);
+        if (prefetches & 1)
+            prefetch(tile, true);
         if (!filter.is_settled)
             wait_for_previous_kernel();
         filter.stage<T, BACKWARD>(weights);
+        __syncthreads();
+        MARK(1);
         wait_for_previous_kernel();
+        MARK(2);
+        uint64_t *slots = collector.slots_of(block);
 #pragma unroll 1
-        for (int index = block; index < tiling.count; index += (int)blocks) {
-            Input tile(planes, tiling, index);
-            tile.template request<RECIPE>(source, 0, 2 * chunks);
-            tile.template complete<RECIPE>(source, 0, 2 * chunks);
+        for (int index = block; index < tiling.count;) {
+            tile.request();
+            MARK(3);
+            tile.complete();
             __syncthreads();
+            MARK(4);
+            Pixels pixels = pixels_of(corner, top, left);
+            bool has_pixels = corner.h + top < tiling.image.h && corner.w + left < tiling.image.w;
+            index += (int)blocks;
+            if (index < tiling.count) {
+                corner = tile.locate(tiling, index);
+                if (prefetches & 2)
+                    prefetch(tile, false);
+            }
 #pragma unroll 1
-            for (int term = (int)threadIdx.x; term < terms; term += THREADS)
-                strip_sums[term] += make_strip(tile, weights, term / WARP % Shape::COUNT,
-                                               term / WARP / Shape::COUNT);
+            for (int term = (int)threadIdx.x; has_pixels && term < terms; term += THREADS)
+                strip_sums[term] +=
+                    add_across_pixels(make_strip(tile.planes + top * Input::PITCH + left, weights,
+                                                 pixels, term / WARP / Shape::COUNT));
             __syncthreads();
+            MARK(5);
         }
-        store_partials(strip_sums, block);
+        post_sums(strip_sums, slots, collector.width);
+        MARK(6);
     }
 };
 
 template <DType T, int SIZE, class Shape, bool BACKWARD>
-struct Needs<ConvMma<T, SIZE, Shape, BACKWARD>> {
-    static constexpr int threads = THREADS, blocks_a_multiprocessor = 2;
-    static constexpr bool waits_itself = true;
+struct Needs<ConvMma<T, SIZE, Shape, BACKWARD>> : UsualNeeds {
+    static constexpr int blocks_a_multiprocessor = 2;
 };
 
 #endif

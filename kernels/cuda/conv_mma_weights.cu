@@ -2,6 +2,8 @@
  * of the weights in registers while it goes through a part of the tiles, and a second launch adds
  * up the parts. No layer has enough such blocks to fill a GPU, so all of a step's layers share the
  * two launches. */
+#include <algorithm>
+
 #include "kernels/cuda/mma_tile.cuh"
 
 namespace
@@ -10,22 +12,23 @@ namespace
 constexpr int WARPS = 5, LOADERS = WARPS * WARP, MAX_CHANNELS = 128, MAX_PARTS = 128;
 constexpr int TILE_WIDTH = 2 * CHUNK;
 
-/* A block's share of the weights. With a window, it is 16 x 16 channels, and a warp has one column
- * of the taps. Without, it is 80 inputs x 64 outputs, and a warp has 16 of the inputs. */
+/* A block's share of the weights. With a window, it is 16 inputs (8 for the widest) x 16 outputs,
+ * and a warp has one column of the taps. Without, it is 80 inputs x 64 outputs, and a warp has 16
+ * of the inputs. */
 template <int SIZE> struct Share {
-    static constexpr int INPUTS = SIZE == 1 ? WARPS * CHUNK : CHUNK;
+    static constexpr int INPUTS = SIZE == 1 ? WARPS * CHUNK : SIZE == 5 ? CHUNK : GROUP;
     static constexpr int OUTPUTS = SIZE == 1 ? 4 * CHUNK : CHUNK;
     static constexpr int MATRICES = SIZE == 1 ? OUTPUTS / CHUNK : SIZE; /* that a warp sums */
     static constexpr int HEIGHT = SIZE == 1 ? 4 : 16;
     static constexpr int COLUMN_SETS = (SIZE + WARPS - 1) / WARPS;
 
-    template <DType T> using X = Tile<T, HEIGHT, TILE_WIDTH, 0, LOADERS>;
+    template <DType T> using X = Tile<T, HEIGHT, TILE_WIDTH, 0, LOADERS, Recipe::NORMALIZED>;
     /* The halo is on dy, which needs no arithmetic as it is loaded. */
-    template <DType T> using Dy = Tile<T, HEIGHT, TILE_WIDTH, SIZE / 2, LOADERS>;
+    template <DType T> using Dy = Tile<T, HEIGHT, TILE_WIDTH, SIZE / 2, LOADERS, Recipe::PLAIN>;
 
-    static constexpr int X_ROOM = INPUTS / GROUP * X<DTYPE_BF16>::PLANE;
+    static constexpr int X_ROOM = X<DTYPE_BF16>::TABLE + INPUTS / GROUP * X<DTYPE_BF16>::PLANE;
     static constexpr size_t SHARED_BYTES =
-        (X_ROOM + OUTPUTS / GROUP * Dy<DTYPE_BF16>::PLANE) * sizeof(uint4);
+        (X_ROOM + Dy<DTYPE_BF16>::TABLE + OUTPUTS / GROUP * Dy<DTYPE_BF16>::PLANE) * sizeof(uint4);
 };
 
 /* A part's sums are laid out as the weights are, with the bias's after them. */
@@ -66,6 +69,7 @@ struct Layer {
     int size, input_shares, output_shares;
     AddParts totals;
     int64_t blocks;
+    int debug;
 };
 
 template <DType T, int SIZE> struct WarpSums {
@@ -79,7 +83,8 @@ template <DType T, int SIZE> struct WarpSums {
     __device__ void add(int matrix, uint4 dy, uint4 x)
     {
         multiply_add<T>(low[matrix], dy, x.x, x.y);
-        multiply_add<T>(high[matrix], dy, x.z, x.w);
+        if (Own::INPUTS > GROUP)
+            multiply_add<T>(high[matrix], dy, x.z, x.w);
     }
 
     __device__ void add_bias(uint4 dy)
@@ -146,23 +151,40 @@ template <DType T, int SIZE> __device__ void sum_part(const Layer &layer, int bl
     bool has_bias = first_input == 0 && layer.totals.dbias &&
                     (SIZE == 1 ? WARPS - 1 - warp < output_chunks : across == SIZE / 2);
 
-    uint4 *x_planes = dynamic_shared(), *dy_planes = x_planes + Own::X_ROOM;
-    const uint4 *x =
-        x_planes + (lane / 16 + (SIZE == 1 ? 2 * warp : 0)) * Mine::X::PLANE + lane % 16;
-    const uint4 *dy = dy_planes + lane / 8 % 2 * Mine::Dy::PLANE + lane / 16 * 8 + lane % 8 +
+    typename Mine::X x_tile(layer.x, dynamic_shared(), first_input,
+                            min(2 * input_chunks, Own::INPUTS / GROUP));
+    typename Mine::Dy dy_tile(layer.dy, dynamic_shared() + Own::X_ROOM, first_output,
+                              2 * output_chunks);
+    int x_group = (Own::INPUTS > GROUP ? lane / 16 : 0) + (SIZE == 1 ? 2 * warp : 0);
+    const uint4 *x = x_tile.planes + x_group * Mine::X::PLANE + lane % 16;
+    const uint4 *dy = dy_tile.planes + lane / 8 % 2 * Mine::Dy::PLANE + lane / 16 * 8 + lane % 8 +
                       (SIZE == 1 ? 0 : SIZE - 1 - across);
     Mine sums = {};
+    x_tile.locate(layer.tiling, part);
+    int left_edge = dy_tile.locate(layer.tiling, part).w;
+    __syncthreads();
 #pragma unroll 1
-    for (int index = part; index < layer.tiling.count; index += layer.totals.parts) {
-        typename Mine::X x_tile(x_planes, layer.tiling, index);
-        typename Mine::Dy dy_tile(dy_planes, layer.tiling, index);
-        dy_tile.template request<Recipe::PLAIN>(layer.dy, first_output, 2 * output_chunks);
-        x_tile.template request<Recipe::NORMALIZED>(layer.x, first_input, 2 * input_chunks);
-        x_tile.template complete<Recipe::NORMALIZED>(layer.x, first_input, 2 * input_chunks);
+    for (int index = part; index < layer.tiling.count;) {
+        if (!(layer.debug & 2)) {
+            dy_tile.request();
+            x_tile.request();
+            x_tile.complete();
+        }
         __syncthreads();
+        int width = min(TILE_WIDTH, layer.tiling.image.w - left_edge);
+        index += layer.totals.parts;
+        if (index < layer.tiling.count) {
+            x_tile.locate(layer.tiling, index);
+            left_edge = dy_tile.locate(layer.tiling, index).w;
+            if (layer.debug & 1) {
+                x_tile.prefetch(layer.x.values, first_input,
+                                min(inputs, first_input + Own::INPUTS));
+                dy_tile.prefetch(layer.dy.values, first_output,
+                                 min(outputs, first_output + Own::OUTPUTS));
+            }
+        }
 #pragma unroll 1
-        for (int left = 0; left < TILE_WIDTH && x_tile.corner.w + left < x_tile.image.w;
-             left += CHUNK) {
+        for (int left = 0; left < width && !(layer.debug & 4); left += CHUNK) {
             if constexpr (SIZE == 1)
                 sums.add_pointwise(x + left, dy + left, has_weights, output_chunks);
             else if (has_weights)
@@ -187,8 +209,10 @@ template <DType T, int SIZE> __device__ void sum_part(const Layer &layer, int bl
         float4 low = sums.low[matrix], high = sums.high[matrix];
         store_pair(output, tap, input, low.x, low.y);
         store_pair(output + 8, tap, input, low.z, low.w);
-        store_pair(output, tap, input + 8, high.x, high.y);
-        store_pair(output + 8, tap, input + 8, high.z, high.w);
+        if (Own::INPUTS > GROUP) {
+            store_pair(output, tap, input + 8, high.x, high.y);
+            store_pair(output + 8, tap, input + 8, high.z, high.w);
+        }
     }
     int output =
         first_output + (SIZE == 1 ? (WARPS - 1 - warp) * CHUNK : 0) + lane / 4 + lane % 2 * 8;
@@ -211,9 +235,8 @@ template <DType T> struct SumParts : Layer {
 
 } // namespace
 
-template <DType T> struct Needs<SumParts<T>> {
-    static constexpr int threads = LOADERS, blocks_a_multiprocessor = 3;
-    static constexpr bool waits_itself = false;
+template <DType T> struct Needs<SumParts<T>> : UsualNeeds {
+    static constexpr int threads = LOADERS, blocks_a_multiprocessor = 4;
 };
 
 namespace
@@ -229,13 +252,13 @@ template <int SIZE> Layer layer_sized(const Call *call, void *scratch)
     const Tensor *in = call->in, &weights = call->out[0];
     DType dtype = call->attrs.multiply_in;
     View x = view_of(in[CONV_X]), dy = view_of(in[CONV_DY]);
-    Layer layer = {
-        {x, view_of(in[CONV_COEFFS]), has_whole_groups(x, dtype), tensor_present(&in[CONV_COEFFS])},
-        {dy, {}, has_whole_groups(dy, dtype)},
-        tiling_of(in[CONV_X], Own::HEIGHT, TILE_WIDTH),
-        SIZE,
-        (int)divide_up(x.channels, Own::INPUTS),
-        (int)divide_up(dy.channels, Own::OUTPUTS)};
+    Layer layer = {{x, view_of(in[CONV_COEFFS]), tensor_present(&in[CONV_COEFFS]),
+                    has_whole_groups(x, dtype) && has_aligned_rows(view_of(in[CONV_COEFFS]))},
+                   {dy, {}, false, has_whole_groups(dy, dtype)},
+                   tiling_of(in[CONV_X], Own::HEIGHT, TILE_WIDTH),
+                   SIZE,
+                   (int)divide_up(x.channels, Own::INPUTS),
+                   (int)divide_up(dy.channels, Own::OUTPUTS)};
     int parts = (int)min64(MAX_PARTS, divide_up(layer.tiling.count, TILES_A_PART));
     int weight_count = (int)shape_elements(weights.shape);
     int sum_count = weight_count + (tensor_present(&call->out[1]) ? dy.channels : 0);
@@ -248,6 +271,9 @@ template <int SIZE> Layer layer_sized(const Call *call, void *scratch)
                     dtype,
                     divide_up(sum_count, THREADS)};
     layer.blocks = parts * layer.input_shares * layer.output_shares * Own::COLUMN_SETS;
+    layer.debug = tune("WDEBUG", 0);
+    if (tune("WONLY", SIZE) != SIZE)
+        layer.blocks = 0;
     return layer;
 }
 
@@ -262,9 +288,8 @@ Layer layer_of(const Call *call, void *scratch)
 template <DType T> void launch_layers(Backend *backend, const void *held)
 {
     const auto &layers = *(const Batch<SumParts<T>, MAX_BATCH> *)held;
-    static_assert(Share<7>::SHARED_BYTES >= Share<5>::SHARED_BYTES &&
-                  Share<7>::SHARED_BYTES >= Share<1>::SHARED_BYTES);
-    launch_now(backend, layers, Share<7>::SHARED_BYTES);
+    launch_now(backend, layers,
+               std::max({Share<1>::SHARED_BYTES, Share<5>::SHARED_BYTES, Share<7>::SHARED_BYTES}));
     Batch<AddParts, MAX_BATCH> totals = {};
     for (int i = 0; i < layers.count; i++)
         totals.add(layers.jobs[i].totals);

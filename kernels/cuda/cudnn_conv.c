@@ -185,7 +185,9 @@ static bool engine_suits(Builder *builder, Descriptor config, bool tensor_cores)
     bool suits = note_count >= 0 && behaviour_count >= 0, on_tensor_cores = false;
     for (int64_t i = 0; i < note_count; i++) {
         on_tensor_cores |= notes[i] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
+        /* Winograd's larger tiles lose three of fp32's seven digits. */
         suits &= notes[i] != CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC &&
+                 notes[i] != CUDNN_NUMERICAL_NOTE_WINOGRAD &&
                  notes[i] != CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS &&
                  notes[i] != CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION;
     }

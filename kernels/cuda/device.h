@@ -14,12 +14,13 @@ typedef struct Cudnn Cudnn;
 typedef struct Pending Pending;
 typedef struct Timing Timing;
 
-enum { STAGING_SLOTS = 4 };
+enum { STAGING_SLOTS = 4, MAILBOX_SLOTS = 1 << 16, MAILBOX_BYTES = 16 + 2 * 8 * MAILBOX_SLOTS };
 
 typedef struct {
     unsigned blocks, threads;
     size_t shared_bytes;
-    bool starts_early; /* see wait_for_previous_kernel */
+    bool starts_early;     /* see wait_for_previous_kernel */
+    bool last_block_waits; /* for the others, which matters only to the emulator */
 } Grid;
 
 /* Uploads pass through pinned memory, so that the host need not wait. Large ones then cross to its
@@ -42,8 +43,10 @@ typedef struct {
     bool weights_in_flux; /* the last launch writes parameters, so the next must not start early */
     Pending *pending;
     unsigned *arrivals; /* counts the blocks of a job that has a tail */
-    Timing *timing;     /* NULL unless calls are being timed */
-    int current_call;   /* among those */
+    int64_t *marks;
+    void *mailbox;    /* see collector.cuh */
+    Timing *timing;   /* NULL unless calls are being timed */
+    int current_call; /* among those */
     Staging staging;
     size_t peak_bytes;
     char failure[768];

@@ -54,8 +54,7 @@ struct Sums {
     Pair *partials;
     int64_t pixels;
     int parts, channels;
-    int columns;    /* how many of a block's threads lie across the channels; a power of two */
-    bool in_floats; /* the partials are PairOf<float>, which is enough for 16-bit values */
+    int columns; /* how many of a block's threads lie across the channels; a power of two */
 };
 
 inline Sums sums_for(int64_t pixels, int64_t channels, void *scratch)
@@ -64,7 +63,8 @@ inline Sums sums_for(int64_t pixels, int64_t channels, void *scratch)
     int columns = 1;
     while (columns * GROUP < channels && columns < MAX_COLUMNS)
         columns *= 2;
-    int64_t parts = min64(MAX_PARTS, divide_up(pixels, THREADS / columns * MIN_PIXELS_A_THREAD));
+    int64_t parts = min64(channels == 1 ? MAX_PARTS / 2 : MAX_PARTS,
+                          divide_up(pixels, THREADS / columns * MIN_PIXELS_A_THREAD));
     return {(Pair *)scratch, pixels, (int)parts, (int)channels, columns};
 }
 
@@ -80,9 +80,10 @@ inline size_t sums_bytes(const Sums &sums)
 
 /* The block's threads stand in `rows` rows of `width`. Those of the first get their column's sum.
  */
-__device__ inline Pair add_rows(Pair own, int width, int rows)
+template <class Number>
+__device__ inline PairOf<Number> add_rows(PairOf<Number> own, int width, int rows)
 {
-    __shared__ Pair shared[THREADS];
+    __shared__ PairOf<Number> shared[THREADS];
     int thread = (int)threadIdx.x;
     shared[thread] = own;
     __syncthreads();
@@ -93,21 +94,33 @@ __device__ inline Pair add_rows(Pair own, int width, int rows)
     return own;
 }
 
-/* Adds up the threads of each column, and stores the sums of the part's channels from `first`. */
-__device__ inline void store_part(const Sums &sums, int part, int first, const Pair (&own)[GROUP])
+/* Each thread has a group, and they lie `columns` across. Thread c gets the sum of channel c. */
+template <class Number>
+__device__ inline PairOf<Number> add_columns(const PairOf<Number> (&own)[GROUP], int columns)
 {
-    __shared__ Pair shared[GROUP][THREADS + 1];
-    int thread = (int)threadIdx.x, width = sums.columns * GROUP;
+    __shared__ PairOf<Number> shared[GROUP][THREADS + 1];
+    int thread = (int)threadIdx.x, width = columns * GROUP, c = thread & (width - 1);
     FOR_LANES (i)
         shared[i][thread] = own[i];
     __syncthreads();
-    int c = thread & (width - 1);
-    Pair total = {};
+    PairOf<Number> total = {};
     FOR_LANES (i)
-        total += shared[c % GROUP][thread - c + i * sums.columns + c / GROUP];
-    total = add_rows(total, width, THREADS / width);
-    if (thread < width && first + c < sums.channels)
-        *in_global(sums.partials + part * sums.channels + first + c) = total;
+        total += shared[c % GROUP][thread - c + i * columns + c / GROUP];
+    return add_rows(total, width, THREADS / width);
+}
+
+__device__ inline Pair add_lanes(Pair own)
+{
+#pragma unroll
+    for (int bit = 1; bit < WARP; bit *= 2)
+        own += {exchange(own.plain, bit), exchange(own.weighted, bit)};
+    return own;
+}
+
+/* The first thread gets the block's sum. */
+__device__ inline Pair add_threads(Pair own)
+{
+    return add_rows(add_lanes(own), WARP, THREADS / WARP);
 }
 
 /* Sums the Terms that body(pixel, c) returns. With SQUARES it sums `plain` and its square instead,
@@ -137,13 +150,22 @@ template <class Body, bool SQUARES> struct Sum {
                 total.weighted.lane[i] += SQUARES ? value * value : terms.weighted.lane[i];
             }
         }
-        Pair own[GROUP];
-        FOR_LANES (i) {
+        auto unpivoted = [&](int i) -> Pair {
             double at = pivot.lane[i], plain = total.plain.lane[i];
-            own[i] = {plain + count * at,
-                      total.weighted.lane[i] + (SQUARES ? at * (2 * plain + count * at) : 0)};
+            return {plain + count * at,
+                    total.weighted.lane[i] + (SQUARES ? at * (2 * plain + count * at) : 0)};
+        };
+        Pair own[GROUP], sum;
+        if (sums.channels == 1) {
+            sum = add_threads(unpivoted(0));
+        } else {
+            FOR_LANES (i)
+                own[i] = unpivoted(i);
+            sum = add_columns(own, sums.columns);
         }
-        store_part(sums, part, block / sums.parts * sums.columns * GROUP, own);
+        int channel = block / sums.parts * sums.columns * GROUP + thread;
+        if (thread < sums.columns * GROUP && channel < sums.channels)
+            *in_global(sums.partials + part * sums.channels + channel) = sum;
     }
 };
 
@@ -154,22 +176,19 @@ Sum<Body, SQUARES> sum(const Sums &sums, const Body &body)
 }
 
 /* Loads several partials before it needs any, since each takes hundreds of cycles to come. */
-template <class Partial>
 __device__ inline Pair add_column(const Sums &sums, int c, int row, int rows)
 {
-    constexpr int IN_FLIGHT = 128 / sizeof(Partial);
+    constexpr int IN_FLIGHT = 8;
     Pair total = {};
     for (; row < sums.parts; row += IN_FLIGHT * rows) {
-        Partial loaded[IN_FLIGHT], some = {};
+        Pair loaded[IN_FLIGHT];
 #pragma unroll
         for (int i = 0, part = row; i < IN_FLIGHT; i++, part += rows)
-            loaded[i] = part < sums.parts
-                            ? *in_global((const Partial *)sums.partials + part * sums.channels + c)
-                            : Partial{};
+            loaded[i] =
+                part < sums.parts ? *in_global(sums.partials + part * sums.channels + c) : Pair{};
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++)
-            some += loaded[i];
-        total += {some.plain, some.weighted};
+            total += loaded[i];
     }
     return total;
 }
@@ -183,8 +202,7 @@ __device__ inline bool add_parts(const Sums &sums, int first, int width, Pair *t
     int rows = width * MAX_ROWS < THREADS ? MAX_ROWS : THREADS / width;
     Pair own = {};
     if (row < rows && c < sums.channels)
-        own = sums.in_floats ? add_column<PairOf<float>>(sums, c, row, rows)
-                             : add_column<Pair>(sums, c, row, rows);
+        own = add_column(sums, c, row, rows);
     *total = add_rows(own, width, rows);
     return row == 0 && c < sums.channels;
 }

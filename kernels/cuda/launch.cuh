@@ -7,10 +7,13 @@
 
 constexpr int THREADS = 256, WARP = 32;
 
-/* A kind of job that needs other values specialises this. */
-template <class Job> struct Needs {
+struct UsualNeeds {
     static constexpr int threads = THREADS, blocks_a_multiprocessor = 1;
     static constexpr bool waits_itself = false; /* for the previous kernel */
+    static constexpr bool last_block_waits = false;
+};
+
+template <class Job> struct Needs : UsualNeeds {
 };
 
 template <class Job>
@@ -30,7 +33,8 @@ template <class Job> void launch_now(Backend *backend, const Job &job, size_t sh
         device_fail(backend, "CUDA", "a tensor is too large for ddrun's kernels; lower batch_size");
     } else if (job.blocks > 0) {
         Grid grid = {(unsigned)job.blocks, Needs<Job>::threads, shared_bytes,
-                     device->code_capability >= 90 && !device->weights_in_flux && tune("PDL", 1)};
+                     device->code_capability >= 90 && !device->weights_in_flux && tune("PDL", 1),
+                     Needs<Job>::last_block_waits};
         timing_before_launch(backend);
         device_check(backend, "launching a kernel",
                      launch_kernel(run_job<Job>, grid, device->stream, job));
@@ -68,8 +72,9 @@ Both<First, Second> both(const First &first, const Second &second)
 /* Launches the job that was held, which is of the type that it was made for. */
 using Launcher = void(Backend *backend, const void *job);
 
-/* pending.cu. Launches all that is pending, and holds this job instead. */
-void hold(Backend *backend, Launcher *launcher, const void *job, size_t bytes);
+/* pending.cu. Launches all that is pending, and holds this job instead. Without its
+ * call, no later one can join it. */
+void hold(Backend *backend, const Call *call, Launcher *launcher, const void *job, size_t bytes);
 
 /* The held job, if it has this launcher, room for another call, and none that this one must follow.
  * Otherwise a new one, of zeros. */

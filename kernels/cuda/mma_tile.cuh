@@ -2,60 +2,50 @@
  * already through whatever precedes the convolution.
  *
  * Each group of eight channels is a plane of its own with 16 bytes to a pixel. Eight neighbouring
- * pixels are then one 8x8 matrix that covers every bank once, whichever tap has shifted it. */
+ * pixels are then one 8x8 matrix that covers every bank once, whichever tap has shifted it.
+ *
+ * These loops are limited by the number of instructions, not by memory. So which pixel lies at each
+ * place is worked out once, into a table, and an address takes a single multiply-add. */
 #ifndef KERNELS_CUDA_MMA_TILE_CUH
 #define KERNELS_CUDA_MMA_TILE_CUH
 
 #include "kernels/cuda/conv_finish.cuh"
+#include "kernels/cuda/norm_math.cuh"
 
 constexpr int CHUNK = 16; /* the side of the matrices that a warp multiplies */
+
+/* Some channels of a 16-bit view. */
+template <class Words> struct Channels {
+    char *first;
+    unsigned pixel_bytes;
+
+    __device__ Channels(View view, int c) : first(view.data + 2 * c), pixel_bytes(2 * view.pitch)
+    {
+    }
+
+    __device__ Words *at(unsigned pixel) const
+    {
+        return in_global((Words *)(first + (uint64_t)pixel * pixel_bytes));
+    }
+};
 
 /* What a tile is made of. */
 enum class Recipe {
     PLAIN,      /* `values` */
-    NORMALIZED, /* `values` through `coeffs`, if present */
-    GRADIENT /* `values` back through the statistics and activation of `y`, if present, and kept in
-                `completed` */
-};
-
-struct Affine {
-    float center, scale, shift;
+    NORMALIZED, /* `values` through `coeffs` */
+    GRADIENT /* `values` back through the statistics and activation of `y`; kept in `completed` */
 };
 
 struct TileSource {
     View values, coeffs; /* for a gradient, the coefficients are the moments' gradient */
-    bool whole_groups, has_recipe;
+    bool has_recipe;     /* else it is plain after all */
+    bool whole_groups;   /* of every operand */
 };
 
 struct GradientSource : TileSource {
     View y, moments, completed;
     float share, slope;
 };
-
-template <Recipe RECIPE, class Source>
-__device__ inline Affine affine_of(const Source &source, int c)
-{
-    auto at = [c](View view, int row) { return *element<float>(view, row, c); };
-    if constexpr (RECIPE == Recipe::GRADIENT) {
-        if (!source.coeffs.data)
-            return {0, 0, 0};
-        return {at(source.moments, MOMENT_MEAN),
-                2 * source.share * at(source.coeffs, MOMENT_VARIANCE),
-                source.share * at(source.coeffs, MOMENT_MEAN)};
-    }
-    if (RECIPE == Recipe::PLAIN || !source.coeffs.data)
-        return {0, 1, 0};
-    return {at(source.coeffs, COEFF_CENTER), at(source.coeffs, COEFF_SCALE),
-            at(source.coeffs, COEFF_SHIFT)};
-}
-
-template <Recipe RECIPE, class Source>
-__device__ inline float follow_recipe(const Source &source, Affine by, float value, float y)
-{
-    if constexpr (RECIPE == Recipe::GRADIENT)
-        return ((y - by.center) * by.scale + by.shift + value) * (y > 0 ? 1 : source.slope);
-    return (value - by.center) * by.scale + by.shift;
-}
 
 /* The tiles of a batch of images, in rows. */
 struct Tiling {
@@ -70,168 +60,230 @@ inline Tiling tiling_of(const Tensor &tensor, int height, int width)
     return {plane_of(tensor), tiles, (int)(shape.n * shape.d * tiles.h * tiles.w)};
 }
 
-template <DType T, int HEIGHT, int WIDTH, int HALO, int LOADERS> struct Tile {
+template <int HEIGHT, int WIDTH, int HALO> struct TileLayout {
     static constexpr int PITCH = WIDTH + 2 * HALO, PIXELS = (HEIGHT + 2 * HALO) * PITCH;
     /* Planes start two pixels apart among the banks, for the threads that fill them side by side.
      */
-    static constexpr int PLANE = (PIXELS + 7) / 8 * 8 + 2;
+    static constexpr int PLANE = (PIXELS + 7) / 8 * 8 + 2, TABLE = (PIXELS + 3) / 4;
+};
 
-    uint4 *memory;
-    Plane image;
-    Spot corner; /* without the halo */
+/* All of a block's LOADERS threads call each method. */
+template <DType T, int HEIGHT, int WIDTH, int HALO, int LOADERS, Recipe RECIPE>
+class Tile : public TileLayout<HEIGHT, WIDTH, HALO>
+{
+    using Layout = TileLayout<HEIGHT, WIDTH, HALO>;
+    using Layout::PIXELS;
+    static constexpr bool IS_GRADIENT = RECIPE == Recipe::GRADIENT;
+    using Source = std::conditional_t<IS_GRADIENT, GradientSource, TileSource>;
+    static constexpr int OUTSIDE = -1, IN_HALO = IS_GRADIENT && HALO ? 1 << 30 : 0;
+    static constexpr int PLACES_EACH = (PIXELS + LOADERS - 1) / LOADERS;
 
-    __device__ Tile(uint4 *place, const Tiling &tiling, int index)
-        : memory(place), image(tiling.image), corner(spot_at(tiling.tiles, index))
+    const Source &source;
+    int *table;
+    int first, end; /* channels */
+    /* A thread keeps to one group, so that its coefficients stay in registers. */
+    int start, step, group;
+
+  public:
+    using Layout::PITCH;
+    using Layout::PLANE;
+    uint4 *planes;
+
+    /* `memory` has room for the table and `groups` planes. A barrier must follow. */
+    __device__ Tile(const Source &given, uint4 *memory, int first_channel, int groups)
+        : source(given), table((int *)memory), first(first_channel),
+          end(min(first + groups * GROUP, given.values.channels)), planes(memory + Layout::TABLE)
     {
-        corner.h *= HEIGHT;
-        corner.w *= WIDTH;
+        unsigned filled = (end - first + GROUP - 1) / GROUP, row = threadIdx.x / filled;
+        group = (int)(threadIdx.x - row * filled);
+        step = (int)(LOADERS / filled);
+        start = (int)row < step ? (int)row : PIXELS;
+#pragma unroll 1
+        for (int i = (end - first) / GROUP * PLANE + (int)threadIdx.x; i < groups * PLANE;
+             i += LOADERS)
+            planes[i] = {};
     }
 
-    /* The image's pixel at this place in the tile, or -1. */
-    __device__ int pixel_under(unsigned place) const
+    /* Moves to another tile, and returns its corner. A barrier must follow, but the planes can be
+     * read until then. */
+    __device__ Spot locate(const Tiling &tiling, int index) const
     {
-        int h = corner.h - HALO + (int)(place / PITCH), w = corner.w - HALO + (int)(place % PITCH);
-        return place < PIXELS && is_inside(image, h, w) ? pixel_at(image, corner.plane, h, w) : -1;
+        Spot corner = spot_at(tiling.tiles, index);
+        corner = {corner.plane, corner.h * HEIGHT, corner.w * WIDTH};
+#pragma unroll
+        for (unsigned i = 0, place = threadIdx.x; i < PLACES_EACH; i++, place += LOADERS) {
+            int down = (int)(place / PITCH) - HALO, across = (int)(place % PITCH) - HALO;
+            int h = corner.h + down, w = corner.w + across;
+            int mark = is_inside({HEIGHT, WIDTH}, down, across) ? 0 : IN_HALO;
+            if (place < PIXELS)
+                table[place] = is_inside(tiling.image, h, w)
+                                   ? pixel_at(tiling.image, corner.plane, h, w) | mark
+                                   : OUTSIDE;
+        }
+        return corner;
     }
 
-    __device__ static bool is_own(unsigned place)
+    /* The located tile of any view. */
+    __device__ void prefetch(View view, int from, int to) const
     {
-        return place / PITCH - HALO < HEIGHT && place % PITCH - HALO < WIDTH;
-    }
-
-    __device__ void prefetch(View view) const
-    {
-        constexpr int FETCHED_BYTES = 64;
         int width = is_half(view.dtype) ? 2 : 4;
 #pragma unroll 1
         for (int place = (int)threadIdx.x; view.data && place < PIXELS; place += LOADERS) {
-            int64_t pixel = pixel_under(place);
+            int entry = table[place];
+            const char *pixel = view.data + (int64_t)(entry & ~IN_HALO) * (view.pitch * width);
 #pragma unroll 1
-            for (int at = 0; pixel >= 0 && at < view.channels * width; at += FETCHED_BYTES)
-                prefetch_to_l2(view.data + pixel * view.pitch * width + at);
+            for (int at = from * width; entry >= 0 && at < to * width; at += 64)
+                prefetch_to_l2(pixel + at);
         }
     }
 
-    /* Starts to fill `groups` planes from channel `first` on. All the block's threads take part. */
-    template <Recipe RECIPE, class Source>
-    __device__ void request(const Source &source, int first, int groups) const
+    __device__ void request() const
     {
         if (!source.whole_groups)
-            return fill_by_values<RECIPE>(source, first, groups);
-        Column own(memory, first, groups);
-#pragma unroll 2
-        for (int place = own.start; place < PIXELS; place += own.step) {
-            int pixel = own.c < source.values.channels ? pixel_under(place) : -1;
-            if (pixel >= 0)
-                start_copy(own.plane + place, words_at<uint4>(source.values, pixel, own.c));
-            else
-                own.plane[place] = {};
+            return fill_by_values();
+        Channels<uint4> values(source.values, first + group * GROUP);
+#pragma unroll 3
+        for (int place = start; place < PIXELS; place += step) {
+            int entry = table[place];
+            start_copy(planes + group * PLANE + place, values.at(max(entry, 0) & ~IN_HALO),
+                       entry >= 0);
         }
     }
 
     /* Waits for all that this thread has requested, and follows the recipe in place. */
-    template <Recipe RECIPE, class Source>
-    __device__ void complete(const Source &source, int first, int groups) const
+    __device__ void complete() const
     {
-        constexpr bool IS_GRADIENT = RECIPE == Recipe::GRADIENT;
-        constexpr int AT_ONCE = IS_GRADIENT ? 6 : 2;
-        Column own(memory, first, groups);
-        bool has_work = source.whole_groups && own.c < source.values.channels && source.has_recipe;
-        Affine by[GROUP] = {};
-        FOR_LANES (i)
-            if (has_work)
-                by[i] = affine_of<RECIPE>(source, own.c + i);
-#pragma unroll 1
-        for (int start = own.start; has_work && start < PIXELS; start += AT_ONCE * own.step) {
-            uint4 y[AT_ONCE] = {};
-            int pixels[AT_ONCE];
-#pragma unroll
-            for (int i = 0; i < AT_ONCE; i++) {
-                pixels[i] = pixel_under(start + i * own.step);
-                if constexpr (IS_GRADIENT)
-                    if (pixels[i] >= 0)
-                        y[i] = *words_at<uint4>(source.y, pixels[i], own.c);
-            }
-            wait_for_copies();
-#pragma unroll
-            for (int i = 0, place = start; i < AT_ONCE; i++, place += own.step) {
-                if (pixels[i] < 0)
-                    continue;
-                uint4 bits = own.plane[place];
-                own.plane[place] = bits = {convert<RECIPE>(source, by, bits.x, y[i].x),
-                                           convert<RECIPE>(source, by + 2, bits.y, y[i].y),
-                                           convert<RECIPE>(source, by + 4, bits.z, y[i].z),
-                                           convert<RECIPE>(source, by + 6, bits.w, y[i].w)};
-                if constexpr (IS_GRADIENT)
-                    if (is_own(place))
-                        *words_at<uint4>(source.completed, pixels[i], own.c) = bits;
-            }
+        if (source.whole_groups && source.has_recipe) {
+            if constexpr (IS_GRADIENT)
+                complete_gradient();
+            else
+                normalize();
         }
         wait_for_copies();
     }
 
   private:
-    /* A thread keeps to one group, so that its coefficients stay in registers. */
-    struct Column {
-        int start, step, c;
-        uint4 *plane;
-
-        __device__ Column(uint4 *planes, int first, int groups)
-        {
-            int row = (int)(threadIdx.x / (unsigned)groups),
-                group = (int)threadIdx.x - row * groups;
-            step = (int)(LOADERS / (unsigned)groups);
-            start = row < step ? row : PIXELS;
-            c = first + group * GROUP;
-            plane = planes + group * PLANE;
-        }
-    };
-
-    template <Recipe RECIPE, class Source>
-    __device__ static unsigned convert(const Source &source, const Affine *by, unsigned value_bits,
-                                       unsigned y_bits)
+    __device__ Group row_of(View view, int row) const
     {
-        float2 value = unpack<T>(value_bits), y = unpack<T>(y_bits);
-        return pack<T>(follow_recipe<RECIPE>(source, by[0], value.x, y.x),
-                       follow_recipe<RECIPE>(source, by[1], value.y, y.y));
+        return *(const Group *)&cell(view, row, first + group * GROUP);
+    }
+
+    /* The centre is folded into the shift, which in fp32 costs far less than x's own rounding. */
+    __device__ void normalize() const
+    {
+        Group center = row_of(source.coeffs, COEFF_CENTER),
+              scale = row_of(source.coeffs, COEFF_SCALE),
+              shift = row_of(source.coeffs, COEFF_SHIFT);
+        FOR_LANES (i)
+            shift.lane[i] -= center.lane[i] * scale.lane[i];
+        wait_for_copies();
+#pragma unroll 2
+        for (int place = start; place < PIXELS; place += step) {
+            Group value = unpack_group<T>(planes[group * PLANE + place]);
+            FOR_LANES (i)
+                value.lane[i] = value.lane[i] * scale.lane[i] + shift.lane[i];
+            if (table[place] >= 0)
+                planes[group * PLANE + place] = pack_group<T>(value);
+        }
+    }
+
+    __device__ void complete_gradient() const
+    {
+        constexpr int AT_ONCE = 4;
+        Channels<uint4> y(source.y, first + group * GROUP),
+            completed(source.completed, first + group * GROUP);
+        uint4 y_bits[AT_ONCE];
+        int entries[AT_ONCE];
+        auto fetch = [&](int i, int place) {
+            entries[i] = place < PIXELS ? table[place] : OUTSIDE;
+            y_bits[i] = *y.at(max(entries[i], 0) & ~IN_HALO);
+        };
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++)
+            fetch(i, start + i * step);
+        Group scale = {}, shift = {};
+        if (source.coeffs.data) {
+            Group mean = row_of(source.moments, MOMENT_MEAN);
+            scale = row_of(source.coeffs, MOMENT_VARIANCE);
+            shift = row_of(source.coeffs, MOMENT_MEAN);
+            FOR_LANES (i) {
+                scale.lane[i] *= 2 * source.share;
+                shift.lane[i] = source.share * shift.lane[i] - mean.lane[i] * scale.lane[i];
+            }
+        }
+        wait_for_copies();
+#pragma unroll 1
+        for (int place = start; place < PIXELS;) {
+#pragma unroll
+            for (int i = 0; i < AT_ONCE; i++, place += step) {
+                int entry = entries[i];
+                Group output = unpack_group<T>(y_bits[i]);
+                if (place + AT_ONCE * step < PIXELS)
+                    fetch(i, place + AT_ONCE * step);
+                else
+                    entries[i] = OUTSIDE;
+                if (entry < 0)
+                    continue;
+                Group value = unpack_group<T>(planes[group * PLANE + place]);
+                FOR_LANES (n) {
+                    value.lane[n] += output.lane[n] * scale.lane[n] + shift.lane[n];
+                    if (!(output.lane[n] > 0))
+                        value.lane[n] *= source.slope;
+                }
+                uint4 bits = planes[group * PLANE + place] = pack_group<T>(value);
+                if (!(entry & IN_HALO))
+                    *completed.at(entry) = bits;
+            }
+        }
     }
 
     /* For any type, width and alignment; in DDNet, the one-channel images at either end. */
-    template <Recipe RECIPE, class Source>
-    __device__ void fill_by_values(const Source &source, int first, int groups) const
+    __device__ void fill_by_values() const
     {
-        constexpr int IN_FLIGHT = 4;
-        for (int i = (int)threadIdx.x; i < groups * PLANE; i += LOADERS)
-            memory[i] = {};
-        __syncthreads();
 #pragma unroll 1
-        for (int c = first; c < first + groups * GROUP && c < source.values.channels; c++) {
-            Affine by = affine_of<RECIPE>(source, c);
-            uint16_t *column = (uint16_t *)(memory + (c - first) / GROUP * PLANE) + c % GROUP;
-#pragma unroll 1
-            for (int start = (int)threadIdx.x; start < PIXELS; start += IN_FLIGHT * LOADERS) {
-                float values[IN_FLIGHT], y[IN_FLIGHT] = {};
-                int pixels[IN_FLIGHT];
+        for (int c = first; c < end; c++) {
+            float center = 0, scale = IS_GRADIENT ? 0 : 1, shift = 0;
+            if constexpr (IS_GRADIENT) {
+                center = load(source.moments, MOMENT_MEAN, c);
+                scale = 2 * source.share * load(source.coeffs, MOMENT_VARIANCE, c);
+                shift = source.share * load(source.coeffs, MOMENT_MEAN, c);
+            } else if (RECIPE == Recipe::NORMALIZED && source.has_recipe) {
+                center = cell(source.coeffs, COEFF_CENTER, c);
+                scale = cell(source.coeffs, COEFF_SCALE, c);
+                shift = cell(source.coeffs, COEFF_SHIFT, c);
+            }
+            int entries[PLACES_EACH], pixels[PLACES_EACH];
+            float values[PLACES_EACH], y[PLACES_EACH];
 #pragma unroll
-                for (int i = 0; i < IN_FLIGHT; i++) {
-                    pixels[i] = pixel_under(start + i * LOADERS);
-                    values[i] = load(source.values, pixels[i] < 0 ? 0 : pixels[i], c);
-                    if constexpr (RECIPE == Recipe::GRADIENT)
-                        y[i] = load(source.y, pixels[i] < 0 ? 0 : pixels[i], c);
-                }
+            for (int i = 0, place = (int)threadIdx.x; i < PLACES_EACH; i++, place += LOADERS) {
+                entries[i] = place < PIXELS ? table[place] : OUTSIDE;
+                pixels[i] = max(entries[i], 0) & ~IN_HALO;
+            }
+            load_each(source.values, pixels, c, values);
+            if constexpr (IS_GRADIENT)
+                load_each(source.y, pixels, c, y);
+            uint16_t *column = (uint16_t *)(planes + (c - first) / GROUP * PLANE) + c % GROUP;
 #pragma unroll
-                for (int i = 0, place = start; i < IN_FLIGHT; i++, place += LOADERS) {
-                    float result = follow_recipe<RECIPE>(source, by, values[i], y[i]);
-                    if (pixels[i] >= 0)
-                        column[place * GROUP] = narrow(T, result);
-                    if constexpr (RECIPE == Recipe::GRADIENT)
-                        if (pixels[i] >= 0 && source.completed.data && is_own(place))
-                            store(source.completed, pixels[i], c, result);
+            for (int i = 0, place = (int)threadIdx.x; i < PLACES_EACH; i++, place += LOADERS) {
+                float result = (values[i] - center) * scale + shift;
+                if constexpr (IS_GRADIENT) {
+                    result = ((y[i] - center) * scale + shift + values[i]) *
+                             (y[i] > 0 ? 1 : source.slope);
+                    if (source.completed.data && entries[i] == pixels[i])
+                        store(source.completed, pixels[i], c, result);
                 }
+                if (place < PIXELS)
+                    column[place * GROUP] = narrow(T, entries[i] < 0 ? 0 : result);
             }
         }
     }
 };
+
+/* Whether fours of a row of fp32 values can be loaded at once. An absent view qualifies. */
+inline bool has_aligned_rows(View view)
+{
+    return (uintptr_t)view.data % 16 == 0 && view.pitch % 4 == 0;
+}
 
 /* What all the tensor-core kernels need of a call. */
 inline bool suits_tensor_cores(const Call *call)

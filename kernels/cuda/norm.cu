@@ -1,4 +1,5 @@
 /* Batch norm's passes over whole tensors, where no convolution has absorbed them. */
+#include "kernels/cuda/collector.cuh"
 #include "kernels/cuda/norm.cuh"
 #include "kernels/fused.h"
 
@@ -14,19 +15,34 @@ bool prepare_sums(Backend *, const Call *call, Plan *plan)
 template <class Kind> struct Plain {
     Kind x;
 
-    __device__ Terms operator()(int pixel, int c) const
+    __device__ int channels() const
     {
-        return {load_group(x, pixel, c), {}};
+        return x.channels;
+    }
+
+    __device__ Group operator()(int pixel, int c) const
+    {
+        return load_group(x, pixel, c);
     }
 };
 
 void moments(Backend *backend, const Call *call, const Plan *plan)
 {
-    Sums sums = sums_for(call->in[0], plan->scratch);
-    with_kind_of({call->in[0]}, [&](auto kind) {
-        hold_for_tail(backend, sum<true>(sums, Plain<decltype(kind)>{view_of(call->in[0])}));
+    const Tensor &x = call->in[0];
+    if (join_collector(backend, call))
+        return;
+    with_kind_of({x}, [&](auto kind) {
+        using Kind = decltype(kind);
+        if constexpr (IS_WHOLE<Kind>)
+            if (x.shape.c <= MAX_COLLECTED_CHANNELS) {
+                Call summing = {OP_MOMENTS, {}, {x}, {{}, call->out[0]}};
+                int parts = hold_squares(backend, &summing, x, Plain<Kind>{view_of(x)});
+                return collect_moments(backend, call->out[0], shape_pixels(x.shape), parts);
+            }
+        Sums sums = sums_for(x, plan->scratch);
+        hold_for_tail(backend, sum<true>(sums, Values{view_of(x), DTYPE_F32}));
+        queue_totals(backend, OP_MOMENTS, call, sums);
     });
-    queue_totals(backend, OP_MOMENTS, call, sums);
 }
 
 template <class Kind> struct MomentsBack {

@@ -1,19 +1,9 @@
-/* What has been asked for and is not yet on the stream: one held job, and its tail. */
-#include "kernels/cuda/small.cuh"
+/* Holds a job back, and launches it when nothing more can join it. */
+#include "kernels/cuda/pending.cuh"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include <utility>
-
-struct Pending {
-    Launcher *launcher; /* null if no job is held */
-    alignas(16) char job[MAX_HELD_BYTES];
-    Call members[MAX_BATCH]; /* of a batch that others can still join */
-    int member_count;
-    Tail tail;
-    int first_call; /* that is pending, when calls are being timed */
-};
 
 namespace
 {
@@ -34,16 +24,6 @@ struct Pause {
         sleep_for(nanoseconds);
     }
 };
-
-bool overlap(const Tensor &a, const Tensor &b)
-{
-    auto ends_before = [](const Tensor &first, const Tensor &second) {
-        int64_t elements = (shape_pixels(first.shape) - 1) * first.stride.w + first.shape.c;
-        return (uintptr_t)first.data + elements * dtype_bytes(first.dtype) <=
-               (uintptr_t)second.data;
-    };
-    return a.data && b.data && !ends_before(a, b) && !ends_before(b, a);
-}
 
 bool disturbs(const Call &writer, const Call &other)
 {
@@ -91,19 +71,27 @@ void pending_flush(Backend *backend)
     if (pending->launcher)
         pending->launcher(backend, pending->job);
     pending->launcher = nullptr;
-    pending->member_count = 0;
+    pending->member_count = pending->offered_parts = 0;
+    pending->collector = {};
     Nothing nothing = {1};
     if (pending->tail.count > 0)
         launch_with_tail<Nothing>(backend, &nothing);
     device->current_call = pending->first_call = current_call;
 }
 
-void hold(Backend *backend, Launcher *launcher, const void *job, size_t bytes)
+Collector &held_collector(Backend *backend)
+{
+    return device_of(backend)->pending->collector;
+}
+
+void hold(Backend *backend, const Call *call, Launcher *launcher, const void *job, size_t bytes)
 {
     Pending *pending = device_of(backend)->pending;
     pending_flush(backend);
     pending->launcher = launcher;
     memcpy(pending->job, job, bytes);
+    if (call)
+        pending->members[pending->member_count++] = *call;
 }
 
 void *hold_batch(Backend *backend, Launcher *launcher, size_t bytes, int room, const Call *call)

@@ -72,6 +72,28 @@ __device__ inline bool arrives_last(unsigned *counter, unsigned count)
     return before == count - 1;
 }
 
+/* Words that pass between running blocks, each as a whole and in no order. */
+__device__ inline void publish(uint64_t *word, uint64_t value)
+{
+    asm volatile("st.relaxed.gpu.global.b64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+}
+
+__device__ inline ulonglong2 peek(const uint64_t *two_words)
+{
+    ulonglong2 values;
+    asm volatile("ld.relaxed.gpu.global.v2.b64 {%0, %1}, [%2];"
+                 : "=l"(values.x), "=l"(values.y)
+                 : "l"(two_words)
+                 : "memory");
+    return values;
+}
+
+/* In a loop that waits for another block. */
+__device__ inline void let_others_run()
+{
+    __nanosleep(20);
+}
+
 __device__ inline void sleep_for(int64_t nanoseconds)
 {
     auto now = [] {
@@ -89,15 +111,14 @@ __device__ inline uint4 *dynamic_shared()
     return shared_memory;
 }
 
-/* From global to shared memory, with no register in between. Only the same thread may read the
- * result before a barrier, and only after it has waited. */
-__device__ inline void start_copy(uint4 *to, const uint4 *from)
+/* From global to shared memory, or else zeros, with no register in between. Only the same thread
+ * may read the result before a barrier, and only after it has waited. */
+__device__ inline void start_copy(uint4 *to, const uint4 *from, bool wanted)
 {
 #if __CUDA_ARCH__ >= 800
-    asm volatile(
-        "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((unsigned)__cvta_generic_to_shared(to)),
-        "l"(from)
-        : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(
+                     (unsigned)__cvta_generic_to_shared(to)),
+                 "l"(from), "r"(wanted ? 16 : 0));
 #endif
 }
 
@@ -110,7 +131,7 @@ __device__ inline void wait_for_copies()
 
 /* The rest are called by all the lanes of a warp together. */
 
-__device__ inline float exchange(float value, int lane_mask)
+template <class Number> __device__ inline Number exchange(Number value, int lane_mask)
 {
     return __shfl_xor_sync(~0U, value, lane_mask);
 }

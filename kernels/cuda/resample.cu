@@ -1,7 +1,5 @@
 /* Kernels that change an image's size. Gradients gather, so that no two threads write one place. */
-#include <type_traits>
-
-#include "kernels/cuda/jobs.cuh"
+#include "kernels/cuda/collector.cuh"
 
 namespace
 {
@@ -30,9 +28,6 @@ __device__ void add_scaled(Group &total, const Group &term, float weight)
     FOR_LANES (i)
         total.lane[i] += weight * term.lane[i];
 }
-
-/* A pooling's positions are as whole as its values, and so move as a group. */
-template <class Kind> constexpr bool IS_WHOLE = !std::is_same_v<Kind, View>;
 
 struct MaxPool {
     template <class Kind>
@@ -221,11 +216,19 @@ struct Reframe {
 template <class Rule, class Kind> struct Store {
     Resample<Kind> job;
 
-    __device__ void operator()(int pixel, int c) const
+    __device__ int channels() const
+    {
+        return job.out.channels;
+    }
+
+    __device__ Group operator()(int pixel, int c) const
     {
         Group result = job.addend.data ? load_group(job.addend, pixel, c) : Group{};
         add_scaled(result, Rule::make(job, spot_at(job.to, pixel), pixel, c), 1);
         store_group(job.out, pixel, c, result);
+        if constexpr (IS_WHOLE<Kind>)
+            result = as_stored(job.out, result);
+        return result;
     }
 };
 
@@ -247,8 +250,15 @@ template <class Rule> void resample(Backend *backend, const Call *call, const Pl
     const Tensor &positions = positions_of(call);
     if ((uintptr_t)positions.data % GROUP || positions.stride.w % GROUP)
         return launch(backend, job_of<Rule, View>(call));
-    with_kind_of({call->in[0], call->in[IN_ADDEND], call->out[0]},
-                 [&](auto kind) { launch(backend, job_of<Rule, decltype(kind)>(call)); });
+    with_kind_of({call->in[0], call->in[IN_ADDEND], call->out[0]}, [&](auto kind) {
+        auto job = job_of<Rule, decltype(kind)>(call);
+        /* A norm usually comes next. */
+        if constexpr (IS_WHOLE<decltype(kind)> &&
+                      (std::is_same_v<Rule, MaxPool> || std::is_same_v<Rule, Upsample>))
+            if (call->out[0].shape.c <= MAX_COLLECTED_CHANNELS)
+                return offer_moments(backend, hold_squares(backend, call, call->out[0], job.body));
+        launch(backend, job);
+    });
 }
 
 /* An output and its target are resized one after the other, and can share a launch. */

@@ -1,6 +1,8 @@
 /* The kernels that only queue a small operation. */
 #include "kernels/cuda/small.cuh"
 
+#include "kernels/cuda/collector.cuh"
+
 namespace
 {
 
@@ -28,7 +30,8 @@ SmallOp &push(Backend *backend, OpKind kind, const Call *call, bool ends_sum)
 
 void queue(Backend *backend, const Call *call, const Plan *)
 {
-    push(backend, call->op, call, false);
+    if (!join_collector(backend, call))
+        push(backend, call->op, call, false);
 }
 
 bool is_small(const Call *call)

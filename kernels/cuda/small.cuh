@@ -38,10 +38,12 @@ template <class Job> struct WithTail {
             is_last = blocks == 1 || arrives_last(in_global(tail.arrivals), (unsigned)blocks);
 #pragma unroll 1
         for (int i = 0; i < tail.count; i++) {
-            __syncthreads();
+            /* Totals in a row are those of a batch, and so do not depend on each other. */
+            if (i == 0 || !is_scalar_total(ops[i - 1]) || !is_scalar_total(ops[i]))
+                __syncthreads();
             if (!is_last)
                 return;
-            run_small_op(ops[i]);
+            run_small_op(ops[i], i);
         }
     }
 };
@@ -63,11 +65,10 @@ template <class Job> void launch_with_tail(Backend *backend, const void *held)
 }
 
 /* For a job that small operations will follow. */
-template <class Job>
-void hold_for_tail(Backend *backend, const Job &job, Launcher *launcher = launch_with_tail<Job>)
+template <class Job> void hold_for_tail(Backend *backend, const Job &job)
 {
     static_assert(sizeof job <= MAX_HELD_BYTES);
-    hold(backend, launcher, &job, sizeof job);
+    hold(backend, nullptr, launch_with_tail<Job>, &job, sizeof job);
 }
 
 /* small.cu. Queues the second step of the call's sum: from the parts in scratch to its statistics,

@@ -3,6 +3,7 @@
 #define KERNELS_CUDA_SMALL_OPS_CUH
 
 #include "kernels/cuda/jobs.cuh"
+#include "kernels/cuda/norm_math.cuh"
 
 constexpr int SMALL_INPUTS = 3;
 
@@ -80,20 +81,16 @@ __device__ inline float product_of_powers(const SmallOp &op, View terms)
 
 __device__ inline void norm_coeffs(const SmallOp &op, int c)
 {
-    float deviation = sqrtf(load(op.in[0], MOMENT_VARIANCE, c) + op.epsilon);
-    store(op.out[0], COEFF_CENTER, c, load(op.in[0], MOMENT_MEAN, c));
-    store(op.out[0], COEFF_SCALE, c, load(op.in[1], 0, c) / deviation);
-    store(op.out[0], COEFF_SHIFT, c, load(op.in[2], 0, c));
+    NormCoeffs norm = {op.in[0], op.in[1], op.in[2], op.out[0], op.epsilon};
+    norm.write(c, norm.read(c));
 }
 
 __device__ inline void norm_coeffs_back(const SmallOp &op, int c)
 {
-    float variance = load(op.in[1], MOMENT_VARIANCE, c) + op.epsilon;
-    float dgamma = load(op.in[0], COEFF_SCALE, c) / sqrtf(variance);
-    store(op.out[0], MOMENT_MEAN, c, load(op.in[0], COEFF_CENTER, c));
-    store(op.out[0], MOMENT_VARIANCE, c, -0.5F * dgamma * load(op.in[2], 0, c) / variance);
-    store(op.out[1], 0, c, dgamma);
-    store(op.out[2], 0, c, load(op.in[0], COEFF_SHIFT, c));
+    NormCoeffsBack back = {op.in[1], op.in[2], op.out[0], op.out[1], op.out[2], op.epsilon};
+    float dcenter = cell(op.in[0], COEFF_CENTER, c), dscale = cell(op.in[0], COEFF_SCALE, c),
+          dshift = cell(op.in[0], COEFF_SHIFT, c);
+    back.write(c, back.read(c), dcenter, dscale, dshift);
 }
 
 __device__ inline void run_channel(const SmallOp &op, int c)
@@ -124,8 +121,22 @@ __device__ inline void run_channel(const SmallOp &op, int c)
     }
 }
 
-__device__ inline void run_small_op(const SmallOp &op)
+__device__ inline bool is_scalar_total(const SmallOp &op)
 {
+    return op.sums.channels == 1;
+}
+
+/* A scalar's total takes only the warp that is named. */
+__device__ inline void run_small_op(const SmallOp &op, unsigned warp)
+{
+    if (is_scalar_total(op)) {
+        if (threadIdx.x / WARP != warp)
+            return;
+        Pair total = add_lanes(add_column(op.sums, 0, threadIdx.x % WARP, WARP));
+        if (threadIdx.x % WARP == 0)
+            store_total(op, 0, total);
+        return;
+    }
     int width = op.sums.channels < THREADS ? op.sums.channels : THREADS;
     Pair total;
     for (int first = 0; first < op.sums.channels; first += width)

@@ -131,7 +131,7 @@ struct SumTerms : Ssim {
             if (has_window(corner, n))
                 total += {local.contrast, local.contrast * local.luminance};
         }
-        total = add_rows(add_rows(total, 16, THREADS / 16), 1, 16);
+        total = add_threads(total);
         if (threadIdx.x == 0)
             *in_global(partials + block) = total;
     }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include <initializer_list>
+#include <type_traits>
 
 #include "kernels/cuda/device.h"
 #include "kernels/cuda/platform.cuh"
@@ -62,6 +63,26 @@ __device__ inline float load(View view, int64_t pixel, int c = 0)
         return 0;
     return is_half(view.dtype) ? widen(view.dtype, *element<uint16_t>(view, pixel, c))
                                : *element<float>(view, pixel, c);
+}
+
+/* One channel of several pixels, with every load in flight at once. */
+template <int COUNT>
+__device__ inline void load_each(View view, const int (&pixels)[COUNT], int c,
+                                 float (&values)[COUNT])
+{
+    bool is_wide = view.dtype == DTYPE_F32;
+    uint16_t bits[COUNT] = {};
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        values[i] = is_wide ? *element<float>(view, pixels[i], c) : 0;
+    if (!is_half(view.dtype))
+        return;
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        bits[i] = *element<uint16_t>(view, pixels[i], c);
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        values[i] = widen(view.dtype, bits[i]);
 }
 
 __device__ inline void store(View view, int64_t pixel, int c, float value)
@@ -136,10 +157,23 @@ template <DType T> __device__ inline float2 unpack(unsigned bits)
     return {__uint_as_float(bits << 16), __uint_as_float(bits & 0xFFFF0000)};
 }
 
-/* Several channels of a 16-bit view. */
-template <class Words> __device__ inline Words *words_at(View view, int pixel, int c)
+template <DType T> __device__ inline Group unpack_group(uint4 bits)
 {
-    return in_global((Words *)((uint16_t *)view.data + (int64_t)pixel * view.pitch + c));
+    float2 x = unpack<T>(bits.x), y = unpack<T>(bits.y), z = unpack<T>(bits.z),
+           w = unpack<T>(bits.w);
+    return {x.x, x.y, y.x, y.y, z.x, z.y, w.x, w.y};
+}
+
+template <DType T> __device__ inline uint4 pack_group(const Group &group)
+{
+    const float *lane = group.lane;
+    return {pack<T>(lane[0], lane[1]), pack<T>(lane[2], lane[3]), pack<T>(lane[4], lane[5]),
+            pack<T>(lane[6], lane[7])};
+}
+
+__device__ inline uint4 *group_at(View view, unsigned pixel, int c)
+{
+    return in_global((uint4 *)(view.data + 2 * c + (uint64_t)pixel * (2U * view.pitch)));
 }
 
 /* Whether the view is nothing but aligned groups of this 16-bit type. An absent one qualifies. */
@@ -158,19 +192,21 @@ template <DType T> struct WholeView : View {
 
 template <DType T> __device__ inline Group load_group(WholeView<T> view, int pixel, int c)
 {
-    uint4 bits = *words_at<uint4>(view, pixel, c);
-    float2 x = unpack<T>(bits.x), y = unpack<T>(bits.y), z = unpack<T>(bits.z),
-           w = unpack<T>(bits.w);
-    return {x.x, x.y, y.x, y.y, z.x, z.y, w.x, w.y};
+    return unpack_group<T>(*group_at(view, pixel, c));
 }
 
 template <DType T>
 __device__ inline void store_group(WholeView<T> view, int pixel, int c, const Group &group)
 {
-    const float *lane = group.lane;
-    *words_at<uint4>(view, pixel, c) = {pack<T>(lane[0], lane[1]), pack<T>(lane[2], lane[3]),
-                                        pack<T>(lane[4], lane[5]), pack<T>(lane[6], lane[7])};
+    *group_at(view, pixel, c) = pack_group<T>(group);
 }
+
+template <DType T> __device__ inline Group as_stored(WholeView<T>, const Group &group)
+{
+    return unpack_group<T>(pack_group<T>(group));
+}
+
+template <class Kind> constexpr bool IS_WHOLE = !std::is_same_v<Kind, View>;
 
 /* Calls `use` with an empty view of the fastest kind that can stand for all of these. */
 template <class Use> void with_kind_of(std::initializer_list<Tensor> tensors, Use use)

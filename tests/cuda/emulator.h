@@ -14,6 +14,8 @@
 #include <functional>
 #include <vector>
 
+#include "kernels/cuda/device.h"
+
 namespace emulator
 {
 
@@ -27,8 +29,7 @@ __attribute__((format(printf, 1, 2))) void log(const char *format, ...);
 /* threads.cpp */
 extern uint3 threadIdx, blockIdx;
 void barrier(const char *file, int line);
-void launch(cudaStream_t stream, unsigned blocks, unsigned threads, size_t shared_bytes,
-            std::function<void()> thread);
+void launch(cudaStream_t stream, const Grid &grid, std::function<void()> thread);
 extern uint4 *dynamic_shared; /* NaN as each block starts */
 
 /* Waits for the warp's other lanes, and has `operation` called once with what they all brought. */
@@ -44,7 +45,7 @@ struct Progress {
 extern Progress progress[];
 
 /* warp.cpp */
-float exchange(float value, int lane_mask);
+double exchange(double value, int lane_mask);
 uint4 load_matrices(const uint4 *row, bool transpose);
 float4 multiply_add(float4 c, uint4 a, uint2 b, bool is_bf16);
 

@@ -164,9 +164,11 @@ void as_a_warp(WarpOperation *operation, void *own)
     running->operation = nullptr;
 }
 
-void launch(cudaStream_t stream, unsigned blocks, unsigned count, size_t shared_bytes,
-            std::function<void()> thread)
+void launch(cudaStream_t stream, const Grid &grid, std::function<void()> thread)
 {
+    unsigned blocks = grid.blocks, count = grid.threads,
+             reversible = blocks - grid.last_block_waits;
+    size_t shared_bytes = grid.shared_bytes;
     if (blocks == 0 || blocks > INT32_MAX || count == 0 || count > MAX_THREADS || count % WARP ||
         shared_bytes > SHARED_BYTES)
         fail("a launch has an invalid size");
@@ -177,7 +179,7 @@ void launch(cudaStream_t stream, unsigned blocks, unsigned count, size_t shared_
         dynamic_shared = shared.data();
         kernel = &thread;
         for (unsigned block = 0; block < blocks; block++) {
-            blockIdx = {reverse ? blocks - 1 - block : block, 0, 0};
+            blockIdx = {reverse && block < reversible ? reversible - 1 - block : block, 0, 0};
             std::fill(shared.begin(), shared.end(), uint4{~0U, ~0U, ~0U, ~0U});
             for (unsigned i = 0; i < count; i++)
                 progress[i].has_waited = false;

@@ -15,7 +15,7 @@ namespace
 constexpr int WARP = 32;
 
 struct Exchange {
-    float given, got;
+    double given, got;
     int lane_mask;
 };
 
@@ -88,7 +88,7 @@ __attribute__((no_sanitize("address", "undefined"))) void multiply_all(void *con
 
 } // namespace
 
-float exchange(float value, int lane_mask)
+double exchange(double value, int lane_mask)
 {
     Exchange own = {value, 0, lane_mask};
     as_a_warp(exchange_all, &own);

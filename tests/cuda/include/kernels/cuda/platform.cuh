@@ -25,7 +25,7 @@
 #define __syncthreads() emulator::barrier(__FILE__, __LINE__)
 
 using emulator::blockIdx;
-using emulator::exchange;
+
 using emulator::threadIdx;
 using std::max;
 using std::min;
@@ -35,8 +35,7 @@ template <class Argument>
 cudaError_t launch_kernel(void (*kernel)(const Argument &), const Grid &grid, cudaStream_t stream,
                           const Argument &argument)
 {
-    emulator::launch(stream, grid.blocks, grid.threads, grid.shared_bytes,
-                     [=] { kernel(argument); });
+    emulator::launch(stream, grid, [=] { kernel(argument); });
     return cudaSuccess;
 }
 
@@ -48,6 +47,21 @@ template <class Argument> int compiled_capability(void (*)(const Argument &))
 inline float __uint_as_float(unsigned bits)
 {
     return std::bit_cast<float>(bits);
+}
+
+inline unsigned __float_as_uint(float value)
+{
+    return std::bit_cast<unsigned>(value);
+}
+
+inline float __fmul_rn(float a, float b)
+{
+    return a * b;
+}
+
+template <class Number> inline Number exchange(Number value, int lane_mask)
+{
+    return (Number)emulator::exchange(value, lane_mask);
 }
 
 inline void wait_for_previous_kernel()
@@ -81,6 +95,23 @@ inline bool arrives_last(unsigned *counter, unsigned count)
     return *counter == 0;
 }
 
+inline void publish(uint64_t *word, uint64_t value)
+{
+    if (*word != ~0ULL)
+        emulator::fail("a word was published over another, which a reader could have taken for it");
+    *word = value;
+}
+
+inline ulonglong2 peek(const uint64_t *two_words)
+{
+    return {two_words[0], two_words[1]};
+}
+
+inline void let_others_run()
+{
+    emulator::fail("the last block waits for something that no other gave");
+}
+
 inline void sleep_for(int64_t)
 {
 }
@@ -90,10 +121,10 @@ inline uint4 *dynamic_shared()
     return emulator::dynamic_shared;
 }
 
-inline void start_copy(uint4 *to, const uint4 *from)
+inline void start_copy(uint4 *to, const uint4 *from, bool wanted)
 {
     *to = {~0U, ~0U, ~0U, ~0U};
-    emulator::progress[threadIdx.x].copies.emplace_back(to, *from);
+    emulator::progress[threadIdx.x].copies.emplace_back(to, wanted ? *from : uint4{});
 }
 
 inline void wait_for_copies()
