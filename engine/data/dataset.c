@@ -61,6 +61,18 @@ static void measure_scan(const Slice *slice, Scan *scan, const float *pixels)
     scan->roughness = bends / (double)count;
 }
 
+static bool fits_int16(const float *pixels, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (pixels[i] > INT16_MAX)
+            return false;
+        float widened = (int16_t)pixels[i];
+        if (widened != pixels[i] || !signbit(widened) != !signbit(pixels[i]))
+            return false;
+    }
+    return true;
+}
+
 static bool read_files(const Slice *slice, float *pair, DdError *error)
 {
     for (Dose dose = DOSE_LOW; dose < DOSE_COUNT; dose++) {
@@ -76,11 +88,18 @@ static bool read_files(const Slice *slice, float *pair, DdError *error)
 
 typedef bool SliceFunction(Dataset *dataset, Slice *slice, float *pair, DdError *error);
 
-/* Runs on every slice with a buffer for its pair, and reports the first slice that fails. */
-static bool for_each_slice(Dataset *dataset, SliceFunction *function, int threads,
+typedef struct {
+    SliceFunction *function; /* on any thread, with a buffer for the slice's pair */
+    PairReceiver *receive;   /* then, unless NULL, on the caller's and in order */
+    void *context;
+} Visitor;
+
+/* Reports the first slice that fails. */
+static bool for_each_slice(Dataset *dataset, Visitor visitor, int threads,
                            const DdObserver *observer, DdError *error)
 {
-    size_t chunk = 8 * (size_t)threads, first_failure = SIZE_MAX;
+    size_t chunk = (visitor.receive ? 1 : 8) * (size_t)threads, first_failure = SIZE_MAX;
+    float **kept = alloc_zeroed(chunk, sizeof *kept);
     for (size_t first = 0; first < dataset->count && first_failure == SIZE_MAX; first += chunk) {
         if (observer->should_stop && observer->should_stop(observer->context))
             break;
@@ -89,16 +108,25 @@ static bool for_each_slice(Dataset *dataset, SliceFunction *function, int thread
         for (size_t i = first; i < end; i++) {
             DdError failure;
             float *pair = alloc_zeroed(pair_bytes(&dataset->slices[i]), 1);
-            if (!function(dataset, &dataset->slices[i], pair, &failure)) {
+            if (!visitor.function(dataset, &dataset->slices[i], pair, &failure)) {
 #pragma omp critical
                 if (i < first_failure) {
                     first_failure = i;
                     *error = failure;
                 }
             }
-            free(pair);
+            if (visitor.receive)
+                kept[i - first] = pair;
+            else
+                free(pair);
+        }
+        for (size_t i = first; visitor.receive && i < end; i++) {
+            if (i < first_failure)
+                visitor.receive(visitor.context, &dataset->slices[i], kept[i - first]);
+            free(kept[i - first]);
         }
     }
+    free(kept);
     return first_failure == SIZE_MAX;
 }
 
@@ -109,6 +137,7 @@ static bool inspect_slice(Dataset *dataset, Slice *slice, float *pair, DdError *
         if (!read_scan(slice, scan, pair, &scan->hash, error))
             return false;
         measure_scan(slice, scan, pair);
+        scan->fits_int16 = fits_int16(pair, slice_pixels(slice));
     }
     return true;
 }
@@ -215,7 +244,8 @@ bool dataset_open(Dataset *dataset, const DdDataConfig *config, int threads,
 
     if (dataset->count >= SLOW_TO_CHECK)
         observer_say(observer, DD_NOTE, "checking %zu pairs of slices", dataset->count);
-    if (!for_each_slice(dataset, inspect_slice, threads, &(DdObserver){0}, error))
+    if (!for_each_slice(dataset, (Visitor){.function = inspect_slice}, threads, &(DdObserver){0},
+                        error))
         return false;
     for (SplitId split = SPLIT_TRAIN; split < SPLIT_COUNT; split++)
         warn_of_mixups(&dataset->splits[split], SPLIT_NAMES[split], observer);
@@ -266,20 +296,25 @@ static off_t spool_offset(const Slice *slice)
     return (off_t)(slice->cache_offset * sizeof(float));
 }
 
+static bool make_pair(Dataset *dataset, Slice *slice, float *pair, DdError *error)
+{
+    if (!dataset->config.phantoms)
+        return read_files(slice, pair, error);
+    Image low = {slice->rows, slice->cols, pair};
+    Image full = {slice->rows, slice->cols, pair + slice_pixels(slice)};
+    phantom_make_pair((uint64_t)dataset->config.seed, SPLIT_NAMES[slice->split], slice->index, &low,
+                      &full);
+    for (size_t i = 0; i < slice_pixels(slice); i++)
+        low.pixels[i] = fmaxf(low.pixels[i], HU_FLOOR);
+    measure_scan(slice, &slice->scans[DOSE_LOW], low.pixels);
+    measure_scan(slice, &slice->scans[DOSE_FULL], full.pixels);
+    return true;
+}
+
 static bool cache_slice(Dataset *dataset, Slice *slice, float *pair, DdError *error)
 {
-    if (dataset->config.phantoms) {
-        Image low = {slice->rows, slice->cols, pair};
-        Image full = {slice->rows, slice->cols, pair + slice_pixels(slice)};
-        phantom_make_pair((uint64_t)dataset->config.seed, SPLIT_NAMES[slice->split], slice->index,
-                          &low, &full);
-        for (size_t i = 0; i < slice_pixels(slice); i++)
-            low.pixels[i] = fmaxf(low.pixels[i], HU_FLOOR);
-        measure_scan(slice, &slice->scans[DOSE_LOW], low.pixels);
-        measure_scan(slice, &slice->scans[DOSE_FULL], full.pixels);
-    } else if (!read_files(slice, pair, error)) {
+    if (!make_pair(dataset, slice, pair, error))
         return false;
-    }
     if (dataset->resident) {
         memcpy(dataset->resident + slice->cache_offset, pair, pair_bytes(slice));
         return true;
@@ -304,7 +339,14 @@ bool dataset_prepare(Dataset *dataset, bool resident, int threads, const DdObser
     } else {
         return true;
     }
-    return for_each_slice(dataset, cache_slice, threads, observer, error);
+    return for_each_slice(dataset, (Visitor){.function = cache_slice}, threads, observer, error);
+}
+
+bool dataset_hand_over(Dataset *dataset, PairReceiver *receive, void *context, int threads,
+                       const DdObserver *observer, DdError *error)
+{
+    return for_each_slice(dataset, (Visitor){make_pair, receive, context}, threads, observer,
+                          error);
 }
 
 const float *dataset_read(const Dataset *dataset, const Slice *slice, float *buffer, DdError *error)

@@ -22,6 +22,7 @@ typedef struct {
     float min, max;
     double mean;
     double roughness; /* a measure of noise, in HU */
+    bool fits_int16;  /* without loss; never a phantom, whose values are not known in advance */
 } Scan;
 
 typedef struct {
@@ -64,6 +65,13 @@ size_t dataset_resident_bytes(const Dataset *dataset);
  * asks to stop. */
 bool dataset_prepare(Dataset *dataset, bool resident, int threads, const DdObserver *observer,
                      DdError *error);
+
+typedef void PairReceiver(void *context, const Slice *slice, const float *pair);
+
+/* In place of preparing, for one who keeps the pairs elsewhere: gives each to `receive`, on the
+ * caller's thread, holding only `threads` of them at a time. Also returns true early to stop. */
+bool dataset_hand_over(Dataset *dataset, PairReceiver *receive, void *context, int threads,
+                       const DdObserver *observer, DdError *error);
 
 /* Returns the low-dose image followed by the full-dose one, or NULL. They are in `buffer`, unless
  * the data set is resident, which needs none. Safe to call from many threads. */

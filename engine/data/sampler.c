@@ -56,7 +56,7 @@ HuScale sampler_scale(const DdDataConfig *config, const Scan *scan)
     return (HuScale){scan->min, scan->max - scan->min};
 }
 
-void sampler_extract(const DdDataConfig *config, const Pick *pick, const float *pair, float *sample)
+Walk sampler_walk(const Pick *pick)
 {
     int64_t down = pick->slice->cols, across = 1, corner = pick->top * down + pick->left;
     if (pick->orientation & TRANSPOSE) {
@@ -71,11 +71,19 @@ void sampler_extract(const DdDataConfig *config, const Pick *pick, const float *
         corner += (pick->cols - 1) * across;
         across = -across;
     }
+    return (Walk){corner, down, across};
+}
+
+void sampler_extract(const DdDataConfig *config, const Pick *pick, const float *pair, float *sample)
+{
+    Walk walk = sampler_walk(pick);
     for (Dose dose = DOSE_LOW; dose < DOSE_COUNT; dose++, pair += slice_pixels(pick->slice)) {
         HuScale scale = sampler_scale(config, &pick->slice->scans[dose]);
-        float range = scale.range > 0 ? scale.range : 1; /* a constant image becomes 0 */
+        float range = hu_scale_divisor(scale);
         for (int64_t row = 0; row < pick->rows; row++)
             for (int64_t col = 0; col < pick->cols; col++)
-                *sample++ = (pair[corner + row * down + col * across] - scale.offset) / range;
+                *sample++ =
+                    (pair[walk.corner + row * walk.down + col * walk.across] - scale.offset) /
+                    range;
     }
 }

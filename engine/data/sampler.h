@@ -18,6 +18,17 @@ typedef struct {
     float offset, range;
 } HuScale;
 
+/* A constant image becomes 0. */
+static inline float hu_scale_divisor(HuScale scale)
+{
+    return scale.range > 0 ? scale.range : 1;
+}
+
+/* A sample's pixel (row, col) is number corner + row * down + col * across of its slice. */
+typedef struct {
+    int64_t corner, down, across;
+} Walk;
+
 size_t sampler_epoch_size(const Dataset *dataset);
 
 /* The caller frees both results. */
@@ -25,6 +36,7 @@ Pick *sampler_shuffled_epoch(const Dataset *dataset, uint64_t seed, int64_t epoc
 Pick *sampler_whole_slices(const Split *split);
 
 HuScale sampler_scale(const DdDataConfig *config, const Scan *scan);
+Walk sampler_walk(const Pick *pick);
 
 /* Crops, orients and scales both images of a pair, as dataset_read gives it, into `sample`. */
 void sampler_extract(const DdDataConfig *config, const Pick *pick, const float *pair,

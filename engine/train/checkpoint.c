@@ -93,16 +93,15 @@ static bool write_set(const char *dir, DdWeights which, const TensorSet *set, Dd
 }
 
 SaveResult checkpoint_save(const char *dir, DdWeights which, const DdConfig *config,
-                           const State *state, const Position *position, DdError *error)
+                           const Snapshot *snapshot, const Position *position, DdError *error)
 {
     TensorSet set = {.metadata = model_metadata(config)};
-    bool ok = true;
     const char *broken = NULL;
-    for (size_t i = 0; ok && i < COUNT_OF(SAVED_BANKS); i++) {
+    for (size_t i = 0; i < COUNT_OF(SAVED_BANKS); i++) {
         /* The control bank comes last and is not judged: a skipped step may have tallied a NaN. */
         if (SAVED_BANKS[i].bank == BANK_CONTROL)
             broken = weights_find_non_finite(&set);
-        ok = weights_save_bank(state, SAVED_BANKS[i].bank, SAVED_BANKS[i].prefix, &set, error);
+        weights_add_bank(snapshot, SAVED_BANKS[i].bank, SAVED_BANKS[i].prefix, &set);
     }
     for (size_t i = 0; i < COUNT_OF(POSITION_FIELDS); i++) {
         DType dtype = POSITION_FIELDS[i].dtype;
@@ -111,7 +110,7 @@ SaveResult checkpoint_save(const char *dir, DdWeights which, const DdConfig *con
     }
     if (broken)
         error_format(error, DD_FAILED, "%s is not finite", broken);
-    ok = ok && !broken && write_set(dir, which, &set, error);
+    bool ok = !broken && write_set(dir, which, &set, error);
     tensor_set_free(&set);
     return ok ? SAVED : broken ? SAVE_NOT_FINITE : SAVE_FAILED;
 }

@@ -2,8 +2,8 @@
 #ifndef ENGINE_TRAIN_CHECKPOINT_H
 #define ENGINE_TRAIN_CHECKPOINT_H
 
-#include "engine/graph/state.h"
 #include "engine/train/schedule.h"
+#include "engine/train/snapshot.h"
 
 /* What the host knows of a run. The rest is the device's State. */
 typedef struct {
@@ -20,7 +20,7 @@ typedef enum { SAVED, SAVE_FAILED, SAVE_NOT_FINITE } SaveResult;
 /* Saving the last checkpoint keeps the one before. Weights or moments that are not finite are
  * never saved. */
 SaveResult checkpoint_save(const char *dir, DdWeights which, const DdConfig *config,
-                           const State *state, const Position *position, DdError *error);
+                           const Snapshot *snapshot, const Position *position, DdError *error);
 
 /* Loads the newest sound checkpoint, and warns of any that it passes over. */
 bool checkpoint_restore(const char *dir, const State *state, Position *position,

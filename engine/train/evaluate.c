@@ -3,10 +3,21 @@
 #include <math.h>
 #include <string.h>
 
-#include "engine/data/loader.h"
 #include "engine/support/alloc.h"
+#include "engine/train/pace.h"
 #include "engine/train/picture.h"
 #include "engine/train/record.h"
+
+/* One pass over a split. */
+typedef struct {
+    DdTrainer *trainer;
+    const Split *split;
+    const char *test_dir; /* NULL for validation, which scores only the model */
+    DdError *error;
+    size_t scored, collected; /* images; those between have their rows on the scorecard */
+    size_t rows;
+    DdRecord totals, latest;
+} Pass;
 
 static void write_to_hu(const Program *program, const char *port, HuScale scale)
 {
@@ -19,135 +30,152 @@ static HuScale scale_of(const DdTrainer *trainer, const Slice *slice, Dose dose)
     return sampler_scale(&trainer->config.data, &slice->scans[dose]);
 }
 
-static bool read_scores(const Program *program, DdRecord *scores, DdError *error)
+static void run_scorer(Pass *pass, Program *scorer, const Slice *slice)
 {
-    float loss, mse, ssim, ms_ssim = 0, ms_ssim_2dnet, mse_hu;
-    bool has_ms_ssim = graph_port(&program->graph, PORT_MS_SSIM) != 0;
-    if (!program_read(program, PORT_LOSS, &loss, error) ||
-        !program_read(program, PORT_MSE, &mse, error) ||
-        !program_read(program, PORT_SSIM, &ssim, error) ||
-        (has_ms_ssim && !program_read(program, PORT_MS_SSIM, &ms_ssim, error)) ||
-        !program_read(program, PORT_MS_SSIM_2DNET, &ms_ssim_2dnet, error) ||
-        !program_read(program, PORT_MSE_HU, &mse_hu, error))
+    DdTrainer *trainer = pass->trainer;
+    write_to_hu(scorer, PORT_INPUT_TO_HU, scale_of(trainer, slice, DOSE_LOW));
+    write_to_hu(scorer, PORT_TARGET_TO_HU, scale_of(trainer, slice, DOSE_FULL));
+    profile_run(trainer->profile, scorer, "evaluation");
+    scorecard_fill(&trainer->scorecard[pass->rows++], scorer);
+}
+
+/* The model goes last, so that its images are still in the workspace for the picture. */
+static bool score_next(Pass *pass)
+{
+    DdTrainer *trainer = pass->trainer;
+    const Slice *slice = &pass->split->slices[pass->scored++];
+    Scored first = pass->test_dir ? SCORE_INPUT : SCORE_MODEL;
+    Program *scorer = trainer_scorer(trainer, slice, first, pass->error);
+    if (!scorer)
         return false;
-    *scores = (DdRecord){0};
-    record_add(scores, "", "loss", loss);
-    record_add(scores, "", "mse", mse);
-    record_add(scores, "", "psnr", -10 * log10(mse < 1e-10 ? 1e-10 : mse));
-    record_add(scores, "", "ssim", ssim);
-    /* NaN rather than absent, so that a mean over mixed sizes is not one over only some images. */
-    record_add(scores, "", "ms_ssim", has_ms_ssim ? ms_ssim : NAN);
-    record_add(scores, "", "ms_ssim_2dnet", ms_ssim_2dnet);
-    record_add(scores, "", "rmse_hu", sqrt((double)mse_hu));
+    Batch batch = trainer_batch_of(scorer);
+    if (!trainer->feed->next(trainer->feed, &batch, pass->error))
+        return false;
+    run_scorer(pass, scorer, slice);
+    if (first == SCORE_MODEL)
+        return true;
+
+    scorer = trainer_scorer(trainer, slice, SCORE_MODEL, pass->error);
+    if (!scorer)
+        return false;
+    batch = trainer_batch_of(scorer);
+    trainer->feed->repeat(trainer->feed, &batch);
+    run_scorer(pass, scorer, slice);
     return true;
 }
 
-static bool score(DdTrainer *trainer, const Slice *slice, const float *sample, Scored scored,
-                  DdRecord *scores, DdError *error)
+static DdRecord test_record(const ScoreRow input_row, const ScoreRow model_row)
 {
-    Program *program = trainer_scorer(trainer, slice, scored, error);
-    if (!program)
-        return false;
-    size_t pixels = slice_pixels(slice);
-    program_write(program, PORT_INPUT, 0, sample, pixels);
-    program_write(program, PORT_TARGET, 0, sample + pixels, pixels);
-    write_to_hu(program, PORT_INPUT_TO_HU, scale_of(trainer, slice, DOSE_LOW));
-    write_to_hu(program, PORT_TARGET_TO_HU, scale_of(trainer, slice, DOSE_FULL));
-    profile_run(trainer->profile, program, "evaluation");
-    return read_scores(program, scores, error);
+    DdRecord input = scorecard_record(input_row), scores = scorecard_record(model_row);
+    record_remove(&input, "loss");
+    record_remove(&scores, "loss");
+    record_add_all(&scores, "input_", &input);
+    return scores;
 }
 
-/* Scores one sample. `dir` is only for the test. */
-typedef bool Visit(DdTrainer *trainer, const Slice *slice, const float *sample, const char *dir,
-                   DdRecord *scores, DdError *error);
-
-static DdOutcome average(DdTrainer *trainer, SplitId id, Visit *visit, const char *dir,
-                         DdRecord *means, DdError *error)
+/* Waits for the device, and empties the scorecard. */
+static bool collect(Pass *pass)
 {
-    const Split *split = &trainer->dataset.splits[id];
-    Pick *picks = sampler_whole_slices(split);
-    Loader *loader = loader_start(&trainer->dataset, picks, split->count, trainer->workers, 1);
-    DdOutcome outcome = DD_FINISHED;
-    *means = (DdRecord){0};
-    for (size_t i = 0; outcome == DD_FINISHED && i < split->count; i++) {
-        DdRecord scores;
-        const float *sample = loader_next(loader, error);
-        if (trainer_should_stop(trainer))
-            outcome = DD_STOPPED;
-        else if (sample && visit(trainer, &split->slices[i], sample, dir, &scores, error))
-            record_add_all(means, "", &scores);
-        else
-            outcome = DD_ABORTED;
+    DdTrainer *trainer = pass->trainer;
+    const DdObserver *observer = &trainer->observer;
+    ScoreRow *rows = alloc_zeroed(pass->rows, sizeof *rows);
+    bool ok = device_read(&trainer->backend, rows, trainer->scorecard, pass->rows * sizeof *rows,
+                          pass->error);
+    for (size_t i = 0; ok && pass->collected < pass->scored; i++) {
+        const Slice *slice = &pass->split->slices[pass->collected++];
+        pass->latest =
+            pass->test_dir ? test_record(rows[2 * i], rows[2 * i + 1]) : scorecard_record(rows[i]);
+        record_add_all(&pass->totals, "", &pass->latest);
+        if (slice->split == SPLIT_TEST && observer->image_score)
+            observer->image_score(observer->context, slice->name, &pass->latest);
     }
-    loader_stop(loader);
-    free(picks);
-    for (int i = 0; i < means->count; i++)
-        means->numbers[i].value /= (double)split->count;
-    return outcome;
+    pass->rows = 0;
+    free(rows);
+    return ok;
 }
 
-static bool validate_one(DdTrainer *trainer, const Slice *slice, const float *sample,
-                         const char *dir, DdRecord *scores, DdError *error)
+/* Of the slice that has just been scored and collected. */
+static bool save_picture(const Pass *pass, const Slice *slice)
 {
-    (void)dir;
-    return score(trainer, slice, sample, SCORE_MODEL, scores, error);
-}
-
-DdOutcome evaluate_validation(DdTrainer *trainer, DdRecord *means, DdError *error)
-{
-    return average(trainer, SPLIT_VAL, validate_one, NULL, means, error);
-}
-
-/* Must follow the model's scoring of this sample, whose output it reads. */
-static bool save_picture(DdTrainer *trainer, const Slice *slice, const float *sample,
-                         const char *dir, const DdRecord *scores, DdError *error)
-{
+    static const struct {
+        const char *port;
+        Dose scale;
+    } IMAGES[] = {{PORT_INPUT, DOSE_LOW}, {PORT_TARGET, DOSE_FULL}, {PORT_OUTPUT, DOSE_LOW}};
     size_t pixels = slice_pixels(slice);
-    float *images = alloc_zeroed(3 * pixels, sizeof *images);
+    float *images = alloc_zeroed(COUNT_OF(IMAGES) * pixels, sizeof *images);
     Comparison comparison = {
         .input = {slice->rows, slice->cols, images},
         .target = {slice->rows, slice->cols, images + pixels},
         .output = {slice->rows, slice->cols, images + 2 * pixels},
-        .input_psnr = dd_record_get(scores, "input_psnr"),
-        .output_psnr = dd_record_get(scores, "psnr"),
+        .input_psnr = dd_record_get(&pass->latest, "input_psnr"),
+        .output_psnr = dd_record_get(&pass->latest, "psnr"),
     };
-    memcpy(images, sample, DOSE_COUNT * pixels * sizeof *images);
-    bool ok =
-        program_read(trainer->scorers[SCORE_MODEL], PORT_OUTPUT, comparison.output.pixels, error);
-    for (size_t image = 0; image < 3; image++) {
-        HuScale scale = scale_of(trainer, slice, image == DOSE_FULL ? DOSE_FULL : DOSE_LOW);
-        for (size_t i = image * pixels; i < (image + 1) * pixels; i++)
-            images[i] = images[i] * scale.range + scale.offset;
+    bool ok = true;
+    for (size_t n = 0; ok && n < COUNT_OF(IMAGES); n++) {
+        float *image = images + n * pixels;
+        HuScale scale = scale_of(pass->trainer, slice, IMAGES[n].scale);
+        ok = program_read(pass->trainer->scorers[SCORE_MODEL], IMAGES[n].port, image, pass->error);
+        for (size_t i = 0; i < pixels; i++)
+            image[i] = image[i] * scale.range + scale.offset;
     }
-    char *path = text_format("%s/%s", dir, DD_PICTURE_FILE);
-    ok = ok && picture_save(&comparison, path, error);
+    char *path = text_format("%s/%s", pass->test_dir, DD_PICTURE_FILE);
+    ok = ok && picture_save(&comparison, path, pass->error);
     free(path);
     free(images);
     return ok;
 }
 
-static bool test_one(DdTrainer *trainer, const Slice *slice, const float *sample, const char *dir,
-                     DdRecord *scores, DdError *error)
+static DdOutcome score_all(Pass *pass)
 {
-    DdRecord input;
-    if (!score(trainer, slice, sample, SCORE_INPUT, &input, error) ||
-        !score(trainer, slice, sample, SCORE_MODEL, scores, error))
-        return false;
-    record_remove(&input, "loss");
-    record_remove(scores, "loss");
-    record_add_all(scores, "input_", &input);
-    if (slice->split == SPLIT_TEST && trainer->observer.image_score)
-        trainer->observer.image_score(trainer->observer.context, slice->name, scores);
-    /* The middle of a series shows anatomy where its ends may show only air. */
-    bool pictured = slice->index == trainer->dataset.splits[slice->split].count / 2;
-    return !pictured || save_picture(trainer, slice, sample, dir, scores, error);
+    const Split *split = pass->split;
+    Pace pace = pace_start(&pass->trainer->backend);
+    while (pass->scored < split->count) {
+        /* What is queued must not run on into the time of whatever comes next. */
+        if (trainer_should_stop(pass->trainer))
+            return collect(pass) ? DD_STOPPED : DD_ABORTED;
+        const Slice *slice = &split->slices[pass->scored];
+        if (!score_next(pass))
+            return DD_ABORTED;
+        /* The middle of a series shows anatomy where its ends may show only air. */
+        bool pictured = pass->test_dir && slice->index == split->count / 2;
+        bool due = pace_add(&pace, (Shape){1, 1, slice->rows, slice->cols, 1});
+        if (!due && !pictured && pass->rows < SCORECARD_ROWS && pass->scored < split->count)
+            continue;
+        if (!collect(pass) || (pictured && !save_picture(pass, slice)))
+            return DD_ABORTED;
+        pace_caught_up(&pace);
+    }
+    return DD_FINISHED;
+}
+
+_Static_assert(SCORECARD_ROWS % 2 == 0, "a test image takes two rows");
+
+static DdOutcome average(DdTrainer *trainer, SplitId id, const char *test_dir, DdRecord *means,
+                         DdError *error)
+{
+    const Split *split = &trainer->dataset.splits[id];
+    Pass pass = {.trainer = trainer, .split = split, .test_dir = test_dir, .error = error};
+    Pick *picks = sampler_whole_slices(split);
+    trainer->feed->start(trainer->feed, picks, split->count, 1);
+    DdOutcome outcome = score_all(&pass);
+    trainer->feed->stop(trainer->feed);
+    free(picks);
+    *means = pass.totals;
+    for (int i = 0; i < means->count; i++)
+        means->numbers[i].value /= (double)split->count;
+    return outcome;
+}
+
+DdOutcome evaluate_validation(DdTrainer *trainer, DdRecord *means, DdError *error)
+{
+    return average(trainer, SPLIT_VAL, NULL, means, error);
 }
 
 DdOutcome evaluate_test(DdTrainer *trainer, const char *dir, DdRecord *result, DdError *error)
 {
     SplitId split = trainer->dataset.splits[SPLIT_TEST].count ? SPLIT_TEST : SPLIT_VAL;
     DdRecord means;
-    DdOutcome outcome = average(trainer, split, test_one, dir, &means, error);
+    DdOutcome outcome = average(trainer, split, dir, &means, error);
     if (outcome != DD_FINISHED)
         return outcome;
 

@@ -1,19 +1,16 @@
 /* The training loop. Each of its stages returns DD_FINISHED to carry on. */
 #include <float.h>
 #include <math.h>
-#include <string.h>
 
-#include "engine/data/loader.h"
 #include "engine/passes/passes.h"
 #include "engine/support/alloc.h"
 #include "engine/support/clock.h"
 #include "engine/train/checkpoint.h"
 #include "engine/train/evaluate.h"
+#include "engine/train/pace.h"
 #include "engine/train/record.h"
+#include "engine/train/tallies.h"
 #include "engine/train/weights.h"
-
-/* Looking at the loss makes the host wait for the device, so it is not done every step. */
-static const double PROGRESS_INTERVAL_SECONDS = 0.2;
 
 /* Images are scaled to about 0..1. */
 static const double EXPLODED_LOSS = 1e6;
@@ -24,7 +21,10 @@ typedef struct {
     DdError *error;
     Position position;
     bool unsaved; /* whether the position is ahead of the last checkpoint */
-    double saved_at, reported_at;
+    double saved_at;
+    Pace pace;
+    Tallies tallies;
+    bool caught_up;     /* whether those tallies include the latest step */
     double val_seconds; /* of the latest epoch, for the estimate of time left */
 } Run;
 
@@ -50,11 +50,11 @@ static DdOutcome judge_loss(Run *run, double loss, const char *complaint)
     return isfinite(loss) || scales_loss(run) ? DD_FINISHED : diverged(run, complaint);
 }
 
-static DdOutcome save(Run *run, DdWeights which)
+static DdOutcome write_checkpoint(Run *run, DdWeights which, const Snapshot *snapshot)
 {
     double started = clock_seconds();
-    SaveResult result = checkpoint_save(run->dir, which, &run->trainer->config,
-                                        &run->trainer->state, &run->position, run->error);
+    SaveResult result = checkpoint_save(run->dir, which, &run->trainer->config, snapshot,
+                                        &run->position, run->error);
     profile_add(run->trainer->profile, "checkpoint", "save", started);
     if (result == SAVED && which == DD_WEIGHTS_LAST) {
         run->unsaved = false;
@@ -63,12 +63,20 @@ static DdOutcome save(Run *run, DdWeights which)
     return result == SAVE_NOT_FINITE ? DD_DIVERGED : carry_on_if(result == SAVED);
 }
 
-static DdOutcome save_if_best(Run *run)
+static DdOutcome save(Run *run, DdWeights which)
 {
-    const Position *position = &run->position;
-    bool is_best = position->steps_done == 0 && position->epochs_done > 0 &&
-                   position->best_epoch == position->epochs_done;
-    return is_best ? save(run, DD_WEIGHTS_BEST) : DD_FINISHED;
+    Snapshot snapshot;
+    DdOutcome outcome = snapshot_take(&snapshot, &run->trainer->state, run->error)
+                            ? write_checkpoint(run, which, &snapshot)
+                            : DD_ABORTED;
+    snapshot_free(&snapshot);
+    return outcome;
+}
+
+static bool is_best(const Position *position)
+{
+    return position->steps_done == 0 && position->epochs_done > 0 &&
+           position->best_epoch == position->epochs_done;
 }
 
 static DdOutcome start_afresh(Run *run)
@@ -86,7 +94,7 @@ static DdOutcome restore(Run *run)
                             run->error))
         return DD_ABORTED;
     /* The best checkpoint is written after the last one, so a kill may have come between. */
-    return save_if_best(run);
+    return is_best(&run->position) ? save(run, DD_WEIGHTS_BEST) : DD_FINISHED;
 }
 
 static DdOutcome begin(Run *run)
@@ -102,9 +110,11 @@ static DdOutcome begin(Run *run)
     if (observer->began && !observer->began(observer->context, run->position.epochs_done,
                                             run->position.steps_done, run->error))
         return DD_ABORTED;
-    if (!dataset_prepare(&trainer->dataset, trainer->resident, trainer->threads, observer,
-                         run->error))
+    if (!trainer_open_feed(trainer, run->error))
         return DD_ABORTED;
+    /* Or the first epoch's time would include the uploads. Its first look reports any failure. */
+    if (trainer->backend.wait)
+        trainer->backend.wait(&trainer->backend);
     run->saved_at = clock_seconds();
     return trainer_should_stop(trainer) ? DD_STOPPED : DD_FINISHED;
 }
@@ -114,46 +124,24 @@ static int64_t samples_left(const Run *run)
     return (int64_t)sampler_epoch_size(&run->trainer->dataset) - run->position.samples_done;
 }
 
-static const char *tally_name(const StateEntry *entry)
+/* Waits for the steps so far, which is part of their time, and judges them. */
+static DdOutcome catch_up(Run *run)
 {
-    size_t length = strlen(TALLY_PREFIX);
-    return strncmp(entry->name, TALLY_PREFIX, length) == 0 ? entry->name + length : NULL;
-}
-
-static void clear_tallies(const State *state)
-{
-    double zero = 0;
-    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++)
-        if (tally_name(entry) || strcmp(entry->name, SKIPPED_STEPS_ENTRY) == 0)
-            state->backend->upload(state->backend, state_address(state, entry->place), &zero,
-                                   sizeof zero);
-}
-
-/* Adds the epoch's means so far, as train_loss and so on, and the loss scale. */
-static DdOutcome read_tallies(Run *run, DdRecord *record)
-{
-    const State *state = &run->trainer->state;
-    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
-        double total;
-        if (!tally_name(entry))
-            continue;
-        if (!device_read(state->backend, &total, state_address(state, entry->place), sizeof total,
-                         run->error))
-            return DD_ABORTED;
-        record_add(record, "train_", tally_name(entry), total / (double)run->position.samples_done);
-    }
-    float scale = 1;
-    if (scales_loss(run) &&
-        !device_read(state->backend, &scale, state_address_of(state, LOSS_SCALE_ENTRY),
-                     sizeof scale, run->error))
+    if (run->caught_up)
+        return DD_FINISHED;
+    double started = clock_seconds();
+    if (!tallies_read(&run->trainer->state, run->position.samples_done, &run->tallies, run->error))
         return DD_ABORTED;
-    record_add(record, "", "loss_scale", scale);
-    if (scale < 1)
+    run->position.train_seconds += clock_seconds() - started;
+    run->caught_up = true;
+    pace_caught_up(&run->pace);
+    if (run->tallies.loss_scale < 1)
         return diverged(run, "the gradient is not finite even at a loss scale of 1");
-    return judge_loss(run, dd_record_get(record, "train_loss"), "the training loss is not finite");
+    return judge_loss(run, dd_record_get(&run->tallies.means, "train_loss"),
+                      "the training loss is not finite");
 }
 
-static void report_progress(Run *run, double loss)
+static void report_progress(Run *run)
 {
     const DdTrainer *trainer = run->trainer;
     const Position *position = &run->position;
@@ -161,7 +149,7 @@ static void report_progress(Run *run, double loss)
                            .epochs = trainer->config.epochs,
                            .step = position->steps_done,
                            .steps = trainer->plan.steps_per_epoch,
-                           .loss = loss,
+                           .loss = dd_record_get(&run->tallies.means, "train_loss"),
                            .images_per_second =
                                (double)run->position.samples_done / position->train_seconds};
     double epoch_seconds = position->train_seconds * (double)progress.steps / (double)progress.step;
@@ -172,52 +160,36 @@ static void report_progress(Run *run, double loss)
         trainer->observer.progress(trainer->observer.context, &progress);
 }
 
-static bool load_batch(Run *run, Loader *loader, const Program *step)
-{
-    Shape batch = graph_shape(&step->graph, graph_port(&step->graph, PORT_INPUT));
-    size_t pixels = (size_t)(batch.h * batch.w);
-    for (size_t i = 0; i < (size_t)batch.n; i++) {
-        /* Not the upload too, in which a GPU that is behind makes the host wait for it. */
-        double started = clock_seconds();
-        const float *sample = loader_next(loader, run->error);
-        run->position.data_wait_seconds += clock_seconds() - started;
-        if (!sample)
-            return false;
-        program_write(step, PORT_INPUT, i * pixels, sample, pixels);
-        program_write(step, PORT_TARGET, i * pixels, sample + pixels, pixels);
-    }
-    return true;
-}
-
-static DdOutcome train_step(Run *run, Loader *loader)
+static DdOutcome train_step(Run *run)
 {
     const DdTrainer *trainer = run->trainer;
     Position *position = &run->position;
-    int64_t samples = min64(trainer->batch, samples_left(run));
-    bool is_last = samples == samples_left(run);
-    Program *step = samples < trainer->batch ? trainer->short_step : trainer->full_step;
+    Program *step = samples_left(run) < trainer->batch ? trainer->short_step : trainer->full_step;
+    Batch batch = trainer_batch_of(step);
 
     double started = clock_seconds();
-    if (!load_batch(run, loader, step))
+    if (!trainer->feed->next(trainer->feed, &batch, run->error))
         return DD_ABORTED;
     profile_add(trainer->profile, "data", "load_batch", started);
     profile_run(trainer->profile, step, NULL);
-    position->steps_done++;
-    position->samples_done += samples;
-    position->flops += step->flops;
-    run->unsaved = true;
-
-    DdRecord tallies = {0};
-    bool look = is_last || clock_seconds() - run->reported_at >= PROGRESS_INTERVAL_SECONDS;
-    DdOutcome outcome = look ? read_tallies(run, &tallies) : DD_FINISHED;
     double now = clock_seconds();
+    position->steps_done++;
+    position->samples_done += batch.shape.n;
+    position->flops += step->flops;
     position->train_seconds += now - started;
-    if (!look || outcome != DD_FINISHED)
+    position->data_wait_seconds += trainer->feed->waited_seconds;
+    run->unsaved = true;
+    run->caught_up = false;
+
+    bool is_last = samples_left(run) == 0;
+    bool save_due = !is_last && now - run->saved_at >= 60 * trainer->config.checkpoint_minutes;
+    if (!pace_add(&run->pace, batch.shape) && !is_last && !save_due)
+        return DD_FINISHED;
+    DdOutcome outcome = catch_up(run);
+    if (outcome != DD_FINISHED)
         return outcome;
-    run->reported_at = now;
-    report_progress(run, dd_record_get(&tallies, "train_loss"));
-    bool due = now - run->saved_at >= 60 * trainer->config.checkpoint_minutes;
-    return due && !is_last ? save(run, DD_WEIGHTS_LAST) : DD_FINISHED;
+    report_progress(run);
+    return save_due ? save(run, DD_WEIGHTS_LAST) : DD_FINISHED;
 }
 
 static DdOutcome train_epoch(Run *run, double rate)
@@ -228,19 +200,20 @@ static DdOutcome train_epoch(Run *run, double rate)
     state->backend->upload(state->backend, state_address_of(state, LEARNING_RATE_ENTRY),
                            &device_rate, sizeof device_rate);
     if (run->position.steps_done == 0)
-        clear_tallies(state);
+        tallies_clear(state);
 
     Pick *picks = sampler_shuffled_epoch(&trainer->dataset, (uint64_t)trainer->config.seed,
                                          run->position.epochs_done + 1);
-    Loader *loader =
-        loader_start(&trainer->dataset, picks + run->position.samples_done,
-                     (size_t)samples_left(run), trainer->workers, (size_t)trainer->batch);
+    trainer->feed->start(trainer->feed, picks + run->position.samples_done,
+                         (size_t)samples_left(run), (size_t)trainer->batch);
+    run->pace = pace_start(&trainer->backend);
     DdOutcome outcome = DD_FINISHED;
     while (outcome == DD_FINISHED && samples_left(run) > 0)
-        outcome = trainer_should_stop(trainer) ? DD_STOPPED : train_step(run, loader);
-    loader_stop(loader);
+        outcome = trainer_should_stop(trainer) ? DD_STOPPED : train_step(run);
+    trainer->feed->stop(trainer->feed);
     free(picks);
-    return outcome;
+    /* A run that was stopped in validation resumes with no steps left. */
+    return outcome == DD_FINISHED ? catch_up(run) : outcome;
 }
 
 static DdOutcome validate(Run *run, DdRecord *record)
@@ -256,14 +229,6 @@ static DdOutcome validate(Run *run, DdRecord *record)
     return judge_loss(run, dd_record_get(&means, "loss"), "the validation loss is not finite");
 }
 
-static bool add_sparsity(Run *run, DdRecord *record)
-{
-    double sparsity;
-    bool ok = weights_sparsity(&run->trainer->state, &sparsity, run->error);
-    record_add(record, "", "sparsity", sparsity);
-    return ok;
-}
-
 static void add_costs(Run *run, DdRecord *record)
 {
     DdTrainer *trainer = run->trainer;
@@ -277,20 +242,19 @@ static void add_costs(Run *run, DdRecord *record)
     record_add(record, "", "peak_bytes", (double)trainer->backend.peak_bytes(&trainer->backend));
 }
 
-static bool add_skipped_steps(Run *run, DdRecord *record)
+static DdOutcome judge_skipped_steps(Run *run)
 {
-    const State *state = &run->trainer->state;
-    double skipped;
-    if (!device_read(state->backend, &skipped, state_address_of(state, SKIPPED_STEPS_ENTRY),
-                     sizeof skipped, run->error))
-        return false;
-    record_add(record, "", "skipped_steps", skipped);
+    double skipped = run->tallies.skipped_steps;
     if (skipped > 0 && !scales_loss(run))
         observer_say(&run->trainer->observer, DD_WARNING,
                      "%.0f of this epoch's %ld steps changed nothing, as their gradients "
                      "overflowed; too high an lr, or a batch of constant images, can do that",
                      skipped, run->position.steps_done);
-    return true;
+    /* Skipping can hold an exploded network still, just short of an infinite loss. */
+    if (skipped == (double)run->position.steps_done &&
+        dd_record_get(&run->tallies.means, "train_loss") > EXPLODED_LOSS)
+        return diverged(run, "every step's gradient overflows, and the loss is over a million");
+    return DD_FINISHED;
 }
 
 static void advance_epoch(Position *position, double val_loss)
@@ -306,9 +270,24 @@ static void advance_epoch(Position *position, double val_loss)
     }
 }
 
-static DdOutcome run_epoch(Run *run)
+static DdOutcome close_epoch(Run *run, DdRecord *record, const Snapshot *snapshot)
 {
     const DdObserver *observer = &run->trainer->observer;
+    add_costs(run, record);
+    record_add(record, "", "sparsity", weights_sparsity(snapshot));
+    record_add(record, "", "skipped_steps", run->tallies.skipped_steps);
+    if (observer->epoch && !observer->epoch(observer->context, record, run->error))
+        return DD_ABORTED;
+
+    advance_epoch(&run->position, dd_record_get(record, "val_loss"));
+    DdOutcome outcome = write_checkpoint(run, DD_WEIGHTS_LAST, snapshot);
+    if (outcome == DD_FINISHED && is_best(&run->position))
+        outcome = write_checkpoint(run, DD_WEIGHTS_BEST, snapshot);
+    return outcome;
+}
+
+static DdOutcome run_epoch(Run *run)
+{
     int64_t epoch = run->position.epochs_done + 1;
     double rate = schedule_rate(&run->trainer->config, epoch, &run->position.plateau);
     DdRecord record = {0};
@@ -316,25 +295,22 @@ static DdOutcome run_epoch(Run *run)
     record_add(&record, "", "lr", rate);
 
     DdOutcome outcome = train_epoch(run, rate);
-    if (outcome == DD_FINISHED)
-        outcome = read_tallies(run, &record);
-    if (outcome == DD_FINISHED)
-        outcome = validate(run, &record);
     if (outcome != DD_FINISHED)
         return outcome;
-    add_costs(run, &record);
-    if (!add_sparsity(run, &record) || !add_skipped_steps(run, &record))
-        return DD_ABORTED;
-    /* Skipping can hold an exploded network still, just short of an infinite loss. */
-    if (dd_record_get(&record, "skipped_steps") == (double)run->position.steps_done &&
-        dd_record_get(&record, "train_loss") > EXPLODED_LOSS)
-        return diverged(run, "every step's gradient overflows, and the loss is over a million");
-    if (observer->epoch && !observer->epoch(observer->context, &record, run->error))
-        return DD_ABORTED;
+    record_add_all(&record, "", &run->tallies.means);
+    record_add(&record, "", "loss_scale", run->tallies.loss_scale);
+    outcome = validate(run, &record);
+    if (outcome == DD_FINISHED)
+        outcome = judge_skipped_steps(run);
+    if (outcome != DD_FINISHED)
+        return outcome;
 
-    advance_epoch(&run->position, dd_record_get(&record, "val_loss"));
-    outcome = save(run, DD_WEIGHTS_LAST);
-    return outcome == DD_FINISHED ? save_if_best(run) : outcome;
+    Snapshot snapshot;
+    outcome = snapshot_take(&snapshot, &run->trainer->state, run->error)
+                  ? close_epoch(run, &record, &snapshot)
+                  : DD_ABORTED;
+    snapshot_free(&snapshot);
+    return outcome;
 }
 
 static DdOutcome finish(Run *run)
@@ -344,20 +320,20 @@ static DdOutcome finish(Run *run)
     DdOutcome outcome = evaluate_test(run->trainer, run->dir, &result, run->error);
     if (outcome != DD_FINISHED)
         return outcome;
-    if (!add_sparsity(run, &result))
-        return DD_ABORTED;
-    if (observer->result)
+    Snapshot snapshot = {.state = &run->trainer->state};
+    bool ok = snapshot_add_bank(&snapshot, BANK_PARAMETERS, run->error);
+    record_add(&result, "", "sparsity", weights_sparsity(&snapshot));
+    snapshot_free(&snapshot);
+    if (ok && observer->result)
         observer->result(observer->context, &result);
-    return DD_FINISHED;
+    return carry_on_if(ok);
 }
 
 static DdOutcome stop(Run *run)
 {
     const Position *position = &run->position;
     /* It may have diverged since the loss was last looked at, or still have steps to finish. */
-    double started = clock_seconds();
-    DdOutcome outcome = run->unsaved ? read_tallies(run, &(DdRecord){0}) : DD_FINISHED;
-    run->position.train_seconds += clock_seconds() - started;
+    DdOutcome outcome = run->unsaved ? catch_up(run) : DD_FINISHED;
     if (outcome == DD_FINISHED && run->unsaved)
         outcome = save(run, DD_WEIGHTS_LAST);
     if (outcome != DD_FINISHED)

@@ -6,7 +6,9 @@
 
 #include "engine/data/sampler.h"
 #include "engine/models/ddnet.h"
+#include "engine/passes/ports.h"
 #include "engine/support/alloc.h"
+#include "engine/train/budget.h"
 #include "engine/train/device.h"
 #include "engine/train/weights.h"
 #include "kernels/machine.h"
@@ -143,51 +145,6 @@ static bool compile_programs(DdTrainer *trainer, DdError *error)
     return true;
 }
 
-static double megabytes(size_t bytes)
-{
-    return (double)bytes / 1e6;
-}
-
-static bool check_fits(const char *memory, size_t needed, size_t available, const char *advice,
-                       DdError *error)
-{
-    return needed <= available ||
-           error_set(error, DD_BAD_INPUT,
-                     "the run needs %zu bytes (%.0f MB) of %s, and %.0f MB is free; %s", needed,
-                     megabytes(needed), memory, megabytes(available), advice);
-}
-
-static bool budget_memory(DdTrainer *trainer, DdError *error)
-{
-    bool on_gpu = trainer->config.device == DD_DEVICE_CUDA;
-    size_t model = state_bytes(&trainer->state) + trainer->workspace_bytes;
-    size_t data = dataset_resident_bytes(&trainer->dataset);
-    size_t on_host = data + (on_gpu ? 0 : model), host_available = machine_available_bytes();
-    DdLoader loader = trainer->config.loader;
-    /* Half, since the host's memory is shared with whatever else the machine is doing. */
-    bool fits = on_host <= host_available / 2;
-    trainer->resident = loader == DD_LOADER_DOLL || (loader == DD_LOADER_AUTO && fits);
-    trainer->plan.memory_bytes = trainer->resident && !on_gpu ? on_host : model;
-    if (!check_fits(on_gpu ? "GPU memory" : "memory", model,
-                    trainer->backend.available_bytes(&trainer->backend),
-                    "lower batch_size, or set data.patch", error) ||
-        (trainer->resident &&
-         !check_fits("memory", on_host, host_available, "set loader to stream", error)))
-        return false;
-    if (trainer->resident && on_gpu)
-        observer_say(&trainer->observer, DD_NOTE,
-                     "loader: doll keeps the data in the host's memory, not the GPU's");
-    if (loader == DD_LOADER_AUTO)
-        observer_say(
-            &trainer->observer, DD_NOTE, "loader: using %s, as the data (%.1f MB) %s in memory",
-            fits ? "doll" : "stream", megabytes(data), fits ? "fits" : "does not fit easily");
-    if (trainer->resident && trainer->config.workers)
-        observer_say(&trainer->observer, DD_NOTE, "workers has no effect with the doll loader");
-    trainer->workers = (int)(trainer->config.workers ? trainer->config.workers
-                                                     : min64(8, divide_up(trainer->threads, 2)));
-    return true;
-}
-
 static void describe(DdTrainer *trainer)
 {
     static const char *const PRECISIONS[] = {
@@ -210,7 +167,7 @@ static void describe(DdTrainer *trainer)
     plan->device = trainer->config.device == DD_DEVICE_CUDA ? "cuda" : "cpu";
     plan->precision = PRECISIONS[trainer->config.mp];
     plan->device_name = trainer->backend.device_name;
-    plan->loader = trainer->resident ? "doll" : "stream";
+    plan->loader = trainer->data_home == DATA_ON_DISK ? "stream" : "doll";
     plan->libraries = trainer->libraries;
     memcpy(plan->data_fingerprint, dataset->fingerprint, DD_FINGERPRINT_SIZE);
 }
@@ -245,6 +202,10 @@ void dd_trainer_destroy(DdTrainer *trainer)
     program_destroy(trainer->scorers[SCORE_INPUT]);
     if (trainer->workspace)
         trainer->backend.free(&trainer->backend, trainer->workspace);
+    if (trainer->scorecard)
+        trainer->backend.free(&trainer->backend, trainer->scorecard);
+    if (trainer->feed)
+        trainer->feed->destroy(trainer->feed);
     profile_destroy(trainer->profile);
     state_free(&trainer->state);
     device_close(&trainer->backend);
@@ -278,15 +239,36 @@ bool dd_trainer_init_from(DdTrainer *trainer, const char *path,
 bool trainer_allocate(DdTrainer *trainer, DdError *error)
 {
     trainer->workspace = trainer->backend.alloc(&trainer->backend, trainer->workspace_bytes);
-    if (!trainer->workspace || !state_allocate(&trainer->state))
-        return error_set(error, DD_FAILED, "cannot allocate the %.0f MB that the model needs",
-                         megabytes(state_bytes(&trainer->state) + trainer->workspace_bytes));
+    trainer->scorecard = trainer->backend.alloc(&trainer->backend, SCORECARD_BYTES);
+    if (!trainer->workspace || !trainer->scorecard || !state_allocate(&trainer->state))
+        return error_set(error, DD_FAILED, "cannot allocate the %zu bytes that the model needs",
+                         budget_model_bytes(trainer));
     Program *programs[] = {trainer->full_step, trainer->short_step, trainer->scorers[SCORE_MODEL],
                            trainer->scorers[SCORE_INPUT]};
     for (size_t i = 0; i < COUNT_OF(programs); i++)
         if (programs[i])
             program_bind(programs[i], trainer->workspace);
     return true;
+}
+
+bool trainer_open_feed(DdTrainer *trainer, DdError *error)
+{
+    Dataset *dataset = &trainer->dataset;
+    Backend *backend = &trainer->backend;
+    if (trainer->data_home == DATA_ON_DEVICE)
+        trainer->feed = device_feed_create(dataset, backend, (size_t)trainer->batch,
+                                           trainer->threads, &trainer->observer, error);
+    else if (dataset_prepare(dataset, trainer->data_home == DATA_ON_HOST, trainer->threads,
+                             &trainer->observer, error))
+        trainer->feed = host_feed_create(dataset, backend, trainer->workers);
+    return trainer->feed != NULL;
+}
+
+Batch trainer_batch_of(const Program *program)
+{
+    return (Batch){graph_shape(&program->graph, graph_port(&program->graph, PORT_INPUT)),
+                   program_port_address(program, PORT_INPUT),
+                   program_port_address(program, PORT_TARGET)};
 }
 
 bool trainer_should_stop(const DdTrainer *trainer)

@@ -3,10 +3,13 @@
 #ifndef ENGINE_TRAIN_TRAINER_H
 #define ENGINE_TRAIN_TRAINER_H
 
-#include "engine/data/dataset.h"
+#include "engine/data/feed.h"
 #include "engine/formats/safetensors.h"
 #include "engine/models/enhancement.h"
 #include "engine/train/profile.h"
+#include "engine/train/scorecard.h"
+
+typedef enum { DATA_ON_DISK, DATA_ON_HOST, DATA_ON_DEVICE } DataHome;
 
 struct DdTrainer {
     DdConfig config;
@@ -18,7 +21,8 @@ struct DdTrainer {
     State state;
     TensorSet initial_weights; /* empty unless they come from a file */
     Dataset dataset;
-    bool resident;
+    DataHome data_home;
+    Feed *feed;
     int threads, workers; /* on the host */
 
     int64_t batch;                   /* no more than an epoch has */
@@ -26,11 +30,18 @@ struct DdTrainer {
     Program *scorers[2];             /* by Scored, for the latest image size */
     size_t workspace_bytes;          /* enough for any of the programs, which take turns */
     void *workspace;
-    Profile *profile; /* NULL unless the run is profiled */
+    ScoreRow *scorecard; /* on the device */
+    Profile *profile;    /* NULL unless the run is profiled */
 };
 
 /* Allocates the device's memory, and binds the programs to it. */
 bool trainer_allocate(DdTrainer *trainer, DdError *error);
+
+/* Moves the data to its home, and opens the feed. Returns true early if asked to stop. */
+bool trainer_open_feed(DdTrainer *trainer, DdError *error);
+
+/* Where a step or a scorer takes its images. */
+Batch trainer_batch_of(const Program *program);
 
 /* The program that scores slices of this one's size. Valid until the next call. */
 Program *trainer_scorer(DdTrainer *trainer, const Slice *slice, Scored scored, DdError *error);

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "engine/passes/program.h"
 #include "engine/support/alloc.h"
 #include "engine/support/fingerprint.h"
 #include "kernels/random.h"
@@ -16,11 +15,6 @@ static bool is_in_bank(const StateEntry *entry, Bank bank)
 static bool is_filter(const StateEntry *entry)
 {
     return entry->form == FORM_CONV || entry->form == FORM_CONV_TRANSPOSED;
-}
-
-static void *address_in(const State *state, const StateEntry *entry, Bank bank)
-{
-    return state_address(state, (Place){bank, entry->place.offset_bytes});
 }
 
 static Dims stored_dims(const StateEntry *entry)
@@ -70,22 +64,28 @@ static void store_value(void *data, DType dtype, size_t i, double value)
         ((float *)data)[i] = (float)value;
 }
 
-bool weights_save_bank(const State *state, Bank bank, const char *prefix, TensorSet *set,
-                       DdError *error)
+void weights_add_bank(const Snapshot *snapshot, Bank bank, const char *prefix, TensorSet *set)
 {
-    char *copy = alloc_zeroed(state_bank_bytes(state, bank), 1);
-    bool ok = device_read(state->backend, copy, state->memory[bank], state_bank_bytes(state, bank),
-                          error);
+    const State *state = snapshot->state;
     for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
         if (!is_in_bank(entry, bank))
             continue;
-        NamedTensor ours = {.dtype = entry->dtype, .data = copy + entry->place.offset_bytes};
+        NamedTensor ours = {.dtype = entry->dtype,
+                            .data = (char *)snapshot->banks[bank] + entry->place.offset_bytes};
         void *stored = tensor_set_add(set, prefix, entry->name, entry->dtype, stored_dims(entry));
         for (int64_t i = 0; i < shape_elements(entry->shape); i++)
             store_value(stored, entry->dtype, stored_index(entry, i),
                         tensor_value(&ours, (size_t)i));
     }
-    free(copy);
+}
+
+bool weights_save_bank(const State *state, Bank bank, const char *prefix, TensorSet *set,
+                       DdError *error)
+{
+    Snapshot snapshot = {.state = state};
+    bool ok = snapshot_add_bank(&snapshot, bank, error);
+    weights_add_bank(&snapshot, bank, prefix, set);
+    snapshot_free(&snapshot);
     return ok;
 }
 
@@ -118,18 +118,18 @@ bool weights_check_bank(const State *state, Bank bank, const char *prefix, const
 
 void weights_load_bank(const State *state, Bank bank, const char *prefix, const TensorSet *set)
 {
+    size_t bytes = state_bank_bytes(state, bank);
+    char *copy = alloc_zeroed(bytes, 1);
     for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
         const NamedTensor *tensor = tensor_set_find(set, prefix, entry->name);
         if (!is_in_bank(entry, bank) || !tensor)
             continue;
-        void *ours = alloc_zeroed(state_entry_bytes(entry), 1);
         for (int64_t i = 0; i < shape_elements(entry->shape); i++)
-            store_value(ours, entry->dtype, (size_t)i,
+            store_value(copy + entry->place.offset_bytes, entry->dtype, (size_t)i,
                         tensor_value(tensor, stored_index(entry, i)));
-        state->backend->upload(state->backend, address_in(state, entry, bank), ours,
-                               state_entry_bytes(entry));
-        free(ours);
     }
+    state->backend->upload(state->backend, state->memory[bank], copy, bytes);
+    free(copy);
 }
 
 void weights_start(const State *state, uint64_t seed, const TensorSet *given)
@@ -199,11 +199,10 @@ bool weights_read_file(const State *state, const char *path, TensorSet *set,
     return error_prefix(error, "%s", path);
 }
 
-bool weights_sparsity(const State *state, double *sparsity, DdError *error)
+double weights_sparsity(const Snapshot *snapshot)
 {
-    size_t bytes = state_bank_bytes(state, BANK_PARAMETERS);
-    float *copy = alloc_zeroed(bytes, 1);
-    bool ok = device_read(state->backend, copy, state->memory[BANK_PARAMETERS], bytes, error);
+    const State *state = snapshot->state;
+    const float *copy = snapshot->banks[BANK_PARAMETERS];
     int64_t zeros = 0, total = 0;
     for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
         int64_t count = is_filter(entry) ? shape_elements(entry->shape) : 0;
@@ -211,7 +210,5 @@ bool weights_sparsity(const State *state, double *sparsity, DdError *error)
             zeros += copy[entry->place.offset_bytes / sizeof *copy + (size_t)i] == 0;
         total += count;
     }
-    free(copy);
-    *sparsity = (double)zeros / (double)total;
-    return ok;
+    return (double)zeros / (double)total;
 }

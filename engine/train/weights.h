@@ -3,9 +3,11 @@
 #define ENGINE_TRAIN_WEIGHTS_H
 
 #include "engine/formats/safetensors.h"
-#include "engine/graph/state.h"
+#include "engine/train/snapshot.h"
 
 /* A bank's entries are named prefix + entry name. The optimiser's banks use the parameters'. */
+void weights_add_bank(const Snapshot *snapshot, Bank bank, const char *prefix, TensorSet *set);
+/* The same, straight from the device. */
 bool weights_save_bank(const State *state, Bank bank, const char *prefix, TensorSet *set,
                        DdError *error);
 
@@ -13,7 +15,7 @@ bool weights_save_bank(const State *state, Bank bank, const char *prefix, Tensor
 bool weights_check_bank(const State *state, Bank bank, const char *prefix, const TensorSet *set,
                         DdError *error);
 
-/* Uploads the entries that the set has; the others keep their values. */
+/* In one upload. Entries that the set lacks become zero. */
 void weights_load_bank(const State *state, Bank bank, const char *prefix, const TensorSet *set);
 
 /* Gives a new state its first values. The model's are those of the state dict `given`, or if that
@@ -28,6 +30,6 @@ bool weights_read_file(const State *state, const char *path, TensorSet *set,
 const char *weights_find_non_finite(const TensorSet *set);
 
 /* The share of the convolutions' weights that are zero. */
-bool weights_sparsity(const State *state, double *sparsity, DdError *error);
+double weights_sparsity(const Snapshot *snapshot);
 
 #endif

@@ -166,7 +166,7 @@ const Setting SETTINGS[] = {
      .choices = {"none", "reduce-overhead", "max-autotune"}, .synonyms = {{"default", "reduce-overhead"}},
      .supported = {"none", "reduce-overhead"}, FIELD(gr_mode), .idle_because = unless_gpu},
     {"loader", TYPE_CHOICE, "auto",
-     "doll keeps all the data in memory; stream reads ahead from disk; auto is doll if it fits.",
+     "doll keeps all the data in the device's memory; stream reads ahead from disk; auto is doll if it fits.",
      .choices = {"auto", "doll", "stream"}, .synonyms = {{"true", "doll"}, {"false", "stream"}},
      .alias = "new_load", FIELD(loader)},
     {"workers", TYPE_INTEGER, "auto", "Threads of the stream loader. auto is half of threads, up to 8.",
