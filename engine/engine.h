@@ -36,7 +36,7 @@ typedef enum {
 typedef enum { DD_LOADER_AUTO, DD_LOADER_DOLL, DD_LOADER_STREAM } DdLoader;
 typedef enum { DD_DEVICE_AUTO, DD_DEVICE_CPU, DD_DEVICE_CUDA } DdDevice;
 typedef enum { DD_MP_FP32, DD_MP_TF32, DD_MP_BF16, DD_MP_FP16 } DdPrecision;
-typedef enum { DD_GRAPHS_NONE, DD_GRAPHS_REPLAY } DdGraphMode;
+typedef enum { DD_GRAPHS_NONE, DD_GRAPHS_REPLAY, DD_GRAPHS_AUTOTUNE } DdGraphMode;
 typedef enum { DD_STATS_SLICE, DD_STATS_RUNNING } DdEvalStats;
 typedef enum { DD_NORMALIZE_SLICE, DD_NORMALIZE_WINDOW } DdNormalize;
 

@@ -5,6 +5,7 @@
 #include "engine/passes/passes.h"
 #include "engine/support/alloc.h"
 #include "engine/support/clock.h"
+#include "engine/train/autotune.h"
 #include "engine/train/checkpoint.h"
 #include "engine/train/evaluate.h"
 #include "engine/train/pace.h"
@@ -112,11 +113,16 @@ static DdOutcome begin(Run *run)
         return DD_ABORTED;
     if (!trainer_open_feed(trainer, run->error))
         return DD_ABORTED;
+    if (trainer_should_stop(trainer)) /* which may have left the data unread */
+        return DD_STOPPED;
+    if (trainer->config.gr_mode == DD_GRAPHS_AUTOTUNE)
+        outcome = autotune(trainer, run->dir, run->position.epochs_done < trainer->config.epochs,
+                           run->error);
     /* Or the first epoch's time would include the uploads. Its first look reports any failure. */
     if (trainer->backend.wait)
         trainer->backend.wait(&trainer->backend);
     run->saved_at = clock_seconds();
-    return trainer_should_stop(trainer) ? DD_STOPPED : DD_FINISHED;
+    return outcome;
 }
 
 static int64_t samples_left(const Run *run)

@@ -93,14 +93,27 @@ static bool open_data(DdTrainer *trainer, const DdDataConfig *config, DdError *e
                      sampler_epoch_size(dataset), MAX_EPOCH_SAMPLES);
 }
 
+/* Any program may come to use the full step's rival kernels, and so need their scratch. */
+static void reserve_workspace(DdTrainer *trainer, const Program *program)
+{
+    size_t with_rivals = program->tensor_bytes + trainer->choices.scratch_bytes;
+    size_t bytes = with_rivals > program->workspace_bytes ? with_rivals : program->workspace_bytes;
+    if (bytes > trainer->workspace_bytes)
+        trainer->workspace_bytes = bytes;
+}
+
 static Program *compile(DdTrainer *trainer, Graph graph, DdError *error)
 {
     Program *program = program_compile(
         &graph, (CompileOptions){.no_capture = trainer->config.gr_mode == DD_GRAPHS_NONE}, error);
-    if (program && trainer->workspace)
+    if (!program || !choices_apply(&trainer->choices, program, error)) {
+        program_destroy(program);
+        return NULL;
+    }
+    if (trainer->workspace)
         program_bind(program, trainer->workspace);
-    else if (program && program->workspace_bytes > trainer->workspace_bytes)
-        trainer->workspace_bytes = program->workspace_bytes;
+    else
+        reserve_workspace(trainer, program);
     return program;
 }
 
@@ -128,6 +141,16 @@ static bool compile_step(DdTrainer *trainer, int64_t batch, Program **step, DdEr
     return *step != NULL;
 }
 
+static bool list_choices(DdTrainer *trainer, DdError *error)
+{
+    if (trainer->config.gr_mode != DD_GRAPHS_AUTOTUNE)
+        return true;
+    if (!choices_list(&trainer->choices, trainer->full_step, error))
+        return false;
+    reserve_workspace(trainer, trainer->full_step);
+    return true;
+}
+
 /* Scorers are compiled for every size now, so that the workspace is large enough for them all. */
 static bool compile_programs(DdTrainer *trainer, DdError *error)
 {
@@ -135,6 +158,7 @@ static bool compile_programs(DdTrainer *trainer, DdError *error)
     trainer->batch = min64(trainer->config.batch_size, samples);
     int64_t remainder = samples % trainer->batch;
     if (!compile_step(trainer, trainer->batch, &trainer->full_step, error) ||
+        !list_choices(trainer, error) ||
         (remainder && !compile_step(trainer, remainder, &trainer->short_step, error)))
         return false;
     const Dataset *dataset = &trainer->dataset;
@@ -196,6 +220,7 @@ void dd_trainer_destroy(DdTrainer *trainer)
 {
     if (!trainer)
         return;
+    choices_free(&trainer->choices);
     program_destroy(trainer->full_step);
     program_destroy(trainer->short_step);
     program_destroy(trainer->scorers[SCORE_MODEL]);
@@ -248,6 +273,16 @@ bool trainer_allocate(DdTrainer *trainer, DdError *error)
     for (size_t i = 0; i < COUNT_OF(programs); i++)
         if (programs[i])
             program_bind(programs[i], trainer->workspace);
+    return true;
+}
+
+bool trainer_apply_choices(DdTrainer *trainer, DdError *error)
+{
+    Program *programs[] = {trainer->full_step, trainer->short_step, trainer->scorers[SCORE_MODEL],
+                           trainer->scorers[SCORE_INPUT]};
+    for (size_t i = 0; i < COUNT_OF(programs); i++)
+        if (programs[i] && !choices_apply(&trainer->choices, programs[i], error))
+            return false;
     return true;
 }
 

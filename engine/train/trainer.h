@@ -6,6 +6,7 @@
 #include "engine/data/feed.h"
 #include "engine/formats/safetensors.h"
 #include "engine/models/enhancement.h"
+#include "engine/passes/choices.h"
 #include "engine/train/profile.h"
 #include "engine/train/scorecard.h"
 
@@ -28,7 +29,8 @@ struct DdTrainer {
     int64_t batch;                   /* no more than an epoch has */
     Program *full_step, *short_step; /* the second, for an epoch's last batch, may be NULL */
     Program *scorers[2];             /* by Scored, for the latest image size */
-    size_t workspace_bytes;          /* enough for any of the programs, which take turns */
+    Choices choices; /* of the full step's kernels, which the others share; only for max-autotune */
+    size_t workspace_bytes; /* enough for any of the programs, which take turns */
     void *workspace;
     ScoreRow *scorecard; /* on the device */
     Profile *profile;    /* NULL unless the run is profiled */
@@ -36,6 +38,9 @@ struct DdTrainer {
 
 /* Allocates the device's memory, and binds the programs to it. */
 bool trainer_allocate(DdTrainer *trainer, DdError *error);
+
+/* To the programs that exist, before any has run. Later ones get them as they are compiled. */
+bool trainer_apply_choices(DdTrainer *trainer, DdError *error);
 
 /* Moves the data to its home, and opens the feed. Returns true early if asked to stop. */
 bool trainer_open_feed(DdTrainer *trainer, DdError *error);

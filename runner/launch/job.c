@@ -32,7 +32,7 @@ bool job_plan(Job *job, DdError *error)
     if (!job->trainer)
         return add_origin(&job->spec, error);
     const char *origin = spec_origin(&job->spec, "gr_mode");
-    if (origin && config.device == DD_DEVICE_AUTO &&
+    if (origin && config.device == DD_DEVICE_AUTO && config.gr_mode != DD_GRAPHS_AUTOTUNE &&
         strcmp(dd_trainer_plan(job->trainer)->device, "cpu") == 0)
         message_note("%s: gr_mode has no effect here, as the CPU captures no graphs; it stays in "
                      "the run's identity, as device is auto",

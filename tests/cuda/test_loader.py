@@ -11,7 +11,9 @@ from tests.e2e.test_resume import position
 from tests.e2e.user import make_pair, write_pairs
 
 CT = "tiny.yaml", "data.dir=ct"
-NUMBERS = "SELECT train_loss, val_loss, val_psnr, val_ssim, val_rmse_hu FROM epochs WHERE run_id = ?"
+NUMBERS = (
+    "SELECT train_loss, val_loss, val_psnr, val_ssim, val_rmse_hu FROM epochs WHERE run_id = ?"
+)
 
 
 def outcome(user, run):
@@ -94,7 +96,9 @@ def test_the_plan_is_what_the_run_allocates(gpu_user, loader):
 
 def test_the_free_memory_decides_the_loader_or_refuses_the_run(fast_gpu_user):
     user = fast_gpu_user
-    doll, stream = (user.check("tiny.yaml", f"loader={x}")["memory_bytes"] for x in ("doll", "stream"))
+    doll, stream = (
+        user.check("tiny.yaml", f"loader={x}")["memory_bytes"] for x in ("doll", "stream")
+    )
 
     def with_free(free):
         user.environment["EMULATOR_MEMORY"] = str(free)

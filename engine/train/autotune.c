@@ -1,0 +1,94 @@
+#include "engine/train/autotune.h"
+
+#include "engine/passes/passes.h"
+#include "engine/support/alloc.h"
+#include "engine/support/clock.h"
+#include "engine/train/choices_file.h"
+#include "engine/train/snapshot.h"
+#include "engine/train/tune.h"
+
+static bool load_a_batch(DdTrainer *trainer, DdError *error)
+{
+    size_t count = (size_t)trainer->batch;
+    Pick *picks = sampler_shuffled_epoch(&trainer->dataset, (uint64_t)trainer->config.seed, 1);
+    Batch batch = trainer_batch_of(trainer->full_step);
+    trainer->feed->start(trainer->feed, picks, count, count);
+    bool ok = trainer->feed->next(trainer->feed, &batch, error);
+    trainer->feed->stop(trainer->feed);
+    free(picks);
+    return ok;
+}
+
+static DdOutcome rehearse(DdTrainer *trainer, Tuning *tuning, DdError *error)
+{
+    Snapshot snapshot;
+    DdOutcome outcome = DD_ABORTED;
+    if (snapshot_take(&snapshot, &trainer->state, error) && load_a_batch(trainer, error)) {
+        float rate = 0; /* so that every timing is of the same numbers */
+        trainer->backend.upload(&trainer->backend,
+                                state_address_of(&trainer->state, LEARNING_RATE_ENTRY), &rate,
+                                sizeof rate);
+        outcome = tune_step(trainer->full_step, &trainer->choices, clock_seconds,
+                            &trainer->observer, tuning, error);
+        snapshot_put_back(&snapshot);
+    }
+    snapshot_free(&snapshot);
+    return outcome;
+}
+
+static void report(const DdObserver *observer, const Tuning *tuning, double seconds)
+{
+    char *result = *tuning->switches ? text_format("switching %s saves %.1f%% of a step",
+                                                   tuning->switches, 100 * (1 - tuning->time_share))
+                                     : text_copy("no switch makes the step faster");
+    observer_say(observer, DD_NOTE, "gr_mode: timed the kernels for %d calls in %.1f s%s; %s",
+                 tuning->calls_timed, seconds,
+                 tuning->ran_out_of_time ? ", when its time ran out" : "", result);
+    free(result);
+}
+
+static DdOutcome choose(DdTrainer *trainer, const char *dir, DdError *error)
+{
+    Tuning tuning;
+    double started = clock_seconds();
+    DdOutcome outcome = rehearse(trainer, &tuning, error);
+    if (outcome != DD_FINISHED)
+        return outcome;
+    if (!choices_save(&trainer->choices, &trainer->backend, dir, error))
+        return DD_ABORTED;
+    report(&trainer->observer, &tuning, clock_seconds() - started);
+    return DD_FINISHED;
+}
+
+static bool has_rivals(const Choices *choices)
+{
+    for (size_t i = 0; i < choices->count; i++)
+        if (choices->items[i].rival_count)
+            return true;
+    return false;
+}
+
+DdOutcome autotune(DdTrainer *trainer, const char *dir, bool will_train, DdError *error)
+{
+    const DdObserver *observer = &trainer->observer;
+    ChoicesFound found = choices_load(&trainer->choices, &trainer->backend, dir, error);
+    if (found == CHOICES_FAILED)
+        return DD_ABORTED;
+    const char *idle = !will_train                      ? "there are no steps to train"
+                       : !has_rivals(&trainer->choices) ? "each call has only one kernel here"
+                                                        : NULL;
+    if (found == CHOICES_UNFIT)
+        observer_say(observer, DD_WARNING, "%s; %s", error->message,
+                     idle ? "using the usual kernels" : "timing the kernels again");
+
+    DdOutcome outcome = DD_FINISHED;
+    if (found == CHOICES_LOADED)
+        observer_say(observer, DD_NOTE, "gr_mode: using the kernels that this run chose before");
+    else if (idle)
+        observer_say(observer, DD_NOTE, "gr_mode: max-autotune times nothing, as %s", idle);
+    else
+        outcome = choose(trainer, dir, error);
+    if (outcome != DD_FINISHED)
+        return outcome;
+    return trainer_apply_choices(trainer, error) ? DD_FINISHED : DD_ABORTED;
+}

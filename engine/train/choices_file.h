@@ -1,0 +1,18 @@
+/* A run's choices of kernels, in its folder. docs/formats.md has the layout. */
+#ifndef ENGINE_TRAIN_CHOICES_FILE_H
+#define ENGINE_TRAIN_CHOICES_FILE_H
+
+#include "engine/passes/choices.h"
+
+#define CHOICES_FILE "kernels.json"
+
+bool choices_save(const Choices *choices, const Backend *backend, const char *dir, DdError *error);
+
+typedef enum { CHOICES_LOADED, CHOICES_ABSENT, CHOICES_UNFIT, CHOICES_FAILED } ChoicesFound;
+
+/* Changes `choices` only if all that were saved can be used. For the last two results, the error
+ * says why they cannot; a file that is merely unfit may be replaced. */
+ChoicesFound choices_load(Choices *choices, const Backend *backend, const char *dir,
+                          DdError *error);
+
+#endif
