@@ -97,6 +97,13 @@ def test_choices_that_do_not_fit_are_passed_over_with_the_reason(user, choices):
         assert complaint in messages and "no steps to train" in messages
 
 
+@pytest.mark.usefixtures("choices")
+def test_the_plan_has_room_for_the_rivals_scratch(fast_user):
+    tuned, plain = (fast_user.check(*words, "data.size=256") for words in (TUNED, ["tiny.yaml"]))
+    normalised_input = 128 * 128 * 64 * 4  # of a dense block's 5x5 convolution, unfused
+    assert tuned["memory_bytes"] - plain["memory_bytes"] > normalised_input
+
+
 def test_a_newer_file_of_choices_is_left_alone(user):
     path = plant(user, '{"format": 2}', *TUNED)
     assert "needs a newer ddrun" in user("run", *TUNED, status=1).stderr
