@@ -36,8 +36,8 @@ void program_swap(Program *program, int launch, Candidate *candidate)
     Candidate replaced = {place->kernel, place->plan};
     place->kernel = candidate->kernel;
     place->plan = candidate->plan;
-    place->plan.scratch = replaced.plan.scratch;
     *candidate = replaced;
+    program->workspace_bytes = program_place_scratch(program);
 }
 
 typedef struct {
@@ -92,6 +92,7 @@ static void describe(Words *words, const Call *call)
     append_extent(words, "pad", attrs->window.pad);
     if (attrs->multiply_in != DTYPE_NONE)
         append(words, " multiply_in=%s", DTYPE_NAMES[attrs->multiply_in]);
+    append_number(words, "parameters", attrs->weights_are_parameters);
     append_number(words, "activate", attrs->activate);
     append_number(words, "slope", attrs->slope);
     append_number(words, "gain", attrs->gain);
@@ -172,9 +173,6 @@ bool choices_list(Choices *choices, const Program *program, DdError *error)
                            .chosen = launch->kernel};
         if (!list_rivals(choice, program->graph.state->backend, &launch->call, error))
             return false;
-        for (size_t i = 0; i < choice->rival_count; i++)
-            if (choice->rivals[i].plan.scratch_bytes > choices->scratch_bytes)
-                choices->scratch_bytes = choice->rivals[i].plan.scratch_bytes;
     }
     return true;
 }
@@ -190,6 +188,31 @@ void choices_free(Choices *choices)
     }
     free(choices->items);
     *choices = (Choices){0};
+}
+
+/* The most that any kernel for a launch needs, of those that batch or of those that do not; -1 if
+ * there is no such kernel. */
+static int64_t most_scratch(const Launch *launch, const Choice *choice, bool batches)
+{
+    int64_t most = launch->kernel->batches == batches ? (int64_t)launch->plan.scratch_bytes : -1;
+    for (size_t i = 0; choice && i < choice->rival_count; i++)
+        if (choice->rivals[i].kernel->batches == batches)
+            most = max64(most, (int64_t)choice->rivals[i].plan.scratch_bytes);
+    return most;
+}
+
+/* As program_place_scratch lays it out, supposing that every launch that can batch does. */
+size_t choices_workspace_bytes(const Choices *choices, const Program *program)
+{
+    int64_t most = 0, batch_bytes = 0;
+    for (int n = 0; choices->count && n < program->graph.node_count; n++) {
+        const Launch *launch = &program->launches[n];
+        const Choice *choice = choices_find_for(choices, &launch->call);
+        int64_t in_batch = most_scratch(launch, choice, true);
+        batch_bytes = in_batch < 0 ? 0 : round_up(batch_bytes, 64) + in_batch;
+        most = max64(most, max64(batch_bytes, most_scratch(launch, choice, false)));
+    }
+    return (size_t)max64((int64_t)program->tensor_bytes + most, (int64_t)program->workspace_bytes);
 }
 
 bool choices_apply(const Choices *choices, Program *program, DdError *error)

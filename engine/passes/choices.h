@@ -16,7 +16,7 @@ bool candidate_prepare(Candidate *candidate, Backend *backend, const Kernel *ker
 void candidate_release(Candidate *candidate);
 
 /* Exchanges a launch's kernel with the candidate, so a second swap undoes the first. The program
- * must not have been captured, and its workspace must have room for the candidate's scratch. */
+ * must not have been captured, and its workspace must have room for the result. */
 void program_swap(Program *program, int launch, Candidate *candidate);
 
 /* For all the calls that are equal but for their data. */
@@ -31,7 +31,6 @@ typedef struct {
 typedef struct {
     Choice *items; /* in the order of their first launches */
     size_t count;
-    size_t scratch_bytes; /* the most that any rival needs */
 } Choices;
 
 /* Lists a program's distinct calls, each with its usual kernel chosen. The rivals are all the
@@ -43,6 +42,9 @@ void choices_free(Choices *choices);
 /* NULL if there is none. */
 Choice *choices_find(const Choices *choices, const char *call);
 Choice *choices_find_for(const Choices *choices, const Call *call);
+
+/* Enough for a program that still has its usual kernels, whichever rivals come to be chosen. */
+size_t choices_workspace_bytes(const Choices *choices, const Program *program);
 
 /* Puts the chosen kernels in any program on the same back end, wherever it has their calls. */
 bool choices_apply(const Choices *choices, Program *program, DdError *error);

@@ -88,10 +88,12 @@ static bool prepare_part(Candidate *candidate, Backend *backend, const Call *par
 {
     for (const Kernel *const *list = backend->kernels; *list; list++)
         for (const Kernel *kernel = *list; kernel->name && !backend->failure; kernel++) {
-            /* One that takes the whole call is a rival in its own right. */
+            /* One that takes the whole call is a rival in its own right, and the parts share
+             * their scratch, which one that batches may not. */
             bool takes_whole =
                 kernel->op == fused->op && (!kernel->accepts || kernel->accepts(fused));
-            if (!takes_whole && candidate_prepare(candidate, backend, kernel, part))
+            if (!takes_whole && !kernel->batches &&
+                candidate_prepare(candidate, backend, kernel, part))
                 return true;
         }
     return false;
@@ -130,8 +132,8 @@ static void run(Backend *backend, const Call *call, const Plan *plan)
 }
 
 const Kernel unfused_kernels[] = {
-    {"conv_unfused", OP_CONV, run, is_fused, prepare, release},
-    {"conv_back_data_unfused", OP_CONV_BACK_DATA, run, is_fused, prepare, release},
-    {"conv_back_weights_unfused", OP_CONV_BACK_WEIGHTS, run, is_fused, prepare, release},
+    {"conv_unfused", OP_CONV, run, is_fused, prepare, release, false},
+    {"conv_back_data_unfused", OP_CONV_BACK_DATA, run, is_fused, prepare, release, false},
+    {"conv_back_weights_unfused", OP_CONV_BACK_WEIGHTS, run, is_fused, prepare, release, false},
     {0},
 };

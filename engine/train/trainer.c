@@ -96,8 +96,7 @@ static bool open_data(DdTrainer *trainer, const DdDataConfig *config, DdError *e
 /* Any program may come to use the full step's rival kernels, and so need their scratch. */
 static void reserve_workspace(DdTrainer *trainer, const Program *program)
 {
-    size_t with_rivals = program->tensor_bytes + trainer->choices.scratch_bytes;
-    size_t bytes = with_rivals > program->workspace_bytes ? with_rivals : program->workspace_bytes;
+    size_t bytes = choices_workspace_bytes(&trainer->choices, program);
     if (bytes > trainer->workspace_bytes)
         trainer->workspace_bytes = bytes;
 }

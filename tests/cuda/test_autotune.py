@@ -1,25 +1,36 @@
-"""gr_mode: max-autotune on the emulated GPU, whose timings say nothing of a real one's."""
+"""gr_mode: max-autotune on the emulated GPU. Timing all of DDNet there would take minutes, so
+tests/unit/test_tune.c times a small network, and here the choices are planted."""
 
 import signal
 
-from tests.e2e.test_autotune import export_with, tune
+from tests.cuda.test_loader import STAGING_BYTES
+from tests.e2e.test_autotune import KEPT, TUNED, export_with, plant, tune
+from tests.e2e.test_resume import stop_after
 
 
-def test_timing_replays_captures_and_changes_nothing_but_the_kernels(fast_gpu_user):
-    user, words = fast_gpu_user, ("tiny.yaml", "mp=fp16", "gr_mode=max-autotune")
-    log = user.folder / "log"
+def test_check_times_nothing_and_a_signal_ends_the_timing(fast_gpu_user):
+    user, log = fast_gpu_user, fast_gpu_user.write("log", "")
     user.environment["EMULATOR_LOG"] = str(log)
-    planned = user.check(*words)["memory_bytes"]
-    assert not log.exists()
-
-    process = user.start("run", *words)
-    user.wait_until(process, lambda: log.exists() and "graph" in log.read_text())
+    user.check(*TUNED)
+    assert "graph" not in log.read_text()
+    process = user.start("run", *TUNED)
+    user.wait_until(process, lambda: "replay" in log.read_text())
     process.send_signal(signal.SIGINT)
-    user.finish(process, 75)
+    assert "after 0 of 1 epochs" in user.finish(process, 75).stderr
     assert not (user.run_dir() / "kernels.json").exists()
 
-    choices, export = tune(user, *words)
-    assert choices["device_name"] == "Emulated GPU"
-    assert log.read_text().count("graph") > 2 * len(choices["kernels"]) > 0
-    assert export_with(user, choices, *words) == export
-    assert user.select("SELECT peak_bytes FROM epochs") == [{"peak_bytes": planned}]
+
+def test_a_resume_keeps_choices_that_the_plan_had_room_for(fast_gpu_user):
+    user, words = fast_gpu_user, (*TUNED, "mp=bf16", "data.phantoms=1", "epochs=2")
+    on_the_cpu, _ = tune(user, *words, "device=cpu")
+    forward = [call for call in on_the_cpu["kernels"] if call.startswith("conv ")]
+    usual = on_the_cpu | {"device_name": "Emulated GPU", "threads": 1, "kernels": {}}
+    cudnn = usual | {"kernels": dict.fromkeys(forward, "conv_cudnn_2")}
+
+    assert export_with(user, usual, *words) != (unbroken := export_with(user, cudnn, *words))
+    peak = user.select("SELECT peak_bytes FROM epochs")[0]["peak_bytes"]
+    assert peak == user.check(*words)["memory_bytes"] + STAGING_BYTES
+    plant(user, cudnn, *words)
+    stop_after(user, '"epoch":1', signal.SIGTERM, "run", *words)
+    assert KEPT in user("resume", "last").stderr
+    assert user.export() == unbroken

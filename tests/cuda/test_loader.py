@@ -10,6 +10,7 @@ import tifffile
 from tests.e2e.test_resume import position
 from tests.e2e.user import make_pair, write_pairs
 
+STAGING_BYTES = 32 << 20  # the back end's own, taken before the free memory is measured
 CT = "tiny.yaml", "data.dir=ct"
 NUMBERS = (
     "SELECT train_loss, val_loss, val_psnr, val_ssim, val_rmse_hu FROM epochs WHERE run_id = ?"
@@ -91,7 +92,7 @@ def test_whole_numbers_take_two_bytes_a_pixel_and_others_four(gpu_user):
 def test_the_plan_is_what_the_run_allocates(gpu_user, loader):
     words = "tiny.yaml", "data.phantoms=1", f"loader={loader}"
     (epoch,) = gpu_user.epochs(gpu_user.train(*words))
-    assert epoch["peak_bytes"] == gpu_user.check(*words)["memory_bytes"]
+    assert epoch["peak_bytes"] == gpu_user.check(*words)["memory_bytes"] + STAGING_BYTES
 
 
 def test_the_free_memory_decides_the_loader_or_refuses_the_run(fast_gpu_user):

@@ -1,8 +1,10 @@
 /* Choosing kernels by time, mostly on a back end whose kernels only move a pretend clock. */
 #include <string.h>
 
-#include "engine/graph/op.h"
+#include "engine/graph/layers.h"
 #include "engine/models/enhancement.h"
+#include "engine/passes/passes.h"
+#include "engine/support/clock.h"
 #include "engine/train/tune.h"
 #include "kernels/half.h"
 #include "kernels/host_memory.h"
@@ -72,7 +74,7 @@ static void release(Plan *plan)
 static const Kernel KERNELS[] = {
     {"scale_usual", OP_SCALE, slow},
     {"scale_absent", OP_SCALE, reference, NULL, prepare_in_vain, release},
-    {"scale_wide", OP_SCALE, fast_if_wide, NULL, prepare_large, release},
+    {"scale_wide", OP_SCALE, fast_if_wide, NULL, prepare_large, release, .batches = true},
     {"scale_reference", OP_SCALE, reference},
     {"leaky_joined", OP_LEAKY, free_after_a_scale},
     {"leaky_alone", OP_LEAKY, slow},
@@ -137,12 +139,15 @@ static void tuning_keeps_only_what_speeds_up_the_whole_step(void **state)
     assert_int_equal(trial.tuning.calls_timed, 3);
     assert_string_equal(trial.tuning.switches, "2 from scale_usual to scale_wide");
     assert_float_equal(trial.tuning.time_share, 0.75, 1e-6);
-    assert_int_equal(trial.choices.scratch_bytes, LARGE_SCRATCH);
 
     DdError error;
     Graph graph = small_graph(&trial.rig.state);
     Program *other = program_compile(&graph, (CompileOptions){.no_fusion = true}, &error);
+    /* The plan allows for all three scales in one batch, and two are. */
+    assert_int_equal(choices_workspace_bytes(&trial.choices, other),
+                     other->tensor_bytes + 3 * (size_t)LARGE_SCRATCH);
     assert_true(choices_apply(&trial.choices, other, &error));
+    assert_int_equal(other->workspace_bytes, other->tensor_bytes + 2 * (size_t)LARGE_SCRATCH);
     assert_wide_scales_use(other, "scale_wide");
     program_destroy(other);
     close_trial(&trial);
@@ -256,7 +261,67 @@ static void onednn_rivals_each_fused_convolution_and_agrees(void **state)
     compare_ddnets_rivals(DD_MP_BF16, 0x1p-8);
 }
 
+static void (*real_replay)(Backend *backend, void *capture);
+static int replays;
+
+static void counted_replay(Backend *backend, void *capture)
+{
+    replays++;
+    real_replay(backend, capture);
+}
+
+static TensorSet gradients_of_a_step(const Rig *rig)
+{
+    for (int n = 0; n < rig->program->graph.node_count; n++)
+        program_run_launch(rig->program, n);
+    return rig_bank(rig, BANK_GRADIENTS);
+}
+
+static void cuda_tunes_by_replaying_and_the_step_stays_right(void **state)
+{
+    Rig rig;
+    rig_open(&rig, cuda_or_skip());
+    real_replay = rig.backend.replay;
+    rig.backend.replay = counted_replay;
+    Graph graph = graph_create(&rig.state);
+    Shape shape = {1, 1, 8, 8, 16};
+    ValueId x = graph_input(&graph, "x", shape);
+    /* No activation: a sum that another kernel rounds across its kink would swamp the error. */
+    ValueId y = layer_conv(&graph, "first", x, (ConvLayer){16, 1});
+    y = layer_conv(&graph, "second", y, (ConvLayer){16, 1});
+    graph_output(&graph, "y", y);
+    ValueId loss = graph_mse(&graph, y, x);
+    pass_precision(&graph, DTYPE_BF16);
+    pass_update(&graph, loss);
+    rig_compile(&rig, &graph, (CompileOptions){0});
+    Choices choices;
+    DdError error;
+    assert_true(choices_list(&choices, rig.program, &error));
+    rig.backend.free(&rig.backend, rig.workspace);
+    rig.workspace = rig.backend.alloc(&rig.backend, choices_workspace_bytes(&choices, rig.program));
+    program_bind(rig.program, rig.workspace);
+    Random random = random_stream(0, "tune", 0);
+    float *images = random_floats(&random, shape_elements(shape), -1, 1);
+    rig_write(&rig, "x", images);
+    free(images);
+
+    /* The learning rate is 0, so every step has the same gradients. */
+    TensorSet before = gradients_of_a_step(&rig);
+    Tuning tuning;
+    assert_int_equal(
+        tune_step(rig.program, &choices, clock_seconds, &(DdObserver){0}, &tuning, &error),
+        DD_FINISHED);
+    assert_true(tuning.calls_timed >= 4 && replays > 2 * tuning.calls_timed);
+    TensorSet after = gradients_of_a_step(&rig);
+    assert_true(set_error(&after, &before, "") < 2 * 0x1p-8);
+    tensor_set_free(&before);
+    tensor_set_free(&after);
+    choices_free(&choices);
+    rig_close(&rig);
+}
+
 SUITE(tune_suite, cmocka_unit_test(tuning_keeps_only_what_speeds_up_the_whole_step),
       cmocka_unit_test(tuning_ignores_a_gain_that_is_within_the_noise),
       cmocka_unit_test(tuning_ends_when_late_or_asked_to),
+      cmocka_unit_test(cuda_tunes_by_replaying_and_the_step_stays_right),
       cmocka_unit_test(onednn_rivals_each_fused_convolution_and_agrees));
