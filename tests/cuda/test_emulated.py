@@ -117,6 +117,7 @@ def test_without_cudnn_auto_falls_back_and_cuda_is_refused(gpu_user):
 def test_the_real_cudnn_plans_every_shipped_spec_for_an_h100(fast_gpu_user, config, mp):
     fast_gpu_user.environment |= {
         "DDRUN_CUDNN": str(BUILD / "tests/cudnn-deviceless.so"),
+        "DDRUN_CUDA_CONV": "cudnn",
         "CUDNN_DEVICE_JSON": str(ROOT / "tests/cuda/h100.json"),
     }
     data = [] if config.stem == "demo" else ["data.phantoms=4", "data.size=512"]
@@ -141,25 +142,26 @@ def plant(folder, file, *edits):
 
 
 def test_a_missing_barrier_is_caught(fast_gpu_user):
-    barrier = "half /= 2) {\n        __syncthreads();"
+    edit = "shared[thread] = own;\n    __syncthreads();", "shared[thread] = own;"
     user = fast_gpu_user
-    user.environment |= plant(user.folder, "kernels/cuda/jobs.cuh", (barrier, "half /= 2) {"))
+    user.environment |= plant(user.folder, "kernels/cuda/jobs.cuh", edit)
     assert "FAILED" in user("doctor", status=1).stdout
 
 
 def test_a_host_pointer_is_caught(fast_gpu_user):
-    edit = "float *factors = (float *)plan->scratch;", "static float factors[2];"
+    edit = "*steps = (const int64_t *)call->out[3].data;", "*steps = &call->attrs.count;"
     fast_gpu_user.environment |= plant(fast_gpu_user.folder, "kernels/cuda/update.cu", edit)
     assert "not in device memory" in fast_gpu_user("doctor", status=98).stderr
 
 
 def test_a_scalar_frozen_into_the_graph_is_caught(monkeypatch, tmp_path):
-    counted_on_the_host = (
-        "static int steps; op.rows = kind == OP_ADAM ? ++steps : op.rows; return op;"
-    )
     edits = (
-        ("(double)++*element<int64_t>(op.out[3], 0, 0)", "op.rows"),
-        ("return op;", counted_on_the_host),
+        ("const int64_t *steps;", "int64_t steps;"),
+        ("*in_global(steps)", "steps"),
+        (
+            "const int64_t *steps = (const int64_t *)call->out[3].data;",
+            "static int steps; steps++;",
+        ),
     )
-    use_environment(monkeypatch, plant(tmp_path, "kernels/cuda/small.cu", *edits))
+    use_environment(monkeypatch, plant(tmp_path, "kernels/cuda/update.cu", *edits))
     assert not replay_matches_eager(BUILD / "bin/ddrun", "false")

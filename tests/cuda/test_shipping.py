@@ -45,5 +45,5 @@ def test_gpu_check_fails_without_a_gpu_and_reports_each_stage_with_one(bundled, 
     assert [line for line in report.splitlines() if "FAILED" in line][0].startswith(
         "| compute-sanitizer memcheck"
     )
-    assert report.count("FAILED") == 1 and "on Emulated GPU" in report.splitlines()[0]
-    assert "| replay equals eager, mp=bf16 | passed" in report and "conv_cudnn 5x5" in report
+    assert report.count("FAILED") == 2 and "on Emulated GPU" in report.splitlines()[0]
+    assert "| replay equals eager, mp=bf16 | passed" in report and "conv_mma 5x5" in report

@@ -14,13 +14,17 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 BUDGET_SECONDS = 460
+MAX_CHECKS_AT_ONCE = 6
 ROOT = Path(__file__).resolve().parents[2]
 # Seven images in threes, so that the rate, the step count and a short batch all change.
 REPLAY_SPEC = "epochs: 3\ndecay: 0.1\nbatch_size: 3\ndevice: cuda\ndata: {phantoms: 7, size: 32}\n"
+SANITIZED_SPEC = "epochs: 1\nmp: bf16\ndevice: cuda\ndata: {phantoms: 2, size: 32}\n"
 
 
 @dataclass
@@ -41,29 +45,28 @@ def replay_matches_eager(ddrun: Path, mp: str) -> bool:
         return Path(folder, "none").read_bytes() == Path(folder, "reduce-overhead").read_bytes()
 
 
-def stages(programs: Path, side: int) -> Iterator[Stage]:
+def checks(programs: Path, folder: str) -> Iterator[Stage]:
     ddrun, unit_tests = programs / "ddrun", programs / "unit-tests"
     yield Stage("doctor", [ddrun, "doctor"])
     for name in subprocess.check_output([unit_tests, "--list"], text=True).split():
         if name.startswith("cuda_"):
             lacks_data = "golden" in name and not os.environ.get("TESTDATA")
-            yield Stage(name, [unit_tests, name], 60, "no TESTDATA" if lacks_data else "")
+            yield Stage(name, [unit_tests, name], 120, "no TESTDATA" if lacks_data else "")
     for mp in ("false", "tf32", "bf16", "fp16"):
         command = [sys.executable, "-m", "tests.gpu.check", programs, "--replay", mp]
         yield Stage(f"replay equals eager, mp={mp}", command)
     missing = "" if shutil.which("compute-sanitizer") else "it is not on the PATH"
+    Path(folder, "spec.yaml").write_text(SANITIZED_SPEC)
     for tool in ("memcheck", "racecheck"):
-        command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", ddrun, "doctor"]
-        yield Stage(f"compute-sanitizer {tool}", command, 45, missing)
-    bench = [
-        sys.executable,
-        "-m",
-        "tests.bench.compare",
-        programs / "bench-step",
-        "--device",
-        "cuda",
-    ]
-    bench += ["--side", str(side)]
+        sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", ddrun]
+        run = ["run", Path(folder, "spec.yaml"), "--results", Path(folder, tool)]
+        yield Stage(f"compute-sanitizer {tool}, fp32", [*sanitizer, "doctor"], 60, missing)
+        yield Stage(f"compute-sanitizer {tool}, bf16", [*sanitizer, *run], 60, missing)
+
+
+def timings(programs: Path, side: int) -> Iterator[Stage]:
+    bench = [sys.executable, "-m", "tests.bench.compare", programs / "bench-step"]
+    bench += ["--device", "cuda", "--side", str(side)]
     yield Stage("time by kernel", [*bench, "--alone", "--rounds", "3"])
     probe = [sys.executable, "-c", "import torch; assert torch.cuda.is_available()"]
     has_torch = subprocess.run(probe, capture_output=True).returncode == 0
@@ -108,13 +111,22 @@ def main() -> None:
     version = subprocess.check_output([programs / "ddrun", "--version"], text=True).strip()
     summary = [f"# {version} on {gpu['name']}\n", "| Stage | Result | Seconds |", "|---|---|--:|"]
     details = []
-    for stage in stages(programs, options.side):
+
+    def timed(stage: Stage) -> tuple[str, str, str, float]:
         started = time.monotonic()
-        result, text = carry_out(stage, deadline - started)
-        summary.append(f"| {stage.name} | {result} | {time.monotonic() - started:.0f} |")
-        details += [f"\n## {stage.name}\n\n```\n{text.strip()[-6000:]}\n```"] if text else []
-        print(f"{stage.name}: {result}", flush=True)
-        options.report.write_text("\n".join(summary + details) + "\n")
+        return stage.name, *carry_out(stage, deadline - started), time.monotonic() - started
+
+    side_by_side = min(MAX_CHECKS_AT_ONCE, len(os.sched_getaffinity(0)))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(side_by_side) as pool:
+        checked = pool.map(timed, checks(programs, folder))
+        # Timings start only when every check has ended, and take turns.
+        for name, result, text, seconds in chain(
+            checked, map(timed, timings(programs, options.side))
+        ):
+            summary.append(f"| {name} | {result} | {seconds:.0f} |")
+            details += [f"\n## {name}\n\n```\n{text.strip()[-6000:]}\n```"] if text else []
+            print(f"{name}: {result}", flush=True)
+            options.report.write_text("\n".join(summary + details) + "\n")
     print(f"report: {options.report}")
     sys.exit(any("FAILED" in line for line in summary))
 
