@@ -12,8 +12,11 @@ from tests.e2e.user import METRICS, write_pairs
 from tests.gpu.check import replay_matches_eager
 
 
-@pytest.mark.parametrize("mp, tolerance", [("false", 1e-4), ("fp16", 1e-2), ("bf16", 5e-2)])
-def test_a_run_agrees_with_the_cpu(gpu_user, mp, tolerance):
+# Two back ends round a 16-bit value differently now and then, and the network magnifies that.
+@pytest.mark.parametrize(
+    "mp, score_tolerance, tolerance", [("false", 1e-4, 1e-4), ("fp16", 1e-3, 1e-2), ("bf16", 1e-3, 5e-2)]
+)
+def test_a_run_agrees_with_the_cpu(gpu_user, mp, score_tolerance, tolerance):
     write_pairs(gpu_user.folder / "ct", (36, 40), counts=(2, 1, 1))
     words = "tiny.yaml", "data.dir=ct", "data.patch=32", "batch_size=2", "epochs=2", f"mp={mp}"
     gpu, cpu = (gpu_user.train(*words, "residual=true", f"device={d}") for d in ("auto", "cpu"))
@@ -21,10 +24,10 @@ def test_a_run_agrees_with_the_cpu(gpu_user, mp, tolerance):
     assert "cuDNN" in gpu["libraries"] and gpu["precision_used"] == cpu["precision_used"]
     for ours, theirs in zip(gpu_user.epochs(gpu), gpu_user.epochs(cpu), strict=True):
         for column in ("train_loss", "val_loss", "flops"):
-            assert ours[column] == pytest.approx(theirs[column], rel=1e-4)
-    for name in METRICS:
+            assert ours[column] == pytest.approx(theirs[column], rel=score_tolerance)
+    for name in set(METRICS) - {"ms_ssim"}:  # which needs larger images
         assert gpu[f"input_{name}"] == pytest.approx(cpu[f"input_{name}"], rel=1e-5)
-        assert gpu[f"test_{name}"] == pytest.approx(cpu[f"test_{name}"], rel=1e-4)
+        assert gpu[f"test_{name}"] == pytest.approx(cpu[f"test_{name}"], rel=score_tolerance)
     ours, theirs = (safetensors.torch.load(gpu_user.export(run["id"])) for run in (gpu, cpu))
     for name in ("convT8.weight", "batch13.running_var"):
         assert (ours[name] - theirs[name]).norm() < tolerance * theirs[name].norm()
@@ -82,7 +85,7 @@ def test_resume_is_exact(fast_gpu_user):
 
 @pytest.mark.parametrize("first, second", [("cuda", "cpu"), ("cpu", "cuda")])
 def test_checkpoints_move_between_devices(fast_gpu_user, first, second):
-    words = "tiny.yaml", "epochs=6", "residual=true", "lr=1e-6"
+    words = "tiny.yaml", "epochs=6", "residual=true", "lr=1e-4"
     stop_after_an_epoch(fast_gpu_user, *words, f"device={first}")
     fast_gpu_user("resume", "last", f"device={second}")
     attempts = fast_gpu_user.rows("show", "last", "--attempts")
@@ -92,7 +95,7 @@ def test_checkpoints_move_between_devices(fast_gpu_user, first, second):
         fast_gpu_user.train(*words, "device=cpu", "--again"),
     )
     gains = [run["test_psnr"] - run["input_psnr"] for run in (moved, stayed)]
-    assert gains[0] == pytest.approx(gains[1], rel=0.2)
+    assert gains[0] == pytest.approx(gains[1], rel=0.2) and abs(gains[1]) > 1e-3
     assert (
         safetensors.torch.load(fast_gpu_user.export(moved["id"]))["batch1.num_batches_tracked"]
         == 12

@@ -61,45 +61,75 @@ Thread threads[MAX_THREADS], *running;
 Context scheduler;
 const std::function<void()> *kernel;
 
+/* Lanes hand over to each other directly. They all stop at the same place, so the processor then
+ * predicts every return, which makes the tests several times faster. */
+int lanes_to_come, direction;
+
+#ifdef __SANITIZE_ADDRESS__
+const Context *switched_from;
+
+void arrive(void *fake_stack)
+{
+    bool learns = switched_from == &scheduler;
+    __sanitizer_finish_switch_fiber(fake_stack, learns ? &scheduler.bottom : nullptr,
+                                    learns ? &scheduler.size : nullptr);
+}
+#endif
+
 void switch_to(Context *from, const Context *to)
 {
 #ifdef __SANITIZE_ADDRESS__
     void *fake_stack;
+    switched_from = from;
     __sanitizer_start_switch_fiber(&fake_stack, to->bottom, to->size);
     emulator_switch(&from->saved, to->saved);
-    __sanitizer_finish_switch_fiber(fake_stack, from == &scheduler ? nullptr : &scheduler.bottom,
-                                    from == &scheduler ? nullptr : &scheduler.size);
+    arrive(fake_stack);
 #else
     emulator_switch(&from->saved, to->saved);
 #endif
 }
 
-void thread_main()
-{
-#ifdef __SANITIZE_ADDRESS__
-    __sanitizer_finish_switch_fiber(nullptr, &scheduler.bottom, &scheduler.size);
-#endif
-    for (;;) {
-        (*kernel)();
-        running->file = nullptr;
-        switch_to(running, &scheduler);
-    }
-}
+void thread_main();
 
-void resume(unsigned index)
+Context *enter(unsigned index)
 {
     running = &threads[index];
-    threadIdx = {index, 0, 0};
+    threadIdx.x = index;
     if (!running->bottom) {
         char *stack = (char *)mmap(nullptr, STACK_BYTES, PROT_READ | PROT_WRITE,
                                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         mprotect(stack, 4096, PROT_NONE);
         /* Staggered, or every stack's top would compete for the same few cache sets. */
-        void **top = (void **)(stack + STACK_BYTES - index % 16 * 256) - 2;
+        void **top = (void **)(stack + STACK_BYTES - index % WARP * 1152) - 2;
         *top = (void *)thread_main;
         *(Context *)running = {top - SAVED_REGISTERS, stack, STACK_BYTES};
     }
-    switch_to(&scheduler, running);
+    return running;
+}
+
+void step_aside()
+{
+    Context *from = running;
+    switch_to(from, lanes_to_come-- > 0 ? enter(threadIdx.x + direction) : &scheduler);
+}
+
+void thread_main()
+{
+#ifdef __SANITIZE_ADDRESS__
+    arrive(nullptr);
+#endif
+    for (;;) {
+        (*kernel)();
+        running->file = nullptr;
+        step_aside();
+    }
+}
+
+/* Runs each of `count` threads until it next stops. */
+void resume(unsigned first, unsigned count)
+{
+    lanes_to_come = (int)count - 1;
+    switch_to(&scheduler, enter(first));
     running = nullptr;
 }
 
@@ -108,8 +138,7 @@ void resume(unsigned index)
 void run_warp(unsigned first, bool reverse, unsigned lanes_begun)
 {
     for (;; lanes_begun = 0) {
-        for (unsigned i = lanes_begun; i < WARP; i++)
-            resume(first + (reverse ? WARP - 1 - i : i));
+        resume(first + (reverse ? WARP - 1 - lanes_begun : lanes_begun), WARP - lanes_begun);
         void *operands[WARP];
         for (unsigned lane = 0; lane < WARP; lane++) {
             operands[lane] = threads[first + lane].operands;
@@ -125,7 +154,8 @@ void run_warp(unsigned first, bool reverse, unsigned lanes_begun)
 void run_block(unsigned count, bool reverse)
 {
     const Thread &leader = threads[reverse ? count - 1 : 0];
-    resume(reverse ? count - 1 : 0);
+    direction = reverse ? -1 : 1;
+    resume(reverse ? count - 1 : 0, 1);
     /* If one thread meets no barrier, none may, and the others need no stacks. */
     if (!leader.file && !leader.operation) {
         for (unsigned i = 1; i < count; i++) {
@@ -151,7 +181,7 @@ void barrier(const char *file, int line)
         fail("only some threads of a block reached a barrier");
     running->file = file;
     running->line = line;
-    switch_to(running, &scheduler);
+    step_aside();
 }
 
 void as_a_warp(WarpOperation *operation, void *own)
@@ -160,7 +190,7 @@ void as_a_warp(WarpOperation *operation, void *own)
         fail("only some lanes of a warp reached an operation that needs them all");
     running->operation = operation;
     running->operands = own;
-    switch_to(running, &scheduler);
+    step_aside();
     running->operation = nullptr;
 }
 

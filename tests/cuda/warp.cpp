@@ -1,7 +1,6 @@
 /* The instructions that a warp's lanes run together, from their descriptions in the PTX manual. */
 #include <cuda_fp16.h>
 
-#include <array>
 #include <bit>
 #include <cstring>
 
@@ -45,45 +44,56 @@ template <bool TRANSPOSE> void load_all(void *const lanes[WARP])
                     TRANSPOSE ? rows[matrix][column][row] : rows[matrix][row][column];
 }
 
+using Floats = float __attribute__((vector_size(32)));
+using Words = uint32_t __attribute__((vector_size(32)));
+
 struct Multiply {
-    std::array<float, 4> c;
-    std::array<uint16_t, 8> a;
-    std::array<uint16_t, 4> b;
+    float4 c;
+    uint4 a;
+    uint2 b;
 };
 
-template <bool IS_BF16> float widen(uint16_t bits)
+const float *fp16_values()
 {
-    static const std::vector<float> halves = [] {
+    static const std::vector<float> values = [] {
         std::vector<float> table;
-        for (unsigned each = 0; !IS_BF16 && each < 1 << 16; each++)
-            table.push_back(__half2float(__half(__half_raw{(uint16_t)each})));
+        for (unsigned bits = 0; bits < 1 << 16; bits++)
+            table.push_back(__half2float(__half(__half_raw{(uint16_t)bits})));
         return table;
     }();
-    return IS_BF16 ? std::bit_cast<float>((uint32_t)bits << 16) : halves[bits];
+    return values.data();
 }
 
 /* Unsanitized, since it touches only its own arrays and is most of the tests' time. */
 template <bool IS_BF16>
 __attribute__((no_sanitize("address", "undefined"))) void multiply_all(void *const lanes[WARP])
 {
-    float a[16][16], b[16][8], product[16][8] = {};
-    for (int lane = 0; lane < WARP; lane++) {
-        const uint16_t *own_a = (uint16_t *)&((Multiply *)lanes[lane])->a;
-        const uint16_t *own_b = (uint16_t *)&((Multiply *)lanes[lane])->b;
-        for (int i = 0; i < 8; i++)
-            a[lane / 4 + (i & 2) * 4][lane % 4 * 2 + i % 2 + (i & 4) * 2] =
-                widen<IS_BF16>(own_a[i]);
-        for (int i = 0; i < 4; i++)
-            b[lane % 4 * 2 + i % 2 + (i & 2) * 4][lane / 4] = widen<IS_BF16>(own_b[i]);
+    /* Each word is two values that are neighbours along the sum. */
+    Words a[16], b[8];
+    for (int g = 0; g < 8; g++)
+        for (int q = 0; q < 4; q++) {
+            const Multiply *own = (Multiply *)lanes[4 * g + q];
+            a[g][q] = own->a.x, a[g + 8][q] = own->a.y, a[g][q + 4] = own->a.z,
+            a[g + 8][q + 4] = own->a.w;
+            b[q][g] = own->b.x, b[q + 4][g] = own->b.y;
+        }
+    const float *table = fp16_values();
+    Floats wide[16 + 8][2];
+    for (int row = 0; row < 16 + 8; row++) {
+        Words words = row < 16 ? a[row] : b[row - 16];
+        wide[row][0] = (Floats)(words << 16), wide[row][1] = (Floats)(words & 0xFFFF0000);
+        for (int i = 0; !IS_BF16 && i < 8; i++)
+            wide[row][0][i] = table[words[i] & 0xFFFF], wide[row][1][i] = table[words[i] >> 16];
     }
-    for (int m = 0; m < 16; m++)
-        for (int k = 0; k < 16; k++)
-#pragma omp simd
-            for (int n = 0; n < 8; n++)
-                product[m][n] += a[m][k] * b[k][n];
-    for (int lane = 0; lane < WARP; lane++)
-        for (int i = 0; i < 4; i++)
-            ((float *)lanes[lane])[i] += product[lane / 4 + (i & 2) * 4][lane % 4 * 2 + i % 2];
+    for (int m = 0; m < 16; m++) {
+        Floats product = {};
+#pragma GCC unroll 8
+        for (int k = 0; k < 8; k++)
+            product += wide[m][0][k] * wide[16 + k][0] + wide[m][1][k] * wide[16 + k][1];
+#pragma GCC unroll 8
+        for (int n = 0; n < 8; n++)
+            ((float *)lanes[m % 8 * 4 + n / 2])[m / 8 * 2 + n % 2] += product[n];
+    }
 }
 
 } // namespace
@@ -104,11 +114,9 @@ uint4 load_matrices(const uint4 *row, bool transpose)
 
 float4 multiply_add(float4 c, uint4 a, uint2 b, bool is_bf16)
 {
-    Multiply own = {std::bit_cast<std::array<float, 4>>(c),
-                    std::bit_cast<std::array<uint16_t, 8>>(a),
-                    std::bit_cast<std::array<uint16_t, 4>>(b)};
+    Multiply own = {c, a, b};
     as_a_warp(is_bf16 ? multiply_all<true> : multiply_all<false>, &own);
-    return std::bit_cast<float4>(own.c);
+    return own.c;
 }
 
 } // namespace emulator
