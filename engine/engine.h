@@ -39,6 +39,13 @@ typedef enum { DD_MP_FP32, DD_MP_TF32, DD_MP_BF16, DD_MP_FP16 } DdPrecision;
 typedef enum { DD_GRAPHS_NONE, DD_GRAPHS_REPLAY, DD_GRAPHS_AUTOTUNE } DdGraphMode;
 typedef enum { DD_STATS_SLICE, DD_STATS_RUNNING } DdEvalStats;
 typedef enum { DD_NORMALIZE_SLICE, DD_NORMALIZE_WINDOW } DdNormalize;
+typedef enum {
+    DD_PRUNE_RANDOM_UNSTRU,
+    DD_PRUNE_MAG,
+    DD_PRUNE_MAG_GLOBAL,
+    DD_PRUNE_L1_STRUC,
+    DD_PRUNE_2_OF_4
+} DdPruneType;
 
 /* Each field is the spec key of the same name; `ddrun help settings` describes them. Zero stands
  * for `auto` and `none`. */
@@ -51,6 +58,12 @@ typedef struct {
     bool augment;
     int64_t limit;
 } DdDataConfig;
+
+typedef struct {
+    DdPruneType type;
+    double amount;
+    bool hold;
+} DdPruneConfig;
 
 typedef struct {
     int64_t epochs, batch_size, seed;
@@ -68,6 +81,8 @@ typedef struct {
     double checkpoint_minutes;
     bool profile;
     DdDataConfig data;
+    int64_t retrain;
+    DdPruneConfig prune;
 } DdConfig;
 
 DdConfig dd_config_default(void);
@@ -103,6 +118,14 @@ typedef struct {
     double seconds, flops;
 } DdTiming;
 
+/* What is left of one convolution. */
+typedef struct {
+    char name[DD_NAME_SIZE];
+    int64_t inputs, outputs; /* the channels that are computed */
+    int64_t dense_inputs, dense_outputs;
+    int64_t weights, nonzero; /* of the dense layer */
+} DdLayer;
+
 /* How a run reports. Any function may be NULL, and all are called on the caller's thread. One that
  * returns false fails the run with its error. */
 typedef struct {
@@ -119,6 +142,11 @@ typedef struct {
     void (*result)(void *context, const DdRecord *record);
     /* With `profile`, once, however the run ends. */
     void (*timings)(void *context, const DdTiming *timings, size_t count);
+    /* In a run that prunes, just before `pruned`, and again before `result`. */
+    void (*layers)(void *context, const DdLayer *layers, size_t count);
+    /* The sparsity and the validation scores just after pruning. A run that resumes from before its
+     * first sparse step prunes, and reports it, again. */
+    bool (*pruned)(void *context, const DdRecord *record, DdError *error);
 } DdObserver;
 
 /* What a run will do, known before it starts. */
@@ -132,6 +160,9 @@ typedef struct {
     const char *device, *device_name, *loader, *libraries;
     const char *precision; /* the one in effect: "fp32", "tf32", "bf16" or "fp16" */
     char data_fingerprint[DD_FINGERPRINT_SIZE];
+    /* In the sparse epochs. They are less than the dense ones only with DD_PRUNE_L1_STRUC. */
+    int64_t sparse_parameters;
+    double sparse_flops_per_step;
 } DdPlan;
 
 typedef struct DdTrainer DdTrainer;

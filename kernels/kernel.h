@@ -67,8 +67,9 @@ typedef enum {
      * element of the gradient reaches MAX_GRADIENT or is NaN, and otherwise 1 / the loss scale.
      * A skipped step halves that scale, and attrs.count clean ones in a row double it. A scale
      * below 1 keeps the gate shut. */
-    OP_GATE, /* gradient -> gate; updates an f64 total of skips, loss scale?, i64 clean steps? */
-    OP_ADAM, /* gradient, rate, gate -> with gate * gradient, updates weights, moments, i64 steps */
+    OP_GATE,  /* gradient -> gate; updates an f64 total of skips, loss scale?, i64 clean steps? */
+    OP_ADAM,  /* gradient, rate, gate, held? -> with gate * (1 - held) * gradient, updates weights,
+                 moments, i64 steps */
     OP_TALLY, /* scalar -> adds attrs.gain * scalar to an f64 total */
 
     OP_COUNT

@@ -67,10 +67,12 @@ ValueId layer_conv(Graph *graph, const char *name, ValueId x, ConvLayer layer)
     Initial initial = {0, layer.starts_at_zero ? 0 : 1 / sqrt((double)fan_in)};
 
     StateEntry filter = vector_entry(BANK_PARAMETERS, name, "weight", 0, initial);
-    filter.shape = (Shape){layer.channels, 1, layer.size, layer.size, inputs};
+    const StateEntry *declared = state_find(graph->state, filter.name);
+    int64_t outputs = declared ? declared->shape.n : layer.channels;
+    filter.shape = (Shape){outputs, 1, layer.size, layer.size, inputs};
     filter.form = layer.transposed ? FORM_CONV_TRANSPOSED : FORM_CONV;
     ValueId weights = graph_state_value(graph, &filter);
-    ValueId bias = vector_parameter(graph, name, "bias", layer.channels, initial);
+    ValueId bias = vector_parameter(graph, name, "bias", outputs, initial);
     return graph_conv(graph, x, weights, bias, (Extent){1, 1, 1},
                       (Extent){0, layer.size / 2, layer.size / 2});
 }

@@ -13,7 +13,7 @@ typedef enum {
 
 ValueId layer_batch_norm(Graph *graph, const char *name, ValueId x, NormMode mode);
 
-/* 2-D, stride 1, "same" padding, with bias. */
+/* 2-D, stride 1, "same" padding, with bias. On a narrowed state it has fewer channels. */
 typedef struct {
     int channels, size;
     bool transposed; /* stored as ConvTranspose2d's weights are */

@@ -13,6 +13,15 @@ const StateEntry *state_find(const State *state, const char *name)
     return NULL;
 }
 
+static void place_last(State *state, StateEntry *entry)
+{
+    Bank bank = entry->place.bank;
+    /* Parameters start on cache lines, which cuDNN's tensor-core engines also need. */
+    size_t alignment = bank == BANK_PARAMETERS ? 64 : dtype_bytes(entry->dtype);
+    entry->place.offset_bytes = (state->used_bytes[bank] + alignment - 1) / alignment * alignment;
+    state->used_bytes[bank] = entry->place.offset_bytes + state_entry_bytes(entry);
+}
+
 Place state_declare(State *state, const StateEntry *entry)
 {
     const StateEntry *existing = state_find(state, entry->name);
@@ -20,15 +29,37 @@ Place state_declare(State *state, const StateEntry *entry)
         assert(shape_equal(existing->shape, entry->shape));
         return existing->place;
     }
-    Bank bank = entry->place.bank;
-    assert(!state->memory[bank]);
-    /* Parameters start on cache lines, which cuDNN's tensor-core engines also need. */
-    size_t alignment = bank == BANK_PARAMETERS ? 64 : dtype_bytes(entry->dtype);
+    assert(!state->memory[entry->place.bank]);
     StateEntry *added = ARRAY_PUSH(state->entries, state->count);
     *added = *entry;
-    added->place.offset_bytes = (state->used_bytes[bank] + alignment - 1) / alignment * alignment;
-    state->used_bytes[bank] = added->place.offset_bytes + state_entry_bytes(entry);
+    place_last(state, added);
     return added->place;
+}
+
+void state_shrink(State *state)
+{
+    memset(state->used_bytes, 0, sizeof state->used_bytes);
+    for (StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
+        if (entry->kept_n.dense_count)
+            entry->shape.n = entry->kept_n.count;
+        if (entry->kept_c.dense_count)
+            entry->shape.c = entry->kept_c.count;
+        place_last(state, entry);
+    }
+}
+
+Shape state_dense_shape(const StateEntry *entry)
+{
+    Shape shape = entry->shape;
+    shape.n = max64(shape.n, entry->kept_n.dense_count);
+    shape.c = max64(shape.c, entry->kept_c.dense_count);
+    return shape;
+}
+
+bool state_is_trained_filter(const StateEntry *entry)
+{
+    return entry->place.bank == BANK_PARAMETERS &&
+           (entry->form == FORM_CONV || entry->form == FORM_CONV_TRANSPOSED);
 }
 
 size_t state_entry_bytes(const StateEntry *entry)
@@ -38,7 +69,9 @@ size_t state_entry_bytes(const StateEntry *entry)
 
 size_t state_bank_bytes(const State *state, Bank bank)
 {
-    return state->used_bytes[bank <= BANK_SECOND_MOMENTS ? BANK_PARAMETERS : bank];
+    if (bank == BANK_HELD && !state->holds_weights)
+        return 0;
+    return state->used_bytes[bank <= BANK_HELD ? BANK_PARAMETERS : bank];
 }
 
 size_t state_bytes(const State *state)
@@ -61,6 +94,8 @@ int64_t state_parameter_count(const State *state)
 bool state_allocate(State *state)
 {
     for (Bank bank = BANK_PARAMETERS; bank < BANK_COUNT; bank++) {
+        if (state_bank_bytes(state, bank) == 0)
+            continue;
         state->memory[bank] = state->backend->alloc(state->backend, state_bank_bytes(state, bank));
         if (!state->memory[bank])
             return false;
@@ -85,6 +120,10 @@ void state_free(State *state)
     for (Bank bank = BANK_PARAMETERS; bank < BANK_COUNT; bank++)
         if (state->memory[bank])
             state->backend->free(state->backend, state->memory[bank]);
+    for (size_t i = 0; i < state->count; i++) {
+        free(state->entries[i].kept_n.indices);
+        free(state->entries[i].kept_c.indices);
+    }
     free(state->entries);
     *state = (State){.backend = state->backend};
 }

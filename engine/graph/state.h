@@ -5,7 +5,7 @@
 
 #include "kernels/kernel.h"
 
-/* A bank is one block of device memory. The first four have the same layout, so one kernel can
+/* A bank is one block of device memory. The first five have the same layout, so one kernel can
  * update, or one collective reduce, every parameter at once. */
 typedef enum {
     BANK_NONE,
@@ -13,6 +13,7 @@ typedef enum {
     BANK_GRADIENTS,
     BANK_FIRST_MOMENTS,
     BANK_SECOND_MOMENTS,
+    BANK_HELD,    /* 1 for a weight that pruning holds at zero; empty without `holds_weights` */
     BANK_BUFFERS, /* part of the model, but not trained */
     BANK_CONTROL, /* part of the run: rate, step count, loss totals */
     BANK_COUNT
@@ -36,6 +37,12 @@ typedef struct {
     double center, spread;
 } Initial;
 
+/* The channels of the dense model that an entry still has along one dimension. */
+typedef struct {
+    int64_t dense_count; /* 0 unless the state has been narrowed */
+    int64_t count, *indices;
+} Selection;
+
 enum { STATE_NAME_SIZE = 96 };
 
 typedef struct {
@@ -45,10 +52,12 @@ typedef struct {
     StoredForm form;
     Initial initial;
     Place place; /* the declarer gives the bank; the offset is assigned */
+    Selection kept_n, kept_c;
 } StateEntry;
 
 typedef struct {
     Backend *backend;
+    bool holds_weights; /* set before any graph is built */
     StateEntry *entries;
     size_t count;
     size_t used_bytes[BANK_COUNT];
@@ -58,6 +67,14 @@ typedef struct {
 /* Finds the entry of that name, or adds it straight after the last one in its bank. */
 Place state_declare(State *state, const StateEntry *entry);
 const StateEntry *state_find(const State *state, const char *name);
+
+/* Cuts each entry's shape down to its selections, and closes the gaps. The banks keep their
+ * memory, but those that changed must be loaded again. */
+void state_shrink(State *state);
+/* As it was before that, and still is in files. */
+Shape state_dense_shape(const StateEntry *entry);
+
+bool state_is_trained_filter(const StateEntry *entry);
 
 size_t state_entry_bytes(const StateEntry *entry);
 size_t state_bank_bytes(const State *state, Bank bank);

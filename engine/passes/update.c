@@ -67,6 +67,7 @@ void pass_update(Graph *graph, ValueId loss)
     adam.in[0] = whole_bank(graph, BANK_GRADIENTS);
     adam.in[1] = graph_control(graph, LEARNING_RATE_ENTRY, DTYPE_F32, 0);
     adam.in[2] = add_gate(graph, loss_scale);
+    adam.in[3] = graph->state->holds_weights ? whole_bank(graph, BANK_HELD) : 0;
     adam.out[0] = whole_bank(graph, BANK_PARAMETERS);
     adam.out[1] = whole_bank(graph, BANK_FIRST_MOMENTS);
     adam.out[2] = whole_bank(graph, BANK_SECOND_MOMENTS);

@@ -47,14 +47,14 @@ static void report(const DdObserver *observer, const Tuning *tuning, double seco
     free(result);
 }
 
-static DdOutcome choose(DdTrainer *trainer, const char *dir, DdError *error)
+static DdOutcome choose(DdTrainer *trainer, const char *path, DdError *error)
 {
     Tuning tuning;
     double started = clock_seconds();
     DdOutcome outcome = rehearse(trainer, &tuning, error);
     if (outcome != DD_FINISHED)
         return outcome;
-    if (!choices_save(&trainer->choices, &trainer->backend, dir, error))
+    if (!choices_save(&trainer->choices, &trainer->backend, path, error))
         return DD_ABORTED;
     report(&trainer->observer, &tuning, clock_seconds() - started);
     return DD_FINISHED;
@@ -68,10 +68,10 @@ static bool has_rivals(const Choices *choices)
     return false;
 }
 
-DdOutcome autotune(DdTrainer *trainer, const char *dir, bool will_train, DdError *error)
+DdOutcome autotune(DdTrainer *trainer, const char *path, bool will_train, DdError *error)
 {
     const DdObserver *observer = &trainer->observer;
-    ChoicesFound found = choices_load(&trainer->choices, &trainer->backend, dir, error);
+    ChoicesFound found = choices_load(&trainer->choices, &trainer->backend, path, error);
     if (found == CHOICES_FAILED)
         return DD_ABORTED;
     const char *idle = !will_train                      ? "there are no steps to train"
@@ -87,7 +87,7 @@ DdOutcome autotune(DdTrainer *trainer, const char *dir, bool will_train, DdError
     else if (idle)
         observer_say(observer, DD_NOTE, "gr_mode: max-autotune times nothing, as %s", idle);
     else
-        outcome = choose(trainer, dir, error);
+        outcome = choose(trainer, path, error);
     if (outcome != DD_FINISHED)
         return outcome;
     return trainer_apply_choices(trainer, error) ? DD_FINISHED : DD_ABORTED;

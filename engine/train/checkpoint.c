@@ -4,6 +4,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "engine/passes/narrow.h"
 #include "engine/support/alloc.h"
 #include "engine/train/weights.h"
 
@@ -22,15 +23,19 @@ static const char MAGIC[sizeof(uint64_t)] = {'D', 'D', 'R', 'U', 'N', 'C', 'K', 
 static const char LAST[] = "last.ckpt", PREVIOUS[] = "previous.ckpt", BEST[] = "best.ckpt";
 static const char *const NEWEST_FIRST[] = {LAST, PREVIOUS, BEST};
 
-static const char MODEL_PREFIX[] = "model.", POSITION_PREFIX[] = "position.";
+static const char MODEL_PREFIX[] = "model.", CONTROL_PREFIX[] = "control.",
+                  POSITION_PREFIX[] = "position.";
 
 static const struct {
     Bank bank;
     const char *prefix;
 } SAVED_BANKS[] = {
-    {BANK_PARAMETERS, MODEL_PREFIX},     {BANK_BUFFERS, MODEL_PREFIX},
-    {BANK_FIRST_MOMENTS, "adam.first."}, {BANK_SECOND_MOMENTS, "adam.second."},
-    {BANK_CONTROL, "control."},
+    {BANK_PARAMETERS, MODEL_PREFIX},
+    {BANK_BUFFERS, MODEL_PREFIX},
+    {BANK_FIRST_MOMENTS, "adam.first."},
+    {BANK_SECOND_MOMENTS, "adam.second."},
+    {BANK_HELD, "held."},
+    {BANK_CONTROL, CONTROL_PREFIX},
 };
 
 /* The names are part of the format. */
@@ -92,17 +97,35 @@ static bool write_set(const char *dir, DdWeights which, const TensorSet *set, Dd
     return ok;
 }
 
+static void add_kept_channels(const StateEntry *entry, TensorSet *set)
+{
+    const Selection *kept = &entry->kept_n;
+    uint8_t *flags =
+        tensor_set_add(set, KEPT_PREFIX, entry->name, DTYPE_U8, (Dims){1, {kept->dense_count}});
+    for (int64_t i = 0; i < kept->count; i++)
+        flags[kept->indices[i]] = 1;
+}
+
+void checkpoint_add_state(const Snapshot *snapshot, TensorSet *set)
+{
+    const State *state = snapshot->state;
+    for (size_t i = 0; i < state->count; i++)
+        if (state->entries[i].kept_n.dense_count)
+            add_kept_channels(&state->entries[i], set);
+    for (size_t i = 0; i < COUNT_OF(SAVED_BANKS); i++)
+        if (state_bank_bytes(state, SAVED_BANKS[i].bank))
+            weights_add_bank(snapshot, SAVED_BANKS[i].bank, SAVED_BANKS[i].prefix, set);
+}
+
 SaveResult checkpoint_save(const char *dir, DdWeights which, const DdConfig *config,
                            const Snapshot *snapshot, const Position *position, DdError *error)
 {
     TensorSet set = {.metadata = model_metadata(config)};
-    const char *broken = NULL;
-    for (size_t i = 0; i < COUNT_OF(SAVED_BANKS); i++) {
-        /* The control bank comes last and is not judged: a skipped step may have tallied a NaN. */
-        if (SAVED_BANKS[i].bank == BANK_CONTROL)
-            broken = weights_find_non_finite(&set);
-        weights_add_bank(snapshot, SAVED_BANKS[i].bank, SAVED_BANKS[i].prefix, &set);
-    }
+    checkpoint_add_state(snapshot, &set);
+    const char *broken = weights_find_non_finite(&set);
+    /* The control bank comes last and is not judged: a skipped step may have tallied a NaN. */
+    if (broken && strncmp(broken, CONTROL_PREFIX, strlen(CONTROL_PREFIX)) == 0)
+        broken = NULL;
     for (size_t i = 0; i < COUNT_OF(POSITION_FIELDS); i++) {
         DType dtype = POSITION_FIELDS[i].dtype;
         memcpy(tensor_set_add(&set, POSITION_PREFIX, POSITION_FIELDS[i].name, dtype, (Dims){0}),
@@ -154,13 +177,20 @@ static Condition read_set(const char *path, TensorSet *set, DdError *error)
     return condition;
 }
 
-static bool load_set(const TensorSet *set, const State *state, Position *position, DdError *error)
+bool checkpoint_load_state(const TensorSet *set, const State *state, DdError *error)
 {
     for (size_t i = 0; i < COUNT_OF(SAVED_BANKS); i++) {
+        if (!state_bank_bytes(state, SAVED_BANKS[i].bank))
+            continue;
         if (!weights_check_bank(state, SAVED_BANKS[i].bank, SAVED_BANKS[i].prefix, set, error))
             return false;
         weights_load_bank(state, SAVED_BANKS[i].bank, SAVED_BANKS[i].prefix, set);
     }
+    return true;
+}
+
+static bool load_position(const TensorSet *set, Position *position, DdError *error)
+{
     for (size_t i = 0; i < COUNT_OF(POSITION_FIELDS); i++) {
         const NamedTensor *field = tensor_set_find(set, POSITION_PREFIX, POSITION_FIELDS[i].name);
         if (!field || field->dtype != POSITION_FIELDS[i].dtype || field->dims.rank != 0)
@@ -188,18 +218,18 @@ static void set_aside(const char *dir, const char *name)
     free(aside);
 }
 
-bool checkpoint_restore(const char *dir, const State *state, Position *position,
-                        const DdObserver *observer, DdError *error)
+bool checkpoint_read(const char *dir, TensorSet *set, Position *position,
+                     const DdObserver *observer, DdError *error)
 {
+    *set = (TensorSet){0};
     for (size_t i = 0; i < COUNT_OF(NEWEST_FIRST); i++) {
         if (!has_file(dir, NEWEST_FIRST[i]))
             continue;
-        TensorSet set;
+        tensor_set_free(set);
         char *path = text_format("%s/%s", dir, NEWEST_FIRST[i]);
-        Condition condition = read_set(path, &set, error);
+        Condition condition = read_set(path, set, error);
         bool loaded = condition == SOUND &&
-                      (load_set(&set, state, position, error) || error_prefix(error, "%s", path));
-        tensor_set_free(&set);
+                      (load_position(set, position, error) || error_prefix(error, "%s", path));
         free(path);
         if (condition == DAMAGED) {
             observer_say(observer, DD_WARNING, "%s", error->message);

@@ -2,6 +2,7 @@
 #ifndef ENGINE_TRAIN_CHECKPOINT_H
 #define ENGINE_TRAIN_CHECKPOINT_H
 
+#include "engine/formats/safetensors.h"
 #include "engine/train/schedule.h"
 #include "engine/train/snapshot.h"
 
@@ -22,8 +23,13 @@ typedef enum { SAVED, SAVE_FAILED, SAVE_NOT_FINITE } SaveResult;
 SaveResult checkpoint_save(const char *dir, DdWeights which, const DdConfig *config,
                            const Snapshot *snapshot, const Position *position, DdError *error);
 
-/* Loads the newest sound checkpoint, and warns of any that it passes over. */
-bool checkpoint_restore(const char *dir, const State *state, Position *position,
-                        const DdObserver *observer, DdError *error);
+/* Reads the newest sound checkpoint, and warns of any that it passes over. Free the set even if
+ * this fails. */
+bool checkpoint_read(const char *dir, TensorSet *set, Position *position,
+                     const DdObserver *observer, DdError *error);
+
+/* The part of a checkpoint that is the device's. */
+void checkpoint_add_state(const Snapshot *snapshot, TensorSet *set);
+bool checkpoint_load_state(const TensorSet *set, const State *state, DdError *error);
 
 #endif

@@ -8,7 +8,7 @@
 
 enum { CHOICES_VERSION = 1, MAX_FILE_BYTES = 64 << 20 };
 
-bool choices_save(const Choices *choices, const Backend *backend, const char *dir, DdError *error)
+bool choices_save(const Choices *choices, const Backend *backend, const char *path, DdError *error)
 {
     json_t *kernels = json_object();
     for (size_t i = 0; i < choices->count; i++)
@@ -18,10 +18,8 @@ bool choices_save(const Choices *choices, const Backend *backend, const char *di
     json_t *file = json_pack("{s:i, s:s, s:i, s:o}", "format", CHOICES_VERSION, "device_name",
                              backend->device_name, "threads", backend->threads, "kernels", kernels);
     char *text = file ? json_dumps(file, JSON_INDENT(1)) : NULL;
-    char *path = text_format("%s/%s", dir, CHOICES_FILE);
     bool ok = text ? file_replace(path, NULL, &(Bytes){text, strlen(text)}, error)
                    : error_set(error, DD_FAILED, "%s: cannot encode the choices", path);
-    free(path);
     free(text);
     json_decref(file);
     return ok;
@@ -79,9 +77,9 @@ static ChoicesFound decode(Choices *choices, const Backend *backend, json_t *fil
     return CHOICES_UNFIT;
 }
 
-ChoicesFound choices_load(Choices *choices, const Backend *backend, const char *dir, DdError *error)
+ChoicesFound choices_load(Choices *choices, const Backend *backend, const char *path,
+                          DdError *error)
 {
-    char *path = text_format("%s/%s", dir, CHOICES_FILE);
     ChoicesFound found = file_exists(path) ? CHOICES_FAILED : CHOICES_ABSENT;
     Bytes bytes;
     if (found != CHOICES_ABSENT && file_read(path, MAX_FILE_BYTES, &bytes, error)) {
@@ -92,6 +90,5 @@ ChoicesFound choices_load(Choices *choices, const Backend *backend, const char *
         json_decref(file);
         free(bytes.data);
     }
-    free(path);
     return found;
 }

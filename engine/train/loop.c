@@ -7,9 +7,12 @@
 #include "engine/support/clock.h"
 #include "engine/train/autotune.h"
 #include "engine/train/checkpoint.h"
+#include "engine/train/choices_file.h"
 #include "engine/train/evaluate.h"
 #include "engine/train/pace.h"
+#include "engine/train/prune.h"
 #include "engine/train/record.h"
+#include "engine/train/sparsity.h"
 #include "engine/train/tallies.h"
 #include "engine/train/weights.h"
 
@@ -38,6 +41,26 @@ static DdOutcome diverged(Run *run, const char *what)
 {
     error_format(run->error, DD_FAILED, "in epoch %ld, %s", run->position.epochs_done + 1, what);
     return DD_DIVERGED;
+}
+
+static int64_t total_epochs(const Run *run)
+{
+    return run->trainer->config.epochs + run->trainer->config.retrain;
+}
+
+/* Pruning has no checkpoint of its own: the last dense one always gives the same result. */
+static bool pruning_is_due(const Run *run)
+{
+    const DdConfig *config = &run->trainer->config;
+    return config->retrain > 0 && run->position.epochs_done == config->epochs &&
+           run->position.steps_done == 0;
+}
+
+/* Whether the network is narrow from here on, once any pruning that is due has been done. */
+static bool in_narrow_phase(const Run *run)
+{
+    const DdConfig *config = &run->trainer->config;
+    return prune_narrows(config) && run->position.epochs_done >= config->epochs;
 }
 
 static bool scales_loss(const Run *run)
@@ -88,14 +111,44 @@ static DdOutcome start_afresh(Run *run)
     return save(run, DD_WEIGHTS_LAST);
 }
 
-static DdOutcome restore(Run *run)
+static bool load_checkpoint(Run *run, const TensorSet *checkpoint)
 {
     DdTrainer *trainer = run->trainer;
-    if (!checkpoint_restore(run->dir, &trainer->state, &run->position, &trainer->observer,
-                            run->error))
+    if (in_narrow_phase(run) && !pruning_is_due(run)) {
+        prune_narrow_to(&trainer->state, &trainer->config, checkpoint);
+        if (state_parameter_count(&trainer->state) != trainer->plan.sparse_parameters)
+            return error_set(run->error, DD_FAILED,
+                             "%s: the checkpoint was not pruned as this run is", run->dir);
+        if (!trainer_recompile(trainer, run->error))
+            return false;
+    }
+    return checkpoint_load_state(checkpoint, &trainer->state, run->error) ||
+           error_prefix(run->error, "%s: the checkpoint", run->dir);
+}
+
+static DdOutcome restore(Run *run)
+{
+    TensorSet checkpoint;
+    bool ok = checkpoint_read(run->dir, &checkpoint, &run->position, &run->trainer->observer,
+                              run->error) &&
+              load_checkpoint(run, &checkpoint);
+    tensor_set_free(&checkpoint);
+    if (!ok)
         return DD_ABORTED;
     /* The best checkpoint is written after the last one, so a kill may have come between. */
     return is_best(&run->position) ? save(run, DD_WEIGHTS_BEST) : DD_FINISHED;
+}
+
+static DdOutcome choose_kernels(Run *run)
+{
+    if (run->trainer->config.gr_mode != DD_GRAPHS_AUTOTUNE)
+        return DD_FINISHED;
+    char *path =
+        text_format("%s/%s", run->dir, in_narrow_phase(run) ? NARROW_CHOICES_FILE : CHOICES_FILE);
+    DdOutcome outcome =
+        autotune(run->trainer, path, run->position.epochs_done < total_epochs(run), run->error);
+    free(path);
+    return outcome;
 }
 
 static DdOutcome begin(Run *run)
@@ -115,9 +168,8 @@ static DdOutcome begin(Run *run)
         return DD_ABORTED;
     if (trainer_should_stop(trainer)) /* which may have left the data unread */
         return DD_STOPPED;
-    if (trainer->config.gr_mode == DD_GRAPHS_AUTOTUNE)
-        outcome = autotune(trainer, run->dir, run->position.epochs_done < trainer->config.epochs,
-                           run->error);
+    if (!(pruning_is_due(run) && in_narrow_phase(run))) /* or these programs will never run */
+        outcome = choose_kernels(run);
     /* Or the first epoch's time would include the uploads. Its first look reports any failure. */
     if (trainer->backend.wait)
         trainer->backend.wait(&trainer->backend);
@@ -147,12 +199,24 @@ static DdOutcome catch_up(Run *run)
                       "the training loss is not finite");
 }
 
+/* With the present one, and counted in its length. A narrow step's time is taken to go half with
+ * its FLOPs and half with its widths, which are their square root. */
+static double epochs_left(const Run *run)
+{
+    const DdTrainer *trainer = run->trainer;
+    int64_t dense_left = trainer->config.epochs - run->position.epochs_done;
+    if (dense_left <= 0)
+        return (double)(total_epochs(run) - run->position.epochs_done);
+    double share = trainer->plan.sparse_flops_per_step / trainer->plan.flops_per_step;
+    return (double)dense_left + (double)trainer->config.retrain * (share + sqrt(share)) / 2;
+}
+
 static void report_progress(Run *run)
 {
     const DdTrainer *trainer = run->trainer;
     const Position *position = &run->position;
     DdProgress progress = {.epoch = position->epochs_done + 1,
-                           .epochs = trainer->config.epochs,
+                           .epochs = total_epochs(run),
                            .step = position->steps_done,
                            .steps = trainer->plan.steps_per_epoch,
                            .loss = dd_record_get(&run->tallies.means, "train_loss"),
@@ -160,8 +224,7 @@ static void report_progress(Run *run)
                                (double)run->position.samples_done / position->train_seconds};
     double epoch_seconds = position->train_seconds * (double)progress.steps / (double)progress.step;
     progress.seconds_left =
-        (epoch_seconds + run->val_seconds) * (double)(progress.epochs - position->epochs_done) -
-        position->train_seconds;
+        (epoch_seconds + run->val_seconds) * epochs_left(run) - position->train_seconds;
     if (trainer->observer.progress)
         trainer->observer.progress(trainer->observer.context, &progress);
 }
@@ -263,14 +326,15 @@ static DdOutcome judge_skipped_steps(Run *run)
     return DD_FINISHED;
 }
 
-static void advance_epoch(Position *position, double val_loss)
+static void advance_epoch(Position *position, int64_t dense_epochs, double val_loss)
 {
     val_loss = isfinite(val_loss) ? val_loss : DBL_MAX;
     position->epochs_done++;
     position->steps_done = position->samples_done = 0;
     position->flops = position->train_seconds = position->data_wait_seconds = 0;
     plateau_observe(&position->plateau, val_loss);
-    if (position->best_epoch == 0 || val_loss < position->best_val_loss) {
+    bool first_sparse = position->epochs_done == dense_epochs + 1; /* no dense epoch competes */
+    if (position->best_epoch == 0 || first_sparse || val_loss < position->best_val_loss) {
         position->best_epoch = position->epochs_done;
         position->best_val_loss = val_loss;
     }
@@ -280,16 +344,63 @@ static DdOutcome close_epoch(Run *run, DdRecord *record, const Snapshot *snapsho
 {
     const DdObserver *observer = &run->trainer->observer;
     add_costs(run, record);
-    record_add(record, "", "sparsity", weights_sparsity(snapshot));
+    record_add(record, "", "sparsity", sparsity_of_model(snapshot));
     record_add(record, "", "skipped_steps", run->tallies.skipped_steps);
     if (observer->epoch && !observer->epoch(observer->context, record, run->error))
         return DD_ABORTED;
 
-    advance_epoch(&run->position, dd_record_get(record, "val_loss"));
+    advance_epoch(&run->position, run->trainer->config.epochs, dd_record_get(record, "val_loss"));
     DdOutcome outcome = write_checkpoint(run, DD_WEIGHTS_LAST, snapshot);
     if (outcome == DD_FINISHED && is_best(&run->position))
         outcome = write_checkpoint(run, DD_WEIGHTS_BEST, snapshot);
     return outcome;
+}
+
+static void report_layers(const Run *run, const Snapshot *snapshot)
+{
+    const DdObserver *observer = &run->trainer->observer;
+    size_t count;
+    DdLayer *layers = sparsity_by_layer(snapshot, &count);
+    for (size_t i = 0; pruning_is_due(run) && i < count; i++)
+        if (layers[i].nonzero == 0 && run->trainer->state.holds_weights)
+            observer_say(observer, DD_WARNING,
+                         "pruning left %s with no weights, so nothing passes through it; lower "
+                         "prune.amount, or choose another prune.type",
+                         layers[i].name);
+    if (observer->layers)
+        observer->layers(observer->context, layers, count);
+    free(layers);
+}
+
+static bool measure_sparsity(Run *run, DdRecord *record)
+{
+    Snapshot snapshot = {.state = &run->trainer->state};
+    bool ok = snapshot_add_bank(&snapshot, BANK_PARAMETERS, run->error);
+    if (ok)
+        record_add(record, "", "sparsity", sparsity_of_model(&snapshot));
+    if (ok && run->trainer->config.retrain > 0)
+        report_layers(run, &snapshot);
+    snapshot_free(&snapshot);
+    return ok;
+}
+
+static DdOutcome prune(Run *run)
+{
+    DdTrainer *trainer = run->trainer;
+    const DdObserver *observer = &trainer->observer;
+    if (!prune_state(&trainer->state, &trainer->config, run->error))
+        return DD_ABORTED;
+    DdOutcome outcome = DD_FINISHED;
+    if (in_narrow_phase(run))
+        outcome = trainer_recompile(trainer, run->error) ? choose_kernels(run) : DD_ABORTED;
+    DdRecord record = {0};
+    if (outcome == DD_FINISHED)
+        outcome = validate(run, &record);
+    if (outcome != DD_FINISHED)
+        return outcome;
+    return carry_on_if(
+        measure_sparsity(run, &record) &&
+        (!observer->pruned || observer->pruned(observer->context, &record, run->error)));
 }
 
 static DdOutcome run_epoch(Run *run)
@@ -326,10 +437,7 @@ static DdOutcome finish(Run *run)
     DdOutcome outcome = evaluate_test(run->trainer, run->dir, &result, run->error);
     if (outcome != DD_FINISHED)
         return outcome;
-    Snapshot snapshot = {.state = &run->trainer->state};
-    bool ok = snapshot_add_bank(&snapshot, BANK_PARAMETERS, run->error);
-    record_add(&result, "", "sparsity", weights_sparsity(&snapshot));
-    snapshot_free(&snapshot);
+    bool ok = measure_sparsity(run, &result);
     if (ok && observer->result)
         observer->result(observer->context, &result);
     return carry_on_if(ok);
@@ -349,7 +457,7 @@ static DdOutcome stop(Run *run)
                      position->epochs_done + 1);
     else
         error_format(run->error, DD_OK, "after %ld of %ld epochs", position->epochs_done,
-                     run->trainer->config.epochs);
+                     total_epochs(run));
     return DD_STOPPED;
 }
 
@@ -358,8 +466,12 @@ DdOutcome dd_trainer_run(DdTrainer *trainer, const char *dir, DdError *error)
     Run run = {.trainer = trainer, .dir = dir, .error = error};
     trainer->profile = trainer->config.profile ? profile_create() : NULL;
     DdOutcome outcome = begin(&run);
-    while (outcome == DD_FINISHED && run.position.epochs_done < trainer->config.epochs)
-        outcome = run_epoch(&run);
+    while (outcome == DD_FINISHED && run.position.epochs_done < total_epochs(&run)) {
+        if (pruning_is_due(&run))
+            outcome = prune(&run);
+        if (outcome == DD_FINISHED)
+            outcome = run_epoch(&run);
+    }
     if (outcome == DD_FINISHED)
         outcome = finish(&run);
     if (outcome == DD_STOPPED)

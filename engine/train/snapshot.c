@@ -7,6 +7,8 @@ bool snapshot_add_bank(Snapshot *snapshot, Bank bank, DdError *error)
 {
     const State *state = snapshot->state;
     size_t bytes = state_bank_bytes(state, bank);
+    if (bytes == 0)
+        return true;
     snapshot->banks[bank] = alloc_zeroed(bytes, 1);
     return device_read(state->backend, snapshot->banks[bank], state->memory[bank], bytes, error);
 }

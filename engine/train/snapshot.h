@@ -8,7 +8,7 @@
 
 typedef struct {
     const State *state;
-    void *banks[BANK_COUNT]; /* NULL for those left out */
+    void *banks[BANK_COUNT]; /* NULL for those that are left out, or empty */
 } Snapshot;
 
 /* Takes all but the gradients, which every step writes anew. Free it even if this fails. */

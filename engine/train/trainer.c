@@ -10,6 +10,7 @@
 #include "engine/support/alloc.h"
 #include "engine/train/budget.h"
 #include "engine/train/device.h"
+#include "engine/train/prune.h"
 #include "engine/train/weights.h"
 #include "kernels/machine.h"
 
@@ -24,6 +25,7 @@ DdConfig dd_config_default(void)
         .gr_mode = DD_GRAPHS_REPLAY,
         .checkpoint_minutes = 10,
         .data = {.size = 256, .window = {-1024, 3071}, .patches_per_slice = 1},
+        .prune = {.amount = 0.5, .hold = true},
     };
 }
 
@@ -44,6 +46,12 @@ static bool check_config(const DdConfig *config, DdError *error)
                          "data.patch is %ld, but DDNet trains on sides that are multiples of %d, "
                          "from %d up",
                          data->patch, DDNET_SIDE_MULTIPLE, DDNET_MIN_SIDE);
+    if (!(config->prune.amount >= 0 && config->prune.amount < 1))
+        return error_set(error, DD_BAD_INPUT, "prune.amount must be from 0 to below 1");
+    if (prune_narrows(config) && !config->prune.hold)
+        return error_set(error, DD_BAD_INPUT,
+                         "prune.hold cannot be false with prune.type l1_struc, as the channels "
+                         "that it removes are gone and cannot grow back");
     return true;
 }
 
@@ -168,6 +176,41 @@ static bool compile_programs(DdTrainer *trainer, DdError *error)
     return true;
 }
 
+static void discard_programs(DdTrainer *trainer)
+{
+    choices_free(&trainer->choices);
+    Program **programs[] = {&trainer->full_step, &trainer->short_step,
+                            &trainer->scorers[SCORE_MODEL], &trainer->scorers[SCORE_INPUT]};
+    for (size_t i = 0; i < COUNT_OF(programs); i++) {
+        program_destroy(*programs[i]);
+        *programs[i] = NULL;
+    }
+}
+
+bool trainer_recompile(DdTrainer *trainer, DdError *error)
+{
+    discard_programs(trainer);
+    return compile_programs(trainer, error);
+}
+
+/* The narrow programs are tried first, so that the plan covers them and they cannot fail later. */
+static bool plan_programs(DdTrainer *trainer, DdError *error)
+{
+    bool narrows = prune_narrows(&trainer->config);
+    trainer->state.holds_weights = prune_holds(&trainer->config);
+    if (narrows)
+        prune_declare_narrow(&trainer->state, &trainer->config);
+    if (!compile_programs(trainer, error))
+        return false;
+    trainer->plan.sparse_parameters = state_parameter_count(&trainer->state);
+    trainer->plan.sparse_flops_per_step = trainer->full_step->flops;
+    if (!narrows)
+        return true;
+    discard_programs(trainer);
+    state_free(&trainer->state);
+    return compile_programs(trainer, error);
+}
+
 static void describe(DdTrainer *trainer)
 {
     static const char *const PRECISIONS[] = {
@@ -206,7 +249,7 @@ DdTrainer *dd_trainer_create(const DdConfig *config, const DdObserver *observer,
         trainer->observer = *observer;
     if (check_config(config, error) &&
         device_open(&trainer->config, &trainer->backend, &trainer->observer, error) &&
-        open_data(trainer, &config->data, error) && compile_programs(trainer, error) &&
+        open_data(trainer, &config->data, error) && plan_programs(trainer, error) &&
         budget_memory(trainer, error)) {
         describe(trainer);
         return trainer;
@@ -219,11 +262,7 @@ void dd_trainer_destroy(DdTrainer *trainer)
 {
     if (!trainer)
         return;
-    choices_free(&trainer->choices);
-    program_destroy(trainer->full_step);
-    program_destroy(trainer->short_step);
-    program_destroy(trainer->scorers[SCORE_MODEL]);
-    program_destroy(trainer->scorers[SCORE_INPUT]);
+    discard_programs(trainer);
     if (trainer->workspace)
         trainer->backend.free(&trainer->backend, trainer->workspace);
     if (trainer->scorecard)

@@ -39,6 +39,9 @@ struct DdTrainer {
 /* Allocates the device's memory, and binds the programs to it. */
 bool trainer_allocate(DdTrainer *trainer, DdError *error);
 
+/* Replaces every program, once the state has been narrowed. The workspace has room for them. */
+bool trainer_recompile(DdTrainer *trainer, DdError *error);
+
 /* To the programs that exist, before any has run. Later ones get them as they are compiled. */
 bool trainer_apply_choices(DdTrainer *trainer, DdError *error);
 

@@ -9,17 +9,12 @@
 
 static bool is_in_bank(const StateEntry *entry, Bank bank)
 {
-    return entry->place.bank == (bank <= BANK_SECOND_MOMENTS ? BANK_PARAMETERS : bank);
-}
-
-static bool is_filter(const StateEntry *entry)
-{
-    return entry->form == FORM_CONV || entry->form == FORM_CONV_TRANSPOSED;
+    return entry->place.bank == (bank <= BANK_HELD ? BANK_PARAMETERS : bank);
 }
 
 static Dims stored_dims(const StateEntry *entry)
 {
-    Shape s = entry->shape;
+    Shape s = state_dense_shape(entry);
     if (entry->form == FORM_CONV)
         return (Dims){4, {s.n, s.c, s.h, s.w}};
     if (entry->form == FORM_CONV_TRANSPOSED)
@@ -27,17 +22,23 @@ static Dims stored_dims(const StateEntry *entry)
     return entry->form == FORM_SCALAR ? (Dims){0} : (Dims){1, {s.c}};
 }
 
+static int64_t dense_channel(const Selection *kept, int64_t channel)
+{
+    return kept->dense_count ? kept->indices[channel] : channel;
+}
+
 /* Where PyTorch keeps element `ours` of an entry. */
 static size_t stored_index(const StateEntry *entry, int64_t ours)
 {
-    Shape s = entry->shape;
-    int64_t taps = s.d * s.h * s.w;
-    int64_t in = ours % s.c, tap = ours / s.c % taps, out = ours / s.c / taps;
+    Shape s = state_dense_shape(entry);
+    int64_t taps = s.d * s.h * s.w, inputs = entry->shape.c, tap = ours / inputs % taps;
+    int64_t in = dense_channel(&entry->kept_c, ours % inputs);
+    int64_t out = dense_channel(&entry->kept_n, ours / inputs / taps);
     if (entry->form == FORM_CONV)
         return (size_t)((out * s.c + in) * taps + tap);
     if (entry->form == FORM_CONV_TRANSPOSED)
         return (size_t)((in * s.n + out) * taps + taps - 1 - tap);
-    return (size_t)ours;
+    return (size_t)in;
 }
 
 static double tensor_value(const NamedTensor *tensor, size_t i)
@@ -197,18 +198,4 @@ bool weights_read_file(const State *state, const char *path, TensorSet *set,
         return true;
     tensor_set_free(set);
     return error_prefix(error, "%s", path);
-}
-
-double weights_sparsity(const Snapshot *snapshot)
-{
-    const State *state = snapshot->state;
-    const float *copy = snapshot->banks[BANK_PARAMETERS];
-    int64_t zeros = 0, total = 0;
-    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
-        int64_t count = is_filter(entry) ? shape_elements(entry->shape) : 0;
-        for (int64_t i = 0; i < count; i++)
-            zeros += copy[entry->place.offset_bytes / sizeof *copy + (size_t)i] == 0;
-        total += count;
-    }
-    return (double)zeros / (double)total;
 }

@@ -1,4 +1,5 @@
-/* Moving the state between the device and named host tensors in PyTorch's shapes. */
+/* Moving the state between the device and named host tensors in PyTorch's shapes. Those are
+ * always the dense model's: a narrow state loads its share, and saves zeros for the rest. */
 #ifndef ENGINE_TRAIN_WEIGHTS_H
 #define ENGINE_TRAIN_WEIGHTS_H
 
@@ -28,8 +29,5 @@ bool weights_read_file(const State *state, const char *path, TensorSet *set,
 
 /* The name of a tensor that holds a NaN or an infinity, or NULL. */
 const char *weights_find_non_finite(const TensorSet *set);
-
-/* The share of the convolutions' weights that are zero. */
-double weights_sparsity(const Snapshot *snapshot);
 
 #endif

@@ -41,7 +41,7 @@ void gate(Backend *backend, const Call *call, const Plan *plan)
 }
 
 struct Adam {
-    View gradients, gate, weights, first, second;
+    View gradients, gate, held, weights, first, second;
     View given_rate;
     const int64_t *steps;
     float first_gain, second_gain, first_log, second_log, epsilon;
@@ -56,8 +56,9 @@ struct Adam {
               unbias = 1 / sqrtf(-expm1f(step * second_log));
         Group gradient = load_group(gradients, 0, c), weight = load_group(weights, 0, c);
         Group mean = load_group(first, 0, c), square = load_group(second, 0, c);
+        Group is_held = load_group(held, 0, c);
         FOR_LANES (i) {
-            float value = gradient.lane[i] * unscale;
+            float value = gradient.lane[i] * unscale * (1 - is_held.lane[i]);
             mean.lane[i] += first_gain * (value - mean.lane[i]);
             square.lane[i] += second_gain * (value * value - square.lane[i]);
             weight.lane[i] -= rate * mean.lane[i] / (sqrtf(square.lane[i]) * unbias + epsilon);
@@ -73,12 +74,12 @@ void adam(Backend *backend, const Call *call, const Plan *)
     const OpAttrs &attrs = call->attrs;
     const int64_t *steps = (const int64_t *)call->out[3].data;
     queue_adam_count(backend, call);
-    launch(backend,
-           each(call->out[0],
-                Adam{view_of(call->in[0]), view_of(call->in[2]), view_of(call->out[0]),
-                     view_of(call->out[1]), view_of(call->out[2]), view_of(call->in[1]), steps,
-                     (float)(1 - attrs.beta1), (float)(1 - attrs.beta2), (float)log(attrs.beta1),
-                     (float)log(attrs.beta2), (float)attrs.epsilon}));
+    launch(backend, each(call->out[0],
+                         Adam{view_of(call->in[0]), view_of(call->in[2]), view_of(call->in[3]),
+                              view_of(call->out[0]), view_of(call->out[1]), view_of(call->out[2]),
+                              view_of(call->in[1]), steps, (float)(1 - attrs.beta1),
+                              (float)(1 - attrs.beta2), (float)log(attrs.beta1),
+                              (float)log(attrs.beta2), (float)attrs.epsilon}));
     device_of(backend)->weights_in_flux = true;
 }
 

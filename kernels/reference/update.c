@@ -37,6 +37,8 @@ static void adam(Backend *backend, const Call *call, const Plan *plan)
     double first_bias = 1 - pow(attrs->beta1, step), second_bias = 1 - pow(attrs->beta2, step);
     FOR_EACH_INDEX (at, weights->shape) {
         double gradient = get(&call->in[0], at) * get(&call->in[2], cell(0, 0));
+        if (tensor_present(&call->in[3]))
+            gradient *= 1 - get(&call->in[3], at);
         double mean = attrs->beta1 * get(first, at) + (1 - attrs->beta1) * gradient;
         double square = attrs->beta2 * get(second, at) + (1 - attrs->beta2) * gradient * gradient;
         double change = rate * (mean / first_bias) / (sqrt(square / second_bias) + attrs->epsilon);

@@ -36,6 +36,10 @@ static void print_for_people(const Job *job)
     printf("parameters  %ld\n", plan->parameters);
     printf("work        %.1f GFLOP a step, %ld steps an epoch\n", plan->flops_per_step / 1e9,
            plan->steps_per_epoch);
+    if (spec_config(&job->spec).retrain > 0)
+        printf("pruned      %ld parameters, %.1f GFLOP a step%s\n", plan->sparse_parameters,
+               plan->sparse_flops_per_step / 1e9,
+               plan->sparse_parameters == plan->parameters ? "; zeros save no work" : "");
     printf("memory      %.0f MB, with the %s loader\n", (double)plan->memory_bytes / 1e6,
            plan->loader);
     printf("device      %s, threads: %d\n", plan->device_name, plan->threads);
@@ -45,11 +49,13 @@ static void print_row(const Job *job, Format format)
 {
     const DdPlan *plan = dd_trainer_plan(job->trainer);
     // clang-format off
-    json_t *row = json_pack("{s:s, s:s, s:I, s:f, s:I, s:I, s:I, s:I, s:I}",
+    json_t *row = json_pack("{s:s, s:s, s:I, s:f, s:I, s:f, s:I, s:I, s:I, s:I, s:I}",
         "id", job->id,
         "status", status_of(job),
         "parameters", (json_int_t)plan->parameters,
         "flops_per_step", plan->flops_per_step,
+        "sparse_parameters", (json_int_t)plan->sparse_parameters,
+        "sparse_flops_per_step", plan->sparse_flops_per_step,
         "steps_per_epoch", (json_int_t)plan->steps_per_epoch,
         "memory_bytes", (json_int_t)plan->memory_bytes,
         "train_slices", (json_int_t)plan->train_slices,

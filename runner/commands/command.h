@@ -18,7 +18,8 @@ typedef enum {
     OPTION_EPOCHS = 1 << 7,
     OPTION_SCORES = 1 << 8,
     OPTION_ATTEMPTS = 1 << 9,
-    OPTION_HELP = 1 << 10,
+    OPTION_LAYERS = 1 << 10,
+    OPTION_HELP = 1 << 11,
 } OptionBit;
 
 typedef struct {

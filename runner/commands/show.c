@@ -61,6 +61,27 @@ static void print_changed_settings(const Table *run)
     }
 }
 
+static bool print_epochs(sqlite3 *db, const char *id, bool prunes, DdError *error)
+{
+    static const char DENSE[] =
+        "SELECT epoch, lr, train_loss, val_loss, val_psnr, val_ssim, train_seconds, "
+        "images_per_second FROM epochs WHERE run_id = ? ORDER BY epoch";
+    static const char PRUNED[] =
+        "SELECT epoch, phase, lr, train_loss, val_loss, val_psnr, sparsity, flops / 1e9 AS GFLOP, "
+        "train_seconds FROM epochs WHERE run_id = ? ORDER BY epoch";
+    return summary_print_section(db, prunes ? PRUNED : DENSE, id, 1, error);
+}
+
+static bool print_layers(sqlite3 *db, const char *id, DdError *error)
+{
+    return summary_print_section(
+        db,
+        "SELECT layer, inputs || ' of ' || dense_inputs AS inputs, outputs || ' of ' || "
+        "dense_outputs AS outputs, weights, nonzero, sparsity FROM layers WHERE run_id = ? "
+        "ORDER BY rowid",
+        id, 1, error);
+}
+
 static bool print_for_people(sqlite3 *db, const char *id, DdError *error)
 {
     Table run;
@@ -75,11 +96,8 @@ static bool print_for_people(sqlite3 *db, const char *id, DdError *error)
              "SELECT attempt, status, from_epoch, from_step, host, threads_used, started_at "
              "FROM attempts WHERE run_id = ? ORDER BY attempt",
              id, 2, error) &&
-         summary_print_section(
-             db,
-             "SELECT epoch, lr, train_loss, val_loss, val_psnr, val_ssim, train_seconds, "
-             "images_per_second FROM epochs WHERE run_id = ? ORDER BY epoch",
-             id, 1, error);
+         print_epochs(db, id, json_integer_value(table_get(&run, 0, "retrain")) > 0, error) &&
+         print_layers(db, id, error);
     ok = ok && summary_print_outcome(db, &run, error);
     table_free(&run);
     return ok;
@@ -88,7 +106,7 @@ static bool print_for_people(sqlite3 *db, const char *id, DdError *error)
 static bool print_run(sqlite3 *db, const char *id, const Arguments *arguments, DdError *error)
 {
     const char *sql = WHOLE_RUN;
-    switch (arguments->given & (OPTION_EPOCHS | OPTION_SCORES | OPTION_ATTEMPTS)) {
+    switch (arguments->given & (OPTION_EPOCHS | OPTION_SCORES | OPTION_ATTEMPTS | OPTION_LAYERS)) {
     case 0:
         if (arguments->format == FORMAT_TABLE)
             return print_for_people(db, id, error);
@@ -102,8 +120,12 @@ static bool print_run(sqlite3 *db, const char *id, const Arguments *arguments, D
     case OPTION_ATTEMPTS:
         sql = "SELECT * FROM attempts WHERE run_id = ? ORDER BY attempt";
         break;
+    case OPTION_LAYERS:
+        sql = "SELECT * FROM layers WHERE run_id = ? ORDER BY rowid";
+        break;
     default:
-        return error_set(error, DD_BAD_INPUT, "give only one of --epochs, --scores and --attempts");
+        return error_set(error, DD_BAD_INPUT,
+                         "give only one of --epochs, --scores, --attempts and --layers");
     }
     return summary_print_query(db, sql, id, arguments->format, error);
 }
@@ -125,6 +147,6 @@ const Command show_command = {
     .details = "In a format other than table, prints the run's row of the table runs.\n",
     .min_words = 1,
     .max_words = 1,
-    .options = OPTION_EPOCHS | OPTION_SCORES | OPTION_ATTEMPTS | OPTION_FORMAT,
+    .options = OPTION_EPOCHS | OPTION_SCORES | OPTION_ATTEMPTS | OPTION_LAYERS | OPTION_FORMAT,
     .run = show,
 };

@@ -71,6 +71,17 @@ static void print_file_if_present(const Table *run, const char *label, const cha
     "sum(seconds) AS seconds, round(100 * sum(seconds) / (SELECT sum(seconds) FROM timings WHERE " \
     "run_id = ?1), 1) AS percent"
 
+/* What pruning cost, and what retraining won back. */
+static const char PRUNING[] =
+    "WITH run AS (SELECT * FROM runs WHERE id = ?1 AND pruned_sparsity IS NOT NULL), "
+    "done AS (SELECT e.* FROM run JOIN epochs AS e ON e.run_id = run.id) "
+    "SELECT 'before pruning' AS validation, sparsity, val_loss AS loss, val_psnr AS psnr, "
+    "val_ssim AS ssim FROM done WHERE epoch = (SELECT epochs FROM run) "
+    "UNION ALL SELECT 'just after', pruned_sparsity, pruned_val_loss, pruned_val_psnr, "
+    "pruned_val_ssim FROM run "
+    "UNION ALL SELECT 'retrained', sparsity, val_loss, val_psnr, val_ssim FROM done "
+    "WHERE phase = 'sparse' AND epoch = (SELECT epochs_done FROM run)";
+
 bool summary_print_outcome(sqlite3 *db, const Table *run, DdError *error)
 {
     static const char BY_PHASE[] = "SELECT phase, " TIME_AND_SHARE
@@ -84,6 +95,8 @@ bool summary_print_outcome(sqlite3 *db, const Table *run, DdError *error)
         !summary_print_section(db, BY_KERNEL, id, 1, error))
         return false;
     print_file_if_present(run, "trace", DD_TRACE_FILE);
+    if (!summary_print_section(db, PRUNING, id, 1, error))
+        return false;
     print_scores(run);
     print_file_if_present(run, "picture", DD_PICTURE_FILE);
     return true;

@@ -127,6 +127,8 @@ static bool record_end(Job *job, DdOutcome outcome, const char *reason, DdError 
     if (outcome == DD_FINISHED) {
         json_object_set(record, "values", job->result);
         json_object_set(record, "scores", job->scores);
+        if (job->layers)
+            json_object_set(record, "layers", job->layers);
     } else {
         json_object_set_new(record, "reason", value_of_text(reason));
     }
@@ -209,6 +211,7 @@ void job_free(Job *job)
     json_decref(job->scores);
     json_decref(job->result);
     json_decref(job->timings);
+    json_decref(job->layers);
     free(job->id);
     free(job->dir);
     *job = (Job){0};

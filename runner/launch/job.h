@@ -21,7 +21,7 @@ typedef struct {
     History history;
 
     Journal journal;
-    json_t *scores, *result, *timings;
+    json_t *scores, *result, *timings, *layers;
     bool database_lags;
 } Job;
 

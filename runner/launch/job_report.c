@@ -71,13 +71,13 @@ static bool on_began(void *context, int64_t epochs_done, int64_t steps_done, DdE
 static bool on_epoch(void *context, const DdRecord *record, DdError *error)
 {
     Job *job = context;
-    int64_t dense_epochs = spec_config(&job->spec).epochs;
+    DdConfig config = spec_config(&job->spec);
     json_t *values = record_to_json(record);
-    bool dense = dd_record_get(record, "epoch") <= (double)dense_epochs;
+    bool dense = dd_record_get(record, "epoch") <= (double)config.epochs;
     json_object_set_new(values, "phase", json_string(dense ? "dense" : "sparse"));
     if (!write_record(job, json_pack("{s:s, s:o}", "type", "epoch", "values", values), error))
         return false;
-    progress_log_epoch(record, dense_epochs);
+    progress_log_epoch(record, config.epochs + config.retrain);
     return true;
 }
 
@@ -106,8 +106,41 @@ static void on_timings(void *context, const DdTiming *timings, size_t count)
                                                       timing->seconds, "flops", timing->flops));
 }
 
+static void on_layers(void *context, const DdLayer *layers, size_t count)
+{
+    Job *job = context;
+    json_decref(job->layers);
+    job->layers = json_array();
+    for (const DdLayer *layer = layers; layer < layers + count; layer++)
+        // clang-format off
+        json_array_append_new(job->layers, json_pack("{s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:f}",
+            "layer", layer->name,
+            "inputs", (json_int_t)layer->inputs,
+            "outputs", (json_int_t)layer->outputs,
+            "dense_inputs", (json_int_t)layer->dense_inputs,
+            "dense_outputs", (json_int_t)layer->dense_outputs,
+            "weights", (json_int_t)layer->weights,
+            "nonzero", (json_int_t)layer->nonzero,
+            "sparsity", (double)(layer->weights - layer->nonzero) / (double)layer->weights));
+    // clang-format on
+}
+
+static bool on_pruned(void *context, const DdRecord *record, DdError *error)
+{
+    Job *job = context;
+    if (!write_record(job,
+                      json_pack("{s:s, s:o, s:O}", "type", "pruned", "values",
+                                record_to_json(record), "layers", job->layers),
+                      error))
+        return false;
+    progress_log_pruning(record, spec_text(&job->spec, "prune.type"),
+                         dd_trainer_plan(job->trainer));
+    return true;
+}
+
 DdObserver job_observer(Job *job)
 {
-    return (DdObserver){job,      on_message,     on_progress, should_stop, on_began,
-                        on_epoch, on_image_score, on_result,   on_timings};
+    return (DdObserver){job,        on_message, on_progress,    should_stop,
+                        on_began,   on_epoch,   on_image_score, on_result,
+                        on_timings, on_layers,  on_pruned};
 }

@@ -37,3 +37,11 @@ void progress_log_epoch(const DdRecord *record, int64_t epochs)
                  dd_record_get(record, "val_psnr"), dd_record_get(record, "images_per_second"),
                  dd_record_get(record, "train_seconds") + dd_record_get(record, "val_seconds"));
 }
+
+void progress_log_pruning(const DdRecord *record, const char *type, const DdPlan *plan)
+{
+    message_line("pruned by %s: %.1f%% sparse, %.0f%% of the FLOPs  val %.3e  %.2f dB", type,
+                 100 * dd_record_get(record, "sparsity"),
+                 100 * plan->sparse_flops_per_step / plan->flops_per_step,
+                 dd_record_get(record, "val_loss"), dd_record_get(record, "val_psnr"));
+}

@@ -9,5 +9,6 @@ void progress_show(const DdProgress *progress);
 
 /* A line that stays. */
 void progress_log_epoch(const DdRecord *record, int64_t epochs);
+void progress_log_pruning(const DdRecord *record, const char *type, const DdPlan *plan);
 
 #endif

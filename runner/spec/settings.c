@@ -25,6 +25,12 @@ static const char *unless_retraining(const json_t *values)
     return number(values, "retrain") > 0 ? NULL : "retrain is 0";
 }
 
+static const char *unless_amount_is_free(const json_t *values)
+{
+    return is(values, "prune.type", "2:4") ? "prune.type 2:4 always removes two weights of four"
+                                           : unless_retraining(values);
+}
+
 static const char *unless_many_ranks(const json_t *values)
 {
     return number(values, "ranks") > 1 ? NULL : "there is one rank";
@@ -93,7 +99,7 @@ const Setting SETTINGS[] = {
     {"seed", TYPE_INTEGER, "0", "Decides the random weights, the order of samples, crops and flips.",
      0, MAX_SEED, FIELD(seed)},
 
-    {"epochs", TYPE_INTEGER, "50", "Dense epochs. With 0, the starting weights are only tested.",
+    {"epochs", TYPE_INTEGER, "50", "Dense epochs. With 0, the starting weights are pruned at once, or only tested.",
      0, 1e6, FIELD(epochs)},
     {"batch_size", TYPE_INTEGER, "1", "Samples in a step. An epoch's last batch may be smaller.",
      1, 65536, .alias = "batch", FIELD(batch_size)},
@@ -119,14 +125,14 @@ const Setting SETTINGS[] = {
      .choices = {"slice", "running"}, FIELD(eval_stats)},
 
     {"retrain", TYPE_INTEGER, "0", "Sparse epochs after pruning. With 0, nothing is pruned.",
-     0, 1e6, .supported = {"0"}},
-    {"prune.type", TYPE_CHOICE, "random_unstru", "Which weights pruning removes.",
+     0, 1e6, FIELD(retrain)},
+    {"prune.type", TYPE_CHOICE, "random_unstru", "Which weights pruning removes. Only l1_struc, which removes whole channels, saves work.",
      .choices = {"random_unstru", "mag", "mag_global", "l1_struc", "2:4"}, .alias = "prune_t",
-     .idle_because = unless_retraining},
-    {"prune.amount", TYPE_REAL, "0.5", "The share of weights that pruning removes.",
-     0, 0.999999, .alias = "prune_amt", .idle_because = unless_retraining},
-    {"prune.hold", TYPE_BOOL, "true", "Keep pruned weights at zero.",
-     .idle_because = unless_retraining},
+     FIELD(prune.type), .idle_because = unless_retraining},
+    {"prune.amount", TYPE_REAL, "0.5", "The share of weights that pruning removes; for l1_struc, of each layer's output channels.",
+     0, 0.999999, .alias = "prune_amt", FIELD(prune.amount), .idle_because = unless_amount_is_free},
+    {"prune.hold", TYPE_BOOL, "true", "Keep pruned weights at zero. With false they grow back, which l1_struc cannot do.",
+     FIELD(prune.hold), .idle_because = unless_retraining},
 
     {"data.dir", TYPE_PATH, "none", "A folder of TIFF pairs, in train, val and optionally test, each with LQ and HQ.",
      FIELD(data.dir), .outside_identity = true},

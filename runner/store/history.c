@@ -57,6 +57,19 @@ static void apply_start(History *history, json_t *record)
     replace(&history->end, NULL);
 }
 
+/* A run that goes back to a dense checkpoint prunes again. */
+static void drop_pruning_unless_past(History *history, const json_t *began)
+{
+    json_int_t dense_epochs =
+        json_integer_value(json_object_get(json_object_get(history->start, "settings"), "epochs"));
+    json_int_t epochs_begun = json_integer_value(json_object_get(began, "epochs_done")) +
+                              (json_integer_value(json_object_get(began, "steps_done")) > 0);
+    if (epochs_begun <= dense_epochs) {
+        replace(&history->pruned, NULL);
+        replace(&history->layers, NULL);
+    }
+}
+
 /* Epochs past a checkpoint that a run went back to are trained, and recorded, again. */
 static void drop_epochs_after(History *history, json_int_t epoch)
 {
@@ -78,6 +91,7 @@ static void apply_end(History *history, json_t *record)
         replace(&history->timings, json_object_get(record, "timings"));
     if (value_is_word(json_object_get(record, "status"), "finished")) {
         replace(&history->result, record);
+        replace(&history->layers, json_object_get(record, "layers"));
         history->retrained = false;
     }
 }
@@ -91,6 +105,7 @@ static void apply(History *history, json_t *record)
     } else if (value_is_word(type, "began")) {
         json_t *epochs_done = json_object_get(record, "epochs_done");
         drop_epochs_after(history, json_integer_value(epochs_done));
+        drop_pruning_unless_past(history, record);
         history->retrained = true;
         json_object_set(latest_row(history), "from_epoch", epochs_done);
         json_object_set(latest_row(history), "from_step", json_object_get(record, "steps_done"));
@@ -101,6 +116,9 @@ static void apply(History *history, json_t *record)
         if (json_number_value(json_object_get(last, "epoch")) >= (double)epoch)
             drop_epochs_after(history, epoch - 1);
         json_array_append(history->epochs, values);
+    } else if (value_is_word(type, "pruned")) {
+        replace(&history->pruned, record);
+        replace(&history->layers, json_object_get(record, "layers"));
     } else if (value_is_word(type, "end") && !history->end) {
         apply_end(history, record);
     }
@@ -187,6 +205,8 @@ void history_free(History *history)
     json_decref(history->attempts);
     json_decref(history->start);
     json_decref(history->epochs);
+    json_decref(history->pruned);
+    json_decref(history->layers);
     json_decref(history->end);
     json_decref(history->result);
     json_decref(history->timings);

@@ -11,6 +11,8 @@ typedef struct {
     json_t *attempts;   /* an object for each, with the columns of the table `attempts` */
     json_t *start;      /* the first record of the latest attempt, or NULL if there is none */
     json_t *epochs;     /* an object for each finished epoch, in order */
+    json_t *pruned;     /* the `pruned` record, or NULL until there is one */
+    json_t *layers;     /* from that, or from a later `end` */
     json_t *end;        /* the last record of the latest attempt, or NULL while it runs */
     json_t *timings;    /* of the latest attempt that was profiled, or NULL */
     json_t *result;     /* the latest `end` record that says finished, or NULL */

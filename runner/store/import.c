@@ -8,10 +8,10 @@
 #include "runner/store/history.h"
 #include "runner/store/results.h"
 
-enum { RUNS, EPOCHS, SCORES, ATTEMPTS, TIMINGS, IMPORTS, TABLE_COUNT };
+enum { RUNS, EPOCHS, SCORES, ATTEMPTS, TIMINGS, LAYERS, IMPORTS, TABLE_COUNT };
 
-static const char *const TABLE_NAMES[TABLE_COUNT] = {"runs",     "epochs",  "scores",
-                                                     "attempts", "timings", "imports"};
+static const char *const TABLE_NAMES[TABLE_COUNT] = {"runs",    "epochs", "scores", "attempts",
+                                                     "timings", "layers", "imports"};
 
 typedef struct {
     Table layout; /* only its columns */
@@ -102,6 +102,13 @@ static json_t *run_row(const History *history, json_t *id, const char *dir)
     json_object_update(row,
                        json_array_get(history->attempts, json_array_size(history->attempts) - 1));
     json_object_update(row, json_object_get(history->result, "values"));
+    const char *name;
+    json_t *value;
+    json_object_foreach (json_object_get(history->pruned, "values"), name, value) {
+        char *column = text_format("pruned_%s", name);
+        json_object_set(row, column, value);
+        free(column);
+    }
     if (history_is(history, "finished"))
         json_object_update_new(row, json_pack("{s:s, s:n}", "status", "finished", "reason"));
     json_object_set(row, "started_at",
@@ -144,6 +151,7 @@ static bool import_run(const Writer writers[], const char *results, const char *
                                            json_object_get(history.result, "scores"),
                                            history.attempts,
                                            history.timings,
+                                           history.layers,
                                            seen};
         for (int table = run ? RUNS : IMPORTS; ok && table < TABLE_COUNT; table++)
             ok = writer_replace(&writers[table], id, rows[table], error);

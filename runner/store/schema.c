@@ -24,6 +24,7 @@ static const char TABLES[] =
     "id TEXT PRIMARY KEY, name TEXT, status TEXT, reason TEXT, dir TEXT, started_at TEXT, "
     "ended_at TEXT, seconds REAL, epochs_done INTEGER, parameters INTEGER, sparsity REAL, "
     METRICS("test_") ", " METRICS("input_") ", " ENVIRONMENT ", "
+    "pruned_sparsity REAL, pruned_val_loss REAL, " METRICS("pruned_val_") ", "
     "identity TEXT, data_fingerprint TEXT, init_fingerprint TEXT);"
 
     "CREATE TABLE IF NOT EXISTS epochs ("
@@ -45,6 +46,11 @@ static const char TABLES[] =
     "CREATE TABLE IF NOT EXISTS timings ("
     "run_id TEXT NOT NULL, phase TEXT NOT NULL, kernel TEXT NOT NULL, calls INTEGER, "
     "seconds REAL, flops REAL, PRIMARY KEY (run_id, phase, kernel));"
+
+    "CREATE TABLE IF NOT EXISTS layers ("
+    "run_id TEXT NOT NULL, layer TEXT NOT NULL, inputs INTEGER, outputs INTEGER, "
+    "dense_inputs INTEGER, dense_outputs INTEGER, weights INTEGER, nonzero INTEGER, "
+    "sparsity REAL, PRIMARY KEY (run_id, layer));"
 
     "CREATE TABLE IF NOT EXISTS imports (run_id TEXT PRIMARY KEY, signature TEXT);"
 

@@ -17,6 +17,7 @@ TORCH_MODES = {
     "cpu": ("eager", "channels-last", "compiled", "compiled channels-last"),
     "cuda": ("eager", "channels-last", "compiled channels-last"),
 }
+PRUNED = {"masked": "ddrun, mag 0.5", "narrow": "ddrun, l1_struc 0.5"}
 WARM_UP_STEPS = 3
 # OpenMP threads spin for a moment after their work, which must not fall in the next one's turn.
 SETTLE_SECONDS = 0.05
@@ -55,18 +56,24 @@ def print_kernels(ours: Contender, repeats: int = 5, shown: int = 10) -> None:
         total[2] += timings[0]["flops"]
     rows = sorted(totals.items(), key=lambda row: -row[1][1])
     rest = [sum(column) for column in zip(*(total for _, total in rows[shown:]), strict=True)]
-    print(f"\n{'ddrun kernel':36}{'calls':>7}{'ms':>9}{'GFLOP/s':>9}")
+    print(f"\n{'kernel of ' + ours.name:36}{'calls':>7}{'ms':>9}{'GFLOP/s':>9}")
     for name, (calls, seconds, flops) in [*rows[:shown], ("all others", [*rest[:2], 0])]:
         rate = f"{flops / seconds / 1e9:9.0f}" if flops else ""
         print(f"{name:36}{calls:7}{1e3 * seconds:9.2f}{rate}")
 
 
-def print_comparison(ours: Contender, rivals: list[Contender]) -> None:
-    peaks = {contender: int(contender.ask("peak")) for contender in (ours, *rivals)}
+def print_comparison(ours: Contender, pruned: list[Contender], rivals: list[Contender]) -> None:
+    peaks = {contender: int(contender.ask("peak")) for contender in (ours, *pruned, *rivals)}
     print(f"\n{'':32}{'median ms':>10}{'fastest':>10}{'slowest':>10}{'peak MB':>10}")
     for contender, peak in peaks.items():
         times = (contender.median(), min(contender.seconds), max(contender.seconds))
         print(f"{contender.name:32}{''.join(f'{1e3 * t:10.2f}' for t in times)}{peak / 1e6:10.0f}")
+    if pruned:
+        print()
+    for contender in pruned:
+        rounds = zip(ours.seconds, contender.seconds, strict=True)
+        speed = statistics.median(dense / sparse for dense, sparse in rounds)
+        print(f"{contender.name}: {speed:.2f}x the speed of the dense step")
     if not rivals:
         return
     fastest, leanest = min(rivals, key=Contender.median), min(rivals, key=peaks.__getitem__)
@@ -83,10 +90,16 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--device", choices=TORCH_MODES, default="cpu", help="cuda is in bf16")
     parser.add_argument("--alone", action="store_true", help="leave PyTorch out")
+    parser.add_argument("--dense", action="store_true", help="leave the pruned steps out")
     options = parser.parse_args()
     size = [options.device, *map(str, (options.batch, options.side, options.threads))]
 
     ours = Contender("ddrun", [options.bench_step, *size])
+    pruned = [
+        Contender(name, [options.bench_step, *size, kind])
+        for kind, name in PRUNED.items()
+        if not options.dense
+    ]
     rivals = [
         Contender(f"PyTorch {mode}", [sys.executable, "-m", "tests.bench.torch_step", mode, *size])
         for mode in TORCH_MODES[options.device]
@@ -98,16 +111,17 @@ def main() -> None:
         f"{options.threads} threads, {options.rounds} rounds\n"
         f"{'; '.join(contender.description for contender in (ours, *rivals[:1]))}"
     )
-    for contender in (ours, *rivals):
+    for contender in (ours, *pruned, *rivals):
         print(f"warming up {contender.name}", file=sys.stderr)
         for _ in range(WARM_UP_STEPS):
             contender.ask("step")
     for _ in range(options.rounds):
-        for contender in (ours, *rivals):
+        for contender in (ours, *pruned, *rivals):
             contender.seconds.append(float(contender.ask("step")))
-    print_comparison(ours, rivals)
-    print_kernels(ours)
-    for contender in (ours, *rivals):
+    print_comparison(ours, pruned, rivals)
+    for contender in (ours, *pruned[-1:]):
+        print_kernels(contender)
+    for contender in (ours, *pruned, *rivals):
         contender.process.communicate()
 
 

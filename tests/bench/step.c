@@ -1,6 +1,7 @@
-/* ddrun's side of `make bench`: bench-step DEVICE BATCH SIDE THREADS
+/* ddrun's side of `make bench`: bench-step DEVICE BATCH SIDE THREADS [masked | narrow]
  *
- * The CPU runs in fp32, and cuda in bf16.
+ * The CPU runs in fp32, and cuda in bf16. A masked step follows pruning by `mag`, and a narrow one
+ * by `l1_struc`, each of half.
  * Answers one line of standard input at a time, so that compare.py can take turns with PyTorch:
  *     step     runs training steps for at least 50 ms, and prints the seconds of one
  *     peak     prints the device's peak bytes
@@ -15,6 +16,7 @@
 #include "engine/support/alloc.h"
 #include "engine/support/clock.h"
 #include "engine/train/device.h"
+#include "engine/train/prune.h"
 #include "engine/train/weights.h"
 #include "kernels/random.h"
 
@@ -61,8 +63,8 @@ static void start_state(const State *state, float rate)
 
 int main(int argc, char **argv)
 {
-    if (argc != 5) {
-        fputs("usage: bench-step DEVICE BATCH SIDE THREADS\n", stderr);
+    if (argc != 5 && argc != 6) {
+        fputs("usage: bench-step DEVICE BATCH SIDE THREADS [masked | narrow]\n", stderr);
         return 2;
     }
     int64_t side = strtol(argv[3], NULL, 10);
@@ -73,13 +75,19 @@ int main(int argc, char **argv)
     if (getenv("MP"))
         config.mp = atoi(getenv("MP"));
     config.threads = strtol(argv[4], NULL, 10);
+    if (argc == 6) {
+        config.retrain = 1;
+        config.prune.type = strcmp(argv[5], "narrow") == 0 ? DD_PRUNE_L1_STRUC : DD_PRUNE_MAG;
+    }
     Backend backend;
-    State state = {.backend = &backend};
+    State state = {.backend = &backend, .holds_weights = prune_holds(&config)};
     DdError error = {DD_FAILED, "out of memory"};
     if (!device_open(&config, &backend, &(DdObserver){0}, &error)) {
         fprintf(stderr, "bench-step: %s\n", error.message);
         return 1;
     }
+    if (prune_narrows(&config))
+        prune_declare_narrow(&state, &config);
     Graph graph = enhancement_step(&state, &config, batch);
     Program *program = program_compile(&graph, (CompileOptions){0}, &error);
     void *workspace = program ? backend.alloc(&backend, program->workspace_bytes) : NULL;
@@ -89,6 +97,10 @@ int main(int argc, char **argv)
     }
     program_bind(program, workspace);
     start_state(&state, (float)config.lr);
+    if (state.holds_weights && !prune_state(&state, &config, &error)) {
+        fprintf(stderr, "bench-step: %s\n", error.message);
+        return 1;
+    }
 
     size_t count = (size_t)shape_elements(batch);
     float *images = alloc_zeroed(2 * count, sizeof *images);

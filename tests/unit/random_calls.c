@@ -161,7 +161,8 @@ static Call operands_of(OpKind op, bool regular, Random *random)
         [OP_POWER_PRODUCT] = {.in = {terms}, .out = {scalar}},
         [OP_POWER_PRODUCT_BACK] = {.in = {scalar, terms}, .out = {terms}},
         [OP_GATE] = {.in = {flat}, .out = {scalar, total}},
-        [OP_ADAM] = {.in = {flat, scalar, scalar}, .out = {flat, flat, flat, counter}},
+        [OP_ADAM] = {.in = {flat, scalar, scalar, maybe(random, flat)},
+                     .out = {flat, flat, flat, counter}},
         [OP_TALLY] = {.in = {scalar}, .out = {total}},
     };
     return calls[op];

@@ -12,11 +12,14 @@ static void adam_part(const void *context, Part part)
     float first_gain = (float)(1 - attrs->beta1), second_gain = (float)(1 - attrs->beta2);
     float epsilon = (float)attrs->epsilon, unscale = *tensor_pixel(&call->in[2], 0);
     const float *gradients = (const float *)call->in[0].data + part.first;
+    const float *held = tensor_present(&call->in[3]) ? call->in[3].data : NULL;
     float *weights = (float *)call->out[0].data + part.first;
     float *first = (float *)call->out[1].data + part.first;
     float *second = (float *)call->out[2].data + part.first;
     FOR_EACH_CHANNEL_GROUP (i, lanes, part.end - part.first) {
         Vec gradient = vec_load_first(gradients + i, lanes) * unscale;
+        if (held)
+            gradient *= 1 - vec_load_first(held + part.first + i, lanes);
         Vec mean = vec_load_first(first + i, lanes), square = vec_load_first(second + i, lanes);
         mean += first_gain * (gradient - mean);
         square += second_gain * (gradient * gradient - square);

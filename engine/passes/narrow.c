@@ -1,0 +1,172 @@
+#include "engine/passes/narrow.h"
+
+#include <string.h>
+
+#include "engine/support/alloc.h"
+
+/* The convolution that made a channel. `filter` is 0 if none did. */
+typedef struct {
+    ValueId filter;
+    int64_t channel;
+} Origin;
+
+typedef struct {
+    Origin *channels; /* NULL until the value is reached */
+    ValueId output;   /* of a filter's convolution */
+    bool stays_whole; /* of a filter */
+} Trace;
+
+typedef struct {
+    const Graph *graph;
+    const TensorSet *kept;
+    Trace *traces; /* by value */
+} Tracer;
+
+static int64_t width_of(const Tracer *tracer, ValueId value)
+{
+    return graph_shape(tracer->graph, value).c;
+}
+
+static Origin *origins_of(const Tracer *tracer, ValueId value)
+{
+    Trace *trace = &tracer->traces[value];
+    if (!trace->channels)
+        trace->channels = alloc_zeroed((size_t)width_of(tracer, value), sizeof(Origin));
+    return trace->channels;
+}
+
+static void pin(const Tracer *tracer, ValueId value)
+{
+    for (int64_t c = 0; c < width_of(tracer, value); c++)
+        tracer->traces[origins_of(tracer, value)[c].filter].stays_whole = true;
+}
+
+/* Channel c of `value` must stay or go with channel c of `source`. */
+static void tie(const Tracer *tracer, ValueId value, ValueId source)
+{
+    if (width_of(tracer, value) != width_of(tracer, source)) /* absent, or a norm's counter */
+        return;
+    bool reached = tracer->traces[value].channels != NULL;
+    Origin *ours = origins_of(tracer, value), *theirs = origins_of(tracer, source);
+    for (int64_t c = 0; c < width_of(tracer, value); c++)
+        if (!reached)
+            ours[c] = theirs[c];
+        else if (ours[c].filter != theirs[c].filter || ours[c].channel != theirs[c].channel)
+            tracer->traces[ours[c].filter].stays_whole =
+                tracer->traces[theirs[c].filter].stays_whole = true;
+}
+
+static void trace_conv(const Tracer *tracer, const Node *node)
+{
+    ValueId filter = node->in[CONV_WEIGHTS], y = node->out[0];
+    tracer->traces[filter].output = y;
+    for (int64_t c = 0; c < width_of(tracer, y); c++)
+        origins_of(tracer, y)[c] = (Origin){filter, c};
+    tie(tracer, filter, node->in[CONV_X]);
+    tie(tracer, node->in[CONV_BIAS], y);
+}
+
+static void trace_concat(const Tracer *tracer, const Node *node)
+{
+    Origin *next = origins_of(tracer, node->out[0]);
+    for (int i = 0; node->in[i]; next += width_of(tracer, node->in[i++]))
+        memcpy(next, origins_of(tracer, node->in[i]),
+               (size_t)width_of(tracer, node->in[i]) * sizeof *next);
+}
+
+static bool treats_channels_apart(OpKind op)
+{
+    static const bool APART[OP_COUNT] = {
+        [OP_COPY] = true,      [OP_ADD] = true,           [OP_SCALE] = true,
+        [OP_LEAKY] = true,     [OP_MOMENTS] = true,       [OP_NORM_COEFFS] = true,
+        [OP_NORMALIZE] = true, [OP_TRACK_MOMENTS] = true, [OP_MAX_POOL] = true,
+        [OP_HALVE] = true,     [OP_UPSAMPLE] = true,      [OP_REFRAME] = true};
+    return APART[op];
+}
+
+static void trace_node(const Tracer *tracer, const Node *node)
+{
+    if (node->op == OP_CONV && node->attrs.weights_are_parameters) {
+        trace_conv(tracer, node);
+    } else if (node->op == OP_CONCAT) {
+        trace_concat(tracer, node);
+    } else if (treats_channels_apart(node->op)) {
+        for (int i = 1; i < MAX_INPUTS; i++)
+            tie(tracer, node->in[i], node->in[0]);
+        for (int i = 0; i < MAX_OUTPUTS; i++)
+            tie(tracer, node->out[i], node->in[0]);
+    } else {
+        for (int i = 0; i < MAX_INPUTS; i++)
+            pin(tracer, node->in[i]);
+        for (int i = 0; i < MAX_OUTPUTS; i++)
+            origins_of(tracer, node->out[i]);
+    }
+}
+
+/* A value may span several entries, as the running mean and variance do. */
+static bool value_covers(const Value *value, const StateEntry *entry)
+{
+    size_t first = value->place.offset_bytes, at = entry->place.offset_bytes;
+    return value->place.bank == entry->place.bank && at >= first &&
+           at < first + (size_t)shape_elements(value->shape) * dtype_bytes(value->dtype);
+}
+
+/* NULL if all stay. */
+static const uint8_t *kept_outputs(const Tracer *tracer, ValueId filter)
+{
+    const State *state = tracer->graph->state;
+    if (!filter || tracer->traces[filter].stays_whole)
+        return NULL;
+    const StateEntry *entry = state->entries;
+    while (!value_covers(&tracer->graph->values[filter], entry))
+        entry++;
+    const NamedTensor *flags = tensor_set_find(tracer->kept, KEPT_PREFIX, entry->name);
+    bool fits = flags && flags->dtype == DTYPE_U8 && dims_elements(&flags->dims) == entry->shape.n;
+    return fits ? flags->data : NULL;
+}
+
+static Selection select_channels(const Tracer *tracer, ValueId value)
+{
+    Selection selection = {.dense_count = width_of(tracer, value)};
+    const Origin *origins = origins_of(tracer, value);
+    const uint8_t *flags = NULL;
+    for (int64_t c = 0; c < selection.dense_count; c++) {
+        if (c == 0 || origins[c].filter != origins[c - 1].filter)
+            flags = kept_outputs(tracer, origins[c].filter);
+        if (!flags || flags[origins[c].channel])
+            *ARRAY_PUSH(selection.indices, selection.count) = c;
+    }
+    return selection;
+}
+
+static void select_for_entry(const Tracer *tracer, StateEntry *entry)
+{
+    for (ValueId id = 1; id < tracer->graph->value_count; id++) {
+        const Trace *trace = &tracer->traces[id];
+        if (!trace->channels || !value_covers(&tracer->graph->values[id], entry))
+            continue;
+        entry->kept_c = select_channels(tracer, id);
+        if (trace->output)
+            entry->kept_n = select_channels(tracer, trace->output);
+        return;
+    }
+}
+
+void pass_narrow(const Graph *model, const TensorSet *kept)
+{
+    Tracer tracer = {model, kept, alloc_zeroed((size_t)model->value_count, sizeof(Trace))};
+    for (int i = 0; i < model->port_count; i++)
+        if (!graph_producer(model, model->ports[i].value))
+            origins_of(&tracer, model->ports[i].value);
+    for (int n = 0; n < model->node_count; n++)
+        trace_node(&tracer, &model->nodes[n]);
+    for (int i = 0; i < model->port_count; i++)
+        pin(&tracer, model->ports[i].value);
+
+    for (size_t i = 0; i < model->state->count; i++)
+        select_for_entry(&tracer, &model->state->entries[i]);
+    state_shrink(model->state);
+    for (ValueId id = 0; id < model->value_count; id++)
+        free(tracer.traces[id].channels);
+    free(tracer.traces);
+}

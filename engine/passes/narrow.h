@@ -1,0 +1,19 @@
+/* Removing channels from a model. */
+#ifndef ENGINE_PASSES_NARROW_H
+#define ENGINE_PASSES_NARROW_H
+
+#include "engine/formats/safetensors.h"
+#include "engine/graph/graph.h"
+
+/* Before a filter's name, for a u8 vector that is 1 for each output channel that stays. */
+#define KEPT_PREFIX "kept."
+
+/* Follows each convolution's output channels through the forward graph of a dense model, and takes
+ * those that `kept` leaves out from every entry of the state that has them. Graphs that are built
+ * on the state afterwards are narrower; earlier ones, `model` among them, no longer fit it.
+ *
+ * A layer stays whole if its channels reach a port, are added to another layer's, or are mixed by
+ * anything but a convolution. */
+void pass_narrow(const Graph *model, const TensorSet *kept);
+
+#endif

@@ -1,0 +1,13 @@
+/* Measuring sparsity: the share of the dense model's convolution weights that are zero or removed.
+ * A snapshot needs only its parameters. */
+#ifndef ENGINE_TRAIN_SPARSITY_H
+#define ENGINE_TRAIN_SPARSITY_H
+
+#include "engine/train/snapshot.h"
+
+double sparsity_of_model(const Snapshot *snapshot);
+
+/* In the model's order. The caller frees them. */
+DdLayer *sparsity_by_layer(const Snapshot *snapshot, size_t *count);
+
+#endif
