@@ -10,6 +10,7 @@ dependencies:
   - make
   - pkg-config
   - git
+  - curl
   - jansson
   - libpng
   - libsqlite

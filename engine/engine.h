@@ -14,6 +14,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -33,6 +34,7 @@ typedef enum {
     DD_SCHEDULE_PLATEAU,
     DD_SCHEDULE_CONSTANT
 } DdSchedule;
+typedef enum { DD_MODEL_DDNET, DD_MODEL_VGG16, DD_MODEL_VGG19 } DdModel;
 typedef enum { DD_LOADER_AUTO, DD_LOADER_DOLL, DD_LOADER_STREAM } DdLoader;
 typedef enum { DD_DEVICE_AUTO, DD_DEVICE_CPU, DD_DEVICE_CUDA } DdDevice;
 typedef enum { DD_MP_FP32, DD_MP_TF32, DD_MP_BF16, DD_MP_FP16 } DdPrecision;
@@ -83,9 +85,14 @@ typedef struct {
     DdDataConfig data;
     int64_t retrain;
     DdPruneConfig prune;
+    DdModel model;
+    double loss_vgg;
 } DdConfig;
 
 DdConfig dd_config_default(void);
+
+/* The same, with this model and the weights of the terms of its loss. */
+DdConfig dd_config_for(DdModel model);
 
 enum { DD_MAX_NUMBERS = 32, DD_NAME_SIZE = 40, DD_FINGERPRINT_SIZE = 33 };
 
@@ -175,6 +182,16 @@ const DdPlan *dd_trainer_plan(const DdTrainer *trainer);
 /* Starts from a safetensors state dict instead of random weights. */
 bool dd_trainer_init_from(DdTrainer *trainer, const char *path,
                           char fingerprint[DD_FINGERPRINT_SIZE], DdError *error);
+
+/* A run with a VGG term must be given its weights: safetensors, under torchvision's names. The
+ * fingerprint is of the values that the model uses, whatever else the file holds. */
+bool dd_trainer_vgg_from(DdTrainer *trainer, const char *path,
+                         char fingerprint[DD_FINGERPRINT_SIZE], DdError *error);
+
+/* Saves only those values at `path`. It reads no more of `from`, which may be a pipe, than it must.
+ */
+bool dd_vgg_extract(DdModel model, FILE *from, const char *path,
+                    char fingerprint[DD_FINGERPRINT_SIZE], DdError *error);
 
 typedef enum { DD_FINISHED, DD_STOPPED, DD_DIVERGED, DD_ABORTED } DdOutcome;
 

@@ -57,6 +57,8 @@ typedef enum {
     /* Gradients are with respect to x alone. */
     OP_MSE,                /* x, target -> mean squared difference */
     OP_MSE_BACK,           /* dmse, x, target -> dx + */
+    OP_MAE,                /* x, target -> mean absolute difference; both may be 16-bit */
+    OP_MAE_BACK,           /* dmae, x, target -> dx +, which is 0 where they are equal */
     OP_SSIM_RANGE,         /* x -> the dynamic range L that 2dnet guesses from it */
     OP_SSIM,               /* one-channel x, target, L? (else 1) -> the channels of SsimTerm */
     OP_SSIM_BACK,          /* dterms, x, target, L? -> dx + */

@@ -50,6 +50,20 @@ const NamedTensor *tensor_set_find(const TensorSet *set, const char *prefix, con
     return NULL;
 }
 
+double tensor_value(const NamedTensor *tensor, size_t i)
+{
+    switch (tensor->dtype) {
+    case DTYPE_F64:
+        return ((const double *)tensor->data)[i];
+    case DTYPE_I64:
+        return (double)((const int64_t *)tensor->data)[i];
+    case DTYPE_U8:
+        return ((const uint8_t *)tensor->data)[i];
+    default:
+        return ((const float *)tensor->data)[i];
+    }
+}
+
 void tensor_set_free(TensorSet *set)
 {
     for (size_t i = 0; i < set->count; i++) {
@@ -183,6 +197,57 @@ bool safetensors_decode(const char *data, size_t size, TensorSet *set, DdError *
                                set, error);
     }
     json_decref(header);
+    if (!ok)
+        tensor_set_free(set);
+    return ok;
+}
+
+/* A stream cannot seek, and a header may promise more than ever comes. */
+static bool read_up_to(FILE *file, Bytes *bytes, size_t size)
+{
+    enum { MIN_PIECE_BYTES = 1 << 20 };
+    while (bytes->size < size) {
+        size_t piece = bytes->size > MIN_PIECE_BYTES ? bytes->size : MIN_PIECE_BYTES;
+        piece = piece < size - bytes->size ? piece : size - bytes->size;
+        char *grown = realloc(bytes->data, bytes->size + piece);
+        if (!grown)
+            return false;
+        bytes->data = grown;
+        size_t got = fread(grown + bytes->size, 1, piece, file);
+        bytes->size += got;
+        if (got < piece)
+            return false;
+    }
+    return true;
+}
+
+bool safetensors_read_some(FILE *file, TensorFilter *is_wanted, const void *context, TensorSet *set,
+                           DdError *error)
+{
+    *set = (TensorSet){0};
+    Bytes text = {0}, data = {0};
+    uint64_t length = 0;
+    bool ok = fread(&length, LENGTH_BYTES, 1, file) == 1 && length <= MAX_HEADER_BYTES &&
+              read_up_to(file, &text, length);
+    json_t *header = ok ? json_loadb(text.data, length, JSON_REJECT_DUPLICATES, NULL) : NULL,
+           *entry;
+    ok = json_is_object(header) ||
+         error_set(error, DD_BAD_INPUT, "not a safetensors file, or one that is cut short");
+    const char *name;
+    json_int_t end = 0;
+    json_object_foreach (header, name, entry)
+        if (is_wanted(context, name))
+            end = max64(
+                end, json_integer_value(json_array_get(json_object_get(entry, "data_offsets"), 1)));
+    read_up_to(file, &data, (size_t)min64(end, MAX_TENSOR_FILE_BYTES));
+    size_t unclaimed = data.size;
+    json_object_foreach (header, name, entry)
+        if (ok && is_wanted(context, name))
+            ok = decode_tensor(name, entry, data.data ? data.data : "", data.size, &unclaimed, set,
+                               error);
+    json_decref(header);
+    free(text.data);
+    free(data.data);
     if (!ok)
         tensor_set_free(set);
     return ok;

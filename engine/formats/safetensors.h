@@ -31,6 +31,7 @@ typedef struct {
 } TensorSet;
 
 int64_t dims_elements(const Dims *dims);
+double tensor_value(const NamedTensor *tensor, size_t i);
 
 /* Adds a tensor named prefix + name, and returns its zeroed data. */
 void *tensor_set_add(TensorSet *set, const char *prefix, const char *name, DType dtype, Dims dims);
@@ -42,5 +43,11 @@ Bytes safetensors_encode(const TensorSet *set, size_t leading_bytes);
 
 /* Widens F16 and BF16 to DTYPE_F32. The error does not name the file. */
 bool safetensors_decode(const char *data, size_t size, TensorSet *set, DdError *error);
+
+typedef bool TensorFilter(const void *context, const char *name);
+
+/* The same for some of the tensors, reading a file or a pipe only as far as they reach. */
+bool safetensors_read_some(FILE *file, TensorFilter *is_wanted, const void *context, TensorSet *set,
+                           DdError *error);
 
 #endif

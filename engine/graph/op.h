@@ -69,6 +69,7 @@ ValueId graph_reframe(Graph *graph, ValueId x, int64_t height, int64_t width);
 /* ops_loss.c; `range` may be 0 */
 extern const Op loss_ops[];
 ValueId graph_mse(Graph *graph, ValueId x, ValueId target);
+ValueId graph_mae(Graph *graph, ValueId x, ValueId target);
 ValueId graph_ssim_range(Graph *graph, ValueId x);
 ValueId graph_ssim(Graph *graph, ValueId x, ValueId target, ValueId range);
 ValueId graph_power_product(Graph *graph, ValueId terms, float gain, float offset,

@@ -10,6 +10,12 @@ ValueId graph_mse(Graph *graph, ValueId x, ValueId target)
     return graph_emit(graph, (Node){OP_MSE, .in = {x, target}}, shape_rows(1, 1));
 }
 
+ValueId graph_mae(Graph *graph, ValueId x, ValueId target)
+{
+    assert(shape_equal(graph_shape(graph, x), graph_shape(graph, target)));
+    return graph_emit(graph, (Node){OP_MAE, .in = {x, target}}, shape_rows(1, 1));
+}
+
 ValueId graph_ssim_range(Graph *graph, ValueId x)
 {
     return graph_emit(graph, (Node){OP_SSIM_RANGE, .in = {x}}, shape_rows(1, 1));
@@ -35,6 +41,7 @@ ValueId graph_power_product(Graph *graph, ValueId terms, float gain, float offse
 static void loss_gradient(Graph *graph, const Node *node, ValueId dout, ValueId din[MAX_INPUTS])
 {
     static const OpKind back[OP_COUNT] = {[OP_MSE] = OP_MSE_BACK,
+                                          [OP_MAE] = OP_MAE_BACK,
                                           [OP_SSIM] = OP_SSIM_BACK,
                                           [OP_POWER_PRODUCT] = OP_POWER_PRODUCT_BACK};
     Node gradient = {back[node->op], node->attrs,
@@ -45,6 +52,8 @@ static void loss_gradient(Graph *graph, const Node *node, ValueId dout, ValueId 
 const Op loss_ops[] = {
     {"mse", OP_MSE, .gradient = loss_gradient},
     {"mse_back", OP_MSE_BACK, .takes_addend = true},
+    {"mae", OP_MAE, .gradient = loss_gradient, .precision = PRECISION_REDUCES},
+    {"mae_back", OP_MAE_BACK, .takes_addend = true},
     {"ssim_range", OP_SSIM_RANGE, .stops_gradient = true},
     {"ssim", OP_SSIM, .gradient = loss_gradient},
     {"ssim_back", OP_SSIM_BACK, .takes_addend = true},

@@ -17,7 +17,8 @@ static void place_last(State *state, StateEntry *entry)
 {
     Bank bank = entry->place.bank;
     /* Parameters start on cache lines, which cuDNN's tensor-core engines also need. */
-    size_t alignment = bank == BANK_PARAMETERS ? 64 : dtype_bytes(entry->dtype);
+    size_t alignment =
+        bank == BANK_PARAMETERS || bank == BANK_FROZEN ? 64 : dtype_bytes(entry->dtype);
     entry->place.offset_bytes = (state->used_bytes[bank] + alignment - 1) / alignment * alignment;
     state->used_bytes[bank] = entry->place.offset_bytes + state_entry_bytes(entry);
 }

@@ -16,6 +16,7 @@ typedef enum {
     BANK_HELD,    /* 1 for a weight that pruning holds at zero; empty without `holds_weights` */
     BANK_BUFFERS, /* part of the model, but not trained */
     BANK_CONTROL, /* part of the run: rate, step count, loss totals */
+    BANK_FROZEN,  /* part of the loss: read from a file, and never changed or saved */
     BANK_COUNT
 } Bank;
 

@@ -4,12 +4,24 @@
 #include "engine/models/ms_ssim.h"
 #include "engine/passes/passes.h"
 
+const char *const PORTS_TARGET_FEATURES[VGG_FEATURES] = {"shallow_features", "deep_features"};
+
 static DType activation_type(const DdConfig *config)
 {
     return config->mp == DD_MP_BF16 ? DTYPE_BF16 : config->mp == DD_MP_FP16 ? DTYPE_F16 : DTYPE_F32;
 }
 
-LossTerms enhancement_loss(Graph *graph, const DdConfig *config, ValueId output, ValueId target)
+bool enhancement_uses_vgg(const DdConfig *config)
+{
+    return config->model != DD_MODEL_DDNET && config->loss_vgg != 0;
+}
+
+bool enhancement_takes_features(const DdConfig *config)
+{
+    return enhancement_uses_vgg(config) && !config->data.patch && !config->data.augment;
+}
+
+static LossTerms image_terms(Graph *graph, const DdConfig *config, ValueId output, ValueId target)
 {
     float gamma = (float)config->loss_ms_ssim;
     LossTerms terms = {.mse = graph_mse(graph, output, target)};
@@ -21,17 +33,61 @@ LossTerms enhancement_loss(Graph *graph, const DdConfig *config, ValueId output,
     return terms;
 }
 
+static void add_vgg_term(Graph *graph, const DdConfig *config, ValueId output, VggFeatures target,
+                         LossTerms *terms)
+{
+    terms->vgg = vgg_distance(graph, vgg_features(graph, config->model, output), target);
+    terms->total =
+        graph_add(graph, terms->total, graph_scale(graph, terms->vgg, (float)config->loss_vgg, 0));
+}
+
+LossTerms enhancement_loss(Graph *graph, const DdConfig *config, ValueId output, ValueId target)
+{
+    LossTerms terms = image_terms(graph, config, output, target);
+    if (enhancement_uses_vgg(config))
+        add_vgg_term(graph, config, output, vgg_features(graph, config->model, target), &terms);
+    return terms;
+}
+
+static LossTerms step_loss(Graph *graph, const DdConfig *config, ValueId output, ValueId target)
+{
+    if (!enhancement_takes_features(config))
+        return enhancement_loss(graph, config, output, target);
+    LossTerms terms = image_terms(graph, config, output, target);
+    VggFeatures given;
+    for (int i = 0; i < VGG_FEATURES; i++) {
+        given.maps[i] = graph_value(graph, activation_type(config),
+                                    vgg_feature_shape(graph_shape(graph, target), i));
+        graph_output(graph, PORTS_TARGET_FEATURES[i], given.maps[i]);
+    }
+    add_vgg_term(graph, config, output, given, &terms);
+    return terms;
+}
+
+Graph enhancement_features(State *state, const DdConfig *config, Shape image)
+{
+    Graph graph = graph_create(state);
+    VggFeatures features =
+        vgg_features(&graph, config->model, graph_input(&graph, PORT_TARGET, image));
+    pass_precision(&graph, activation_type(config)); /* first, or it would keep the ports in fp32 */
+    for (int i = 0; i < VGG_FEATURES; i++)
+        graph_output(&graph, PORTS_TARGET_FEATURES[i], features.maps[i]);
+    return graph;
+}
+
 Graph enhancement_step(State *state, const DdConfig *config, Shape batch)
 {
     Graph graph = graph_create(state);
     ValueId input = graph_input(&graph, PORT_INPUT, batch);
     ValueId target = graph_input(&graph, PORT_TARGET, batch);
     ValueId output = ddnet(&graph, input, NORM_TRAIN, config->residual);
-    LossTerms terms = enhancement_loss(&graph, config, output, target);
+    LossTerms terms = step_loss(&graph, config, output, target);
     graph_output(&graph, PORT_OUTPUT, output);
     graph_tally(&graph, PORT_LOSS, terms.total, batch.n);
     graph_tally(&graph, PORT_MSE, terms.mse, batch.n);
     graph_tally(&graph, PORT_MS_SSIM_2DNET, terms.ms_ssim_2dnet, batch.n);
+    if (terms.vgg)
+        graph_tally(&graph, "vgg", terms.vgg, batch.n);
     pass_precision(&graph, activation_type(config));
     pass_update(&graph, terms.total);
     return graph;
@@ -59,7 +115,9 @@ Graph enhancement_scores(State *state, const DdConfig *config, Shape image, Scor
     ValueId output = scored == SCORE_MODEL ? enhance_any_size(&graph, config, input) : input;
     graph_output(&graph, PORT_OUTPUT, output);
 
-    LossTerms terms = enhancement_loss(&graph, config, output, target);
+    /* The untouched input's loss is never recorded, so it need not pay for VGG. */
+    LossTerms terms =
+        (scored == SCORE_MODEL ? enhancement_loss : image_terms)(&graph, config, output, target);
     graph_output(&graph, PORT_LOSS, terms.total);
     graph_output(&graph, PORT_MSE, terms.mse);
     graph_output(&graph, PORT_MS_SSIM_2DNET, terms.ms_ssim_2dnet);

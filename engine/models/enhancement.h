@@ -3,7 +3,7 @@
 #define ENGINE_MODELS_ENHANCEMENT_H
 
 #include "engine/engine.h"
-#include "engine/graph/graph.h"
+#include "engine/models/vgg.h"
 
 /* Scaled images. */
 #define PORT_INPUT "input"
@@ -12,6 +12,8 @@
 /* The rows of CoeffRow that take each image back to Hounsfield units. */
 #define PORT_INPUT_TO_HU "input_to_hu"
 #define PORT_TARGET_TO_HU "target_to_hu"
+/* In the type of the activations. */
+extern const char *const PORTS_TARGET_FEATURES[VGG_FEATURES];
 /* Scalars. */
 #define PORT_LOSS "loss"
 #define PORT_MSE "mse"
@@ -21,13 +23,22 @@
 #define PORT_MS_SSIM_2DNET "ms_ssim_2dnet"
 
 typedef struct {
-    ValueId total, mse, ms_ssim_2dnet;
+    ValueId total, mse, ms_ssim_2dnet, vgg; /* the last is 0 if there is none */
 } LossTerms;
+
+bool enhancement_uses_vgg(const DdConfig *config);
+
+/* Whether a slice's target is the same in every epoch, so that its features are worth keeping. */
+bool enhancement_takes_features(const DdConfig *config);
 
 LossTerms enhancement_loss(Graph *graph, const DdConfig *config, ValueId output, ValueId target);
 
-/* One training step on PORT_INPUT and PORT_TARGET, tallying the loss and its terms. */
+/* One training step on PORT_INPUT and PORT_TARGET, and on PORTS_TARGET_FEATURES if it takes them,
+ * tallying the loss and its terms. */
 Graph enhancement_step(State *state, const DdConfig *config, Shape batch);
+
+/* From PORT_TARGET to PORTS_TARGET_FEATURES. */
+Graph enhancement_features(State *state, const DdConfig *config, Shape image);
 
 typedef enum { SCORE_MODEL, SCORE_INPUT } Scored;
 

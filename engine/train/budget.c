@@ -21,7 +21,25 @@ static bool check_fits(const char *memory, size_t needed, size_t available, cons
 
 size_t budget_model_bytes(const DdTrainer *trainer)
 {
-    return state_bytes(&trainer->state) + trainer->workspace_bytes + SCORECARD_BYTES;
+    return state_bytes(&trainer->state) + trainer->workspace_bytes + SCORECARD_BYTES +
+           target_features_bytes(&trainer->features, trainer->features.slices);
+}
+
+/* They are only a saving, so they come last. `spare` may be negative. */
+static void keep_features_if_room(DdTrainer *trainer, const char *memory, double spare)
+{
+    TargetFeatures *features = &trainer->features;
+    size_t slices = trainer->dataset.splits[SPLIT_TRAIN].count;
+    if (!features->program || trainer->config.epochs + trainer->config.retrain < 2)
+        return;
+    size_t bytes = target_features_bytes(features, slices) - target_features_bytes(features, 0);
+    bool fit = (double)bytes <= spare;
+    features->slices = fit ? slices : 0;
+    trainer->plan.memory_bytes += fit ? bytes : 0;
+    observer_say(&trainer->observer, DD_NOTE, "model: the targets' VGG features (%.1f MB) %s %s",
+                 megabytes(bytes),
+                 fit ? "are kept in" : "are made in every epoch, as they do not fit easily in",
+                 memory);
 }
 
 bool budget_memory(DdTrainer *trainer, DdError *error)
@@ -49,6 +67,8 @@ bool budget_memory(DdTrainer *trainer, DdError *error)
         observer_say(&trainer->observer, DD_NOTE,
                      "loader: using %s, as the data (%.1f MB) %s in %s", fits ? "doll" : "stream",
                      megabytes(data), fits ? "fits" : "does not fit easily", memory);
+    keep_features_if_room(trainer, memory,
+                          (double)available - (double)(headroom + trainer->plan.memory_bytes));
     if (resident && trainer->config.workers)
         observer_say(&trainer->observer, DD_NOTE, "workers has no effect with the doll loader");
     trainer->workers = (int)(trainer->config.workers ? trainer->config.workers

@@ -229,9 +229,9 @@ static void report_progress(Run *run)
         trainer->observer.progress(trainer->observer.context, &progress);
 }
 
-static DdOutcome train_step(Run *run)
+static DdOutcome train_step(Run *run, const Pick *epoch)
 {
-    const DdTrainer *trainer = run->trainer;
+    DdTrainer *trainer = run->trainer;
     Position *position = &run->position;
     Program *step = samples_left(run) < trainer->batch ? trainer->short_step : trainer->full_step;
     Batch batch = trainer_batch_of(step);
@@ -240,6 +240,8 @@ static DdOutcome train_step(Run *run)
     if (!trainer->feed->next(trainer->feed, &batch, run->error))
         return DD_ABORTED;
     profile_add(trainer->profile, "data", "load_batch", started);
+    position->flops += target_features_supply(&trainer->features, step,
+                                              epoch + position->samples_done, trainer->profile);
     profile_run(trainer->profile, step, NULL);
     double now = clock_seconds();
     position->steps_done++;
@@ -278,7 +280,7 @@ static DdOutcome train_epoch(Run *run, double rate)
     run->pace = pace_start(&trainer->backend);
     DdOutcome outcome = DD_FINISHED;
     while (outcome == DD_FINISHED && samples_left(run) > 0)
-        outcome = trainer_should_stop(trainer) ? DD_STOPPED : train_step(run);
+        outcome = trainer_should_stop(trainer) ? DD_STOPPED : train_step(run, picks);
     trainer->feed->stop(trainer->feed);
     free(picks);
     /* A run that was stopped in validation resumes with no steps left. */

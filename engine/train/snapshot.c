@@ -17,7 +17,8 @@ bool snapshot_take(Snapshot *snapshot, const State *state, DdError *error)
 {
     *snapshot = (Snapshot){.state = state};
     for (Bank bank = BANK_PARAMETERS; bank < BANK_COUNT; bank++)
-        if (bank != BANK_GRADIENTS && !snapshot_add_bank(snapshot, bank, error))
+        if (bank != BANK_GRADIENTS && bank != BANK_FROZEN &&
+            !snapshot_add_bank(snapshot, bank, error))
             return false;
     return true;
 }

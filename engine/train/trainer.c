@@ -1,6 +1,7 @@
 /* Everything that can be decided, and refused, before a run starts. */
 #include "engine/train/trainer.h"
 
+#include <errno.h>
 #include <png.h>
 #include <string.h>
 
@@ -11,6 +12,7 @@
 #include "engine/train/budget.h"
 #include "engine/train/device.h"
 #include "engine/train/prune.h"
+#include "engine/train/vgg_weights.h"
 #include "engine/train/weights.h"
 #include "kernels/machine.h"
 
@@ -27,6 +29,17 @@ DdConfig dd_config_default(void)
         .data = {.size = 256, .window = {-1024, 3071}, .patches_per_slice = 1},
         .prune = {.amount = 0.5, .hold = true},
     };
+}
+
+DdConfig dd_config_for(DdModel model)
+{
+    DdConfig config = dd_config_default();
+    config.model = model;
+    if (model != DD_MODEL_DDNET) {
+        config.loss_ms_ssim = model == DD_MODEL_VGG16 ? 0.03 : 0.04;
+        config.loss_vgg = model == DD_MODEL_VGG16 ? 0.05 : 0.04;
+    }
+    return config;
 }
 
 static bool check_config(const DdConfig *config, DdError *error)
@@ -109,10 +122,14 @@ static void reserve_workspace(DdTrainer *trainer, const Program *program)
         trainer->workspace_bytes = bytes;
 }
 
+static CompileOptions compile_options(const DdTrainer *trainer)
+{
+    return (CompileOptions){.no_capture = trainer->config.gr_mode == DD_GRAPHS_NONE};
+}
+
 static Program *compile(DdTrainer *trainer, Graph graph, DdError *error)
 {
-    Program *program = program_compile(
-        &graph, (CompileOptions){.no_capture = trainer->config.gr_mode == DD_GRAPHS_NONE}, error);
+    Program *program = program_compile(&graph, compile_options(trainer), error);
     if (!program || !choices_apply(&trainer->choices, program, error)) {
         program_destroy(program);
         return NULL;
@@ -211,6 +228,17 @@ static bool plan_programs(DdTrainer *trainer, DdError *error)
     return compile_programs(trainer, error);
 }
 
+static bool plan_features(DdTrainer *trainer, DdError *error)
+{
+    if (!enhancement_takes_features(&trainer->config))
+        return true;
+    const Slice *first = trainer->dataset.splits[SPLIT_TRAIN].slices;
+    Shape image = {1, 1, first->rows, first->cols, 1};
+    Graph graph = enhancement_features(&trainer->state, &trainer->config, image);
+    trainer->features.program = program_compile(&graph, compile_options(trainer), error);
+    return trainer->features.program != NULL;
+}
+
 static void describe(DdTrainer *trainer)
 {
     static const char *const PRECISIONS[] = {
@@ -228,7 +256,12 @@ static void describe(DdTrainer *trainer)
     plan->test_slices = (int64_t)dataset->splits[SPLIT_TEST].count;
     plan->steps_per_epoch = divide_up((int64_t)sampler_epoch_size(dataset), trainer->batch);
     plan->kernels_per_step = trainer->full_step->graph.node_count;
-    plan->flops_per_step = trainer->full_step->flops;
+    const TargetFeatures *features = &trainer->features;
+    double remade = features->program && !features->slices
+                        ? features->program->flops * (double)trainer->batch
+                        : 0;
+    plan->flops_per_step = trainer->full_step->flops + remade;
+    plan->sparse_flops_per_step += remade;
     plan->threads = trainer->threads;
     plan->device = trainer->config.device == DD_DEVICE_CUDA ? "cuda" : "cpu";
     plan->precision = PRECISIONS[trainer->config.mp];
@@ -250,7 +283,7 @@ DdTrainer *dd_trainer_create(const DdConfig *config, const DdObserver *observer,
     if (check_config(config, error) &&
         device_open(&trainer->config, &trainer->backend, &trainer->observer, error) &&
         open_data(trainer, &config->data, error) && plan_programs(trainer, error) &&
-        budget_memory(trainer, error)) {
+        plan_features(trainer, error) && budget_memory(trainer, error)) {
         describe(trainer);
         return trainer;
     }
@@ -263,6 +296,7 @@ void dd_trainer_destroy(DdTrainer *trainer)
     if (!trainer)
         return;
     discard_programs(trainer);
+    target_features_free(&trainer->features, &trainer->backend);
     if (trainer->workspace)
         trainer->backend.free(&trainer->backend, trainer->workspace);
     if (trainer->scorecard)
@@ -273,6 +307,7 @@ void dd_trainer_destroy(DdTrainer *trainer)
     state_free(&trainer->state);
     device_close(&trainer->backend);
     tensor_set_free(&trainer->initial_weights);
+    tensor_set_free(&trainer->vgg_weights);
     dataset_close(&trainer->dataset);
     free(trainer);
 }
@@ -299,13 +334,32 @@ bool dd_trainer_init_from(DdTrainer *trainer, const char *path,
     return true;
 }
 
+bool dd_trainer_vgg_from(DdTrainer *trainer, const char *path,
+                         char fingerprint[DD_FINGERPRINT_SIZE], DdError *error)
+{
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return error_set(error, DD_BAD_INPUT, "vgg_weights: %s: %s", path, strerror(errno));
+    tensor_set_free(&trainer->vgg_weights);
+    bool ok =
+        vgg_weights_read(trainer->config.model, file, &trainer->vgg_weights, fingerprint, error);
+    fclose(file);
+    return ok || error_prefix(error, "vgg_weights: %s", path);
+}
+
 bool trainer_allocate(DdTrainer *trainer, DdError *error)
 {
+    if (enhancement_uses_vgg(&trainer->config) && !trainer->vgg_weights.count)
+        return error_set(error, DD_BAD_INPUT,
+                         "the VGG term has no weights; see dd_trainer_vgg_from");
     trainer->workspace = trainer->backend.alloc(&trainer->backend, trainer->workspace_bytes);
     trainer->scorecard = trainer->backend.alloc(&trainer->backend, SCORECARD_BYTES);
-    if (!trainer->workspace || !trainer->scorecard || !state_allocate(&trainer->state))
+    if (!trainer->workspace || !trainer->scorecard || !state_allocate(&trainer->state) ||
+        !target_features_allocate(&trainer->features, &trainer->backend))
         return error_set(error, DD_FAILED, "cannot allocate the %zu bytes that the model needs",
                          budget_model_bytes(trainer));
+    vgg_weights_load(&trainer->state, &trainer->vgg_weights);
+    tensor_set_free(&trainer->vgg_weights);
     Program *programs[] = {trainer->full_step, trainer->short_step, trainer->scorers[SCORE_MODEL],
                            trainer->scorers[SCORE_INPUT]};
     for (size_t i = 0; i < COUNT_OF(programs); i++)

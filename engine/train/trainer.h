@@ -9,6 +9,7 @@
 #include "engine/passes/choices.h"
 #include "engine/train/profile.h"
 #include "engine/train/scorecard.h"
+#include "engine/train/target_features.h"
 
 typedef enum { DATA_ON_DISK, DATA_ON_HOST, DATA_ON_DEVICE } DataHome;
 
@@ -21,6 +22,8 @@ struct DdTrainer {
     Backend backend;
     State state;
     TensorSet initial_weights; /* empty unless they come from a file */
+    TensorSet vgg_weights;     /* until they are on the device */
+    TargetFeatures features;
     Dataset dataset;
     DataHome data_home;
     Feed *feed;

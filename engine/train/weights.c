@@ -41,20 +41,6 @@ static size_t stored_index(const StateEntry *entry, int64_t ours)
     return (size_t)in;
 }
 
-static double tensor_value(const NamedTensor *tensor, size_t i)
-{
-    switch (tensor->dtype) {
-    case DTYPE_F64:
-        return ((const double *)tensor->data)[i];
-    case DTYPE_I64:
-        return (double)((const int64_t *)tensor->data)[i];
-    case DTYPE_U8:
-        return ((const uint8_t *)tensor->data)[i];
-    default:
-        return ((const float *)tensor->data)[i];
-    }
-}
-
 static void store_value(void *data, DType dtype, size_t i, double value)
 {
     if (dtype == DTYPE_F64)
@@ -137,6 +123,8 @@ void weights_start(const State *state, uint64_t seed, const TensorSet *given)
 {
     TensorSet set = {0};
     for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
+        if (entry->place.bank == BANK_FROZEN)
+            continue;
         Random random = random_stream(seed, entry->name, 0);
         void *data = tensor_set_add(&set, "", entry->name, entry->dtype, stored_dims(entry));
         for (size_t i = 0; i < (size_t)shape_elements(entry->shape); i++)
@@ -174,7 +162,7 @@ static bool fit_to_model(const State *state, TensorSet *set, DdError *error)
         return false;
     for (size_t i = 0; i < set->count; i++) {
         const StateEntry *entry = state_find(state, set->tensors[i].name);
-        if (!entry || entry->place.bank == BANK_CONTROL)
+        if (!entry || entry->place.bank == BANK_CONTROL || entry->place.bank == BANK_FROZEN)
             return error_set(error, DD_BAD_INPUT, "has a tensor '%s' that the model lacks",
                              set->tensors[i].name);
     }

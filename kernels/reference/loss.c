@@ -23,6 +23,25 @@ static void mse_back(Backend *backend, const Call *call, const Plan *plan)
         put_result(call, at, factor * (get(x, at) - get(&call->in[2], at)));
 }
 
+static void mae(Backend *backend, const Call *call, const Plan *plan)
+{
+    const Tensor *x = &call->in[0];
+    double sum = 0;
+    FOR_EACH_INDEX (at, x->shape)
+        sum += fabs(get(x, at) - get(&call->in[1], at));
+    put(&call->out[0], cell(0, 0), sum / (double)shape_elements(x->shape));
+}
+
+static void mae_back(Backend *backend, const Call *call, const Plan *plan)
+{
+    const Tensor *x = &call->in[1];
+    double factor = get(&call->in[0], cell(0, 0)) / (double)shape_elements(x->shape);
+    FOR_EACH_INDEX (at, x->shape) {
+        double difference = get(x, at) - get(&call->in[2], at);
+        put_result(call, at, factor * ((difference > 0) - (difference < 0)));
+    }
+}
+
 static void ssim_range(Backend *backend, const Call *call, const Plan *plan)
 {
     bool bytes = false, negative = false;
@@ -138,6 +157,8 @@ static void power_product_back(Backend *backend, const Call *call, const Plan *p
 const Kernel reference_loss_kernels[] = {
     {.name = "mse_reference", .op = OP_MSE, .run = mse},
     {.name = "mse_back_reference", .op = OP_MSE_BACK, .run = mse_back},
+    {.name = "mae_reference", .op = OP_MAE, .run = mae},
+    {.name = "mae_back_reference", .op = OP_MAE_BACK, .run = mae_back},
     {.name = "ssim_range_reference", .op = OP_SSIM_RANGE, .run = ssim_range},
     {.name = "ssim_reference", .op = OP_SSIM, .run = ssim},
     {.name = "ssim_back_reference", .op = OP_SSIM_BACK, .run = ssim_back},

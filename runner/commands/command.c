@@ -8,8 +8,8 @@
 #include "runner/store/results.h"
 
 const Command *const COMMANDS[] = {
-    &run_command, &resume_command, &check_command,  &ls_command,   &show_command,
-    &sql_command, &export_command, &doctor_command, &help_command, NULL};
+    &run_command,    &resume_command, &check_command,  &ls_command,   &show_command, &sql_command,
+    &export_command, &fetch_command,  &doctor_command, &help_command, NULL};
 
 const Option OPTIONS[] = {
     {OPTION_OUTPUT, "--output", 'o', "FILE", "the file to write"},

@@ -55,7 +55,7 @@ struct Command {
 };
 
 extern const Command run_command, resume_command, check_command, ls_command, show_command,
-    sql_command, export_command, doctor_command, help_command;
+    sql_command, export_command, fetch_command, doctor_command, help_command;
 
 /* Ends with NULL. */
 extern const Command *const COMMANDS[];

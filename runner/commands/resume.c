@@ -5,8 +5,8 @@
 
 /* These choose where and how a run executes, or where its files now are. */
 static const char *const CHANGEABLE[] = {
-    "device",  "ranks",    "threads", "loader", "workers", "checkpoint_minutes",
-    "profile", "data.dir", "init",    NULL};
+    "device",  "ranks",    "threads", "loader",      "workers", "checkpoint_minutes",
+    "profile", "data.dir", "init",    "vgg_weights", NULL};
 
 static bool restore_spec(Job *job, const Arguments *arguments, DdError *error)
 {
@@ -36,6 +36,11 @@ static bool plan_as_before(Job *job, DdError *error)
             error, DD_BAD_INPUT,
             "the data is not what run %s trained on; give data.dir=FOLDER with the original",
             job->id);
+    if (strcmp(job->vgg_fingerprint, field_text(before, "vgg_fingerprint")) != 0)
+        return error_set(error, DD_BAD_INPUT,
+                         "VGG's weights are not those that run %s trained with; give "
+                         "vgg_weights=FILE with the original",
+                         job->id);
     snprintf(job->identity, sizeof job->identity, "%s", field_text(before, "identity"));
     if (dd_checkpoint_exists(job->dir) && !spec_origin(&job->spec, "init")) {
         snprintf(job->init_fingerprint, sizeof job->init_fingerprint, "%s",
@@ -65,7 +70,7 @@ const Command resume_command = {
     .summary = "Continue a run from its checkpoint, under its id",
     .details = "The spec file is not needed. These may change, and the change is recorded:\n"
                "device, ranks, threads, loader, workers, checkpoint_minutes and profile; and\n"
-               "data.dir and init, if the same files have moved.\n",
+               "data.dir, init and vgg_weights, if the same files have moved.\n",
     .min_words = 1,
     .max_words = ANY_NUMBER,
     .options = OPTION_FORCE | OPTION_FORMAT,

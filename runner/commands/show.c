@@ -39,6 +39,7 @@ static void print_facts(const Table *run)
                                         "libraries",
                                         "data_fingerprint",
                                         "init_fingerprint",
+                                        "vgg_fingerprint",
                                         "dir"};
     for (size_t i = 0; i < COUNT_OF(FACTS); i++)
         if (!json_is_null(table_get(run, 0, FACTS[i])))

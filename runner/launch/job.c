@@ -8,6 +8,7 @@
 #include "engine/support/alloc.h"
 #include "engine/support/file.h"
 #include "runner/launch/signals.h"
+#include "runner/launch/vgg_cache.h"
 #include "runner/present/message.h"
 #include "runner/store/results.h"
 #include "runner/version.h"
@@ -23,13 +24,32 @@ static bool add_origin(const Spec *spec, DdError *error)
     return origin && error_prefix(error, "%s", origin);
 }
 
+static bool load_vgg(Job *job, DdError *error)
+{
+    if (setting_find("vgg_weights")->idle_because(job->spec.values))
+        return true;
+    const char *model = spec_text(&job->spec, "model"),
+               *given = spec_text(&job->spec, "vgg_weights");
+    char *path = given ? text_copy(given) : vgg_cache_path(model, error);
+    bool ok = path != NULL;
+    if (ok && !given && !file_exists(path))
+        ok = error_set(
+            error, DD_BAD_INPUT,
+            "model: %s needs VGG's weights, and there is no %s; run 'ddrun fetch %s' where there "
+            "is internet, or set vgg_weights to a safetensors file with torchvision's names",
+            model, path, model);
+    ok = ok && dd_trainer_vgg_from(job->trainer, path, job->vgg_fingerprint, error);
+    free(path);
+    return ok;
+}
+
 bool job_plan(Job *job, DdError *error)
 {
     DdConfig config = spec_config(&job->spec);
     DdObserver observer = job_observer(job);
     spec_note_idle(&job->spec);
     job->trainer = dd_trainer_create(&config, &observer, error);
-    if (!job->trainer)
+    if (!job->trainer || !load_vgg(job, error))
         return add_origin(&job->spec, error);
     const char *origin = spec_origin(&job->spec, "gr_mode");
     if (origin && config.device == DD_DEVICE_AUTO && config.gr_mode != DD_GRAPHS_AUTOTUNE &&
@@ -53,7 +73,7 @@ bool job_prepare(Job *job, char *const words[], int count, DdError *error)
         !job_plan(job, error) || !job_load_init(job, error))
         return false;
     spec_identity(&job->spec, dd_trainer_plan(job->trainer)->data_fingerprint,
-                  job->init_fingerprint, job->identity);
+                  job->init_fingerprint, job->vgg_fingerprint, job->identity);
     return job_open_run(job, results_run_id(job->results, job->identity, job->again), error);
 }
 
@@ -81,7 +101,7 @@ static json_t *start_record(const Job *job)
     const DdPlan *plan = dd_trainer_plan(job->trainer);
     json_t *self = owner_self();
     // clang-format off
-    json_t *run = json_pack("{s:s, s:o, s:s, s:i, s:s, s:s, s:s, s:s, s:o, s:I, s:s, s:s, s:s?}",
+    json_t *run = json_pack("{s:s, s:o, s:s, s:i, s:s, s:s, s:s, s:s, s:o, s:I, s:s, s:s, s:s?, s:s?}",
         "host", field_text(self, "host"),
         "device_name", value_of_text(plan->device_name),
         "device_used", plan->device,
@@ -94,7 +114,8 @@ static json_t *start_record(const Job *job)
         "parameters", (json_int_t)plan->parameters,
         "identity", job->identity,
         "data_fingerprint", plan->data_fingerprint,
-        "init_fingerprint", *job->init_fingerprint ? job->init_fingerprint : NULL);
+        "init_fingerprint", *job->init_fingerprint ? job->init_fingerprint : NULL,
+        "vgg_fingerprint", *job->vgg_fingerprint ? job->vgg_fingerprint : NULL);
     // clang-format on
     json_decref(self);
     return json_pack("{s:s, s:o, s:o}", "type", "start", "run", run, "settings",

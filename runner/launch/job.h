@@ -13,7 +13,7 @@ typedef struct {
     const char *results;
     Spec spec;
     DdTrainer *trainer;
-    char init_fingerprint[DD_FINGERPRINT_SIZE];
+    char init_fingerprint[DD_FINGERPRINT_SIZE], vgg_fingerprint[DD_FINGERPRINT_SIZE];
     char identity[DD_FINGERPRINT_SIZE];
 
     bool again; /* a new run is wanted, whatever others exist */

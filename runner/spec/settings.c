@@ -52,6 +52,12 @@ static const char *unless_vgg(const json_t *values)
     return is(values, "model", "ddnet") ? "the model ddnet has no VGG loss" : NULL;
 }
 
+static const char *unless_vgg_counts(const json_t *values)
+{
+    return is(values, "model", "ddnet") || number(values, "loss.vgg") > 0 ? unless_vgg(values)
+                                                                          : "loss.vgg is 0";
+}
+
 static const char *unless_phantoms(const json_t *values)
 {
     return number(values, "data.phantoms") > 0 ? NULL : "the data is not phantoms";
@@ -89,8 +95,8 @@ const Setting SETTINGS[] = {
      .outside_identity = true},
     {"base", TYPE_PATH, "none", "Another spec, whose settings this one inherits and may override.",
      .outside_identity = true},
-    {"model", TYPE_CHOICE, "ddnet", "The network and its loss.",
-     .choices = {"ddnet", "vgg16", "vgg19"}, .supported = {"ddnet"}},
+    {"model", TYPE_CHOICE, "ddnet", "DDNet alone, or with a perceptual loss from that VGG.",
+     .choices = {"ddnet", "vgg16", "vgg19"}, FIELD(model)},
     {"residual", TYPE_BOOL, "false",
      "Predict a correction to the input, starting from none. Short runs score far higher with it.",
      FIELD(residual)},
@@ -114,12 +120,12 @@ const Setting SETTINGS[] = {
      0, 1e6, FIELD(warmup_epochs)},
     {"lr_scaling", TYPE_CHOICE, "none", "Scales the rate with the number of ranks.",
      .choices = {"none", "linear", "sqrt"}, .idle_because = unless_many_ranks},
-    {"loss.ms_ssim", TYPE_REAL, "0.1", "The weight of 1 - ms_ssim_2dnet in the loss, beside the MSE.",
+    {"loss.ms_ssim", TYPE_REAL, "0.1", "The weight of 1 - ms_ssim_2dnet in the loss, beside the MSE. By default 0.03 with vgg16, and 0.04 with vgg19.",
      0, 1e6, FIELD(loss_ms_ssim)},
-    {"loss.vgg", TYPE_REAL, "0", "The weight of the VGG term in the loss.",
-     0, 1e6, .idle_because = unless_vgg},
-    {"vgg_weights", TYPE_PATH, "none", "The weights for the VGG term.",
-     .outside_identity = true, .idle_because = unless_vgg},
+    {"loss.vgg", TYPE_REAL, "0", "The weight of the VGG term in the loss. By default 0.05 with vgg16, and 0.04 with vgg19.",
+     0, 1e6, FIELD(loss_vgg), .idle_because = unless_vgg},
+    {"vgg_weights", TYPE_PATH, "none", "VGG's weights, as safetensors with torchvision's names. By default, those from ddrun fetch.",
+     .outside_identity = true, .idle_because = unless_vgg_counts},
     {"eval_stats", TYPE_CHOICE, "slice",
      "What the norms use when scoring: each image's own statistics, or the running ones.",
      .choices = {"slice", "running"}, FIELD(eval_stats)},

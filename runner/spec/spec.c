@@ -90,13 +90,15 @@ static int compare_lines(const void *a, const void *b)
 /* The hash is of sorted "key=value" lines. Settings at their defaults are left out, so neither a
  * new setting nor a new order of the table changes an old run's identity. */
 void spec_identity(const Spec *spec, const char *data_fingerprint, const char *init_fingerprint,
-                   char identity[DD_FINGERPRINT_SIZE])
+                   const char *vgg_fingerprint, char identity[DD_FINGERPRINT_SIZE])
 {
     char **lines = NULL;
     size_t count = 0, bytes = 0;
     *ARRAY_PUSH(lines, count) = text_format("data=%s\n", data_fingerprint);
     if (*init_fingerprint)
         *ARRAY_PUSH(lines, count) = text_format("init=%s\n", init_fingerprint);
+    if (*vgg_fingerprint)
+        *ARRAY_PUSH(lines, count) = text_format("vgg=%s\n", vgg_fingerprint);
     for (const Setting *setting = SETTINGS; setting->key; setting++) {
         char *value = value_to_text(json_object_get(spec->values, setting->key));
         if (!setting->outside_identity && !idle_because(spec, setting) &&

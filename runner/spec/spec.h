@@ -32,8 +32,8 @@ void spec_note_idle(const Spec *spec);
 /* Valid while the spec is. */
 DdConfig spec_config(const Spec *spec);
 
-/* A hash of all that decides a run's results. `init_fingerprint` is "" without `init`. */
+/* A hash of all that decides a run's results. The fingerprint of a file that is not used is "". */
 void spec_identity(const Spec *spec, const char *data_fingerprint, const char *init_fingerprint,
-                   char identity[DD_FINGERPRINT_SIZE]);
+                   const char *vgg_fingerprint, char identity[DD_FINGERPRINT_SIZE]);
 
 #endif

@@ -214,12 +214,22 @@ static json_t *file_stem(const char *path)
     return value;
 }
 
+static void default_by_model(Spec *spec)
+{
+    DdConfig usual = dd_config_for(spec_config(spec).model);
+    if (!spec_origin(spec, "loss.ms_ssim"))
+        json_object_set_new(spec->values, "loss.ms_ssim", json_real(usual.loss_ms_ssim));
+    if (!spec_origin(spec, "loss.vgg"))
+        json_object_set_new(spec->values, "loss.vgg", json_real(usual.loss_vgg));
+}
+
 bool spec_from_file(Spec *spec, const char *path, char *const overrides[], int count,
                     DdError *error)
 {
     *spec = spec_of_defaults();
     if (!apply_file(spec, path, 0, error) || !apply_overrides(spec, overrides, count, error))
         return false;
+    default_by_model(spec);
     if (!has_value(spec, "name"))
         json_object_set_new(spec->values, "name", file_stem(path));
     if (!check_supported(spec, error))

@@ -25,11 +25,11 @@ static const char TABLES[] =
     "ended_at TEXT, seconds REAL, epochs_done INTEGER, parameters INTEGER, sparsity REAL, "
     METRICS("test_") ", " METRICS("input_") ", " ENVIRONMENT ", "
     "pruned_sparsity REAL, pruned_val_loss REAL, " METRICS("pruned_val_") ", "
-    "identity TEXT, data_fingerprint TEXT, init_fingerprint TEXT);"
+    "identity TEXT, data_fingerprint TEXT, init_fingerprint TEXT, vgg_fingerprint TEXT);"
 
     "CREATE TABLE IF NOT EXISTS epochs ("
     "run_id TEXT NOT NULL, epoch INTEGER NOT NULL, phase TEXT, lr REAL, train_loss REAL, "
-    "train_mse REAL, train_ms_ssim_2dnet REAL, val_loss REAL, " METRICS("val_") ", "
+    "train_mse REAL, train_ms_ssim_2dnet REAL, train_vgg REAL, val_loss REAL, " METRICS("val_") ", "
     "val_images INTEGER, sparsity REAL, flops REAL, train_seconds REAL, val_seconds REAL, "
     "data_wait_seconds REAL, images_per_second REAL, peak_bytes INTEGER, loss_scale REAL, "
     "skipped_steps INTEGER, PRIMARY KEY (run_id, epoch));"

@@ -14,7 +14,8 @@ from tests.gpu.check import replay_matches_eager
 
 # Two back ends round a 16-bit value differently now and then, and the network magnifies that.
 @pytest.mark.parametrize(
-    "mp, score_tolerance, tolerance", [("false", 1e-4, 1e-4), ("fp16", 1e-3, 1e-2), ("bf16", 1e-3, 5e-2)]
+    "mp, score_tolerance, tolerance",
+    [("false", 1e-4, 1e-4), ("fp16", 1e-3, 1e-2), ("bf16", 1e-3, 5e-2)],
 )
 def test_a_run_agrees_with_the_cpu(gpu_user, mp, score_tolerance, tolerance):
     write_pairs(gpu_user.folder / "ct", (36, 40), counts=(2, 1, 1))

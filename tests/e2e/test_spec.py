@@ -69,7 +69,7 @@ MISTAKES = {
     "loss: &loop {a: *loop}": ["anchor"],
     "name: " + "[" * 50000: ["nested"],
     "device: cuda": ["bad.yaml:4", "CUDA"],
-    "model: vgg16": ["bad.yaml:4", "not available"],
+    "model: vgg16": ["bad.yaml:4", "ddrun fetch vgg16"],
     "retrain: 3\nprune:\n  type: l1_struc\n  hold: false": ["bad.yaml:7", "prune.hold"],
     "prune.amount: 1": ["bad.yaml:4", "prune.amount"],
     "ranks: 2": ["bad.yaml:4", "not available"],

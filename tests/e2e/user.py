@@ -19,6 +19,7 @@ class User:
         self.program, self.folder = program, folder
         self.results = folder / "results"
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("DDRUN_")}
+        self.environment["DDRUN_CACHE"] = str(folder / "cache")
         self.environment["CUDA_VISIBLE_DEVICES"] = ""  # so that `auto` is the CPU on any machine
         self.started = []
         self.write("tiny.yaml", TINY)

@@ -155,6 +155,8 @@ static Call operands_of(OpKind op, bool regular, Random *random)
         [OP_TRACK_MOMENTS] = {.in = {moments, scalar}, .out = {moments, counter}},
         [OP_MSE] = {.in = {image, image}, .out = {scalar}},
         [OP_MSE_BACK] = {.in = {scalar, image, image}, .out = {image}},
+        [OP_MAE] = {.in = {x, x}, .out = {scalar}},
+        [OP_MAE_BACK] = {.in = {scalar, x, x}, .out = {x}},
         [OP_SSIM_RANGE] = {.in = {image}, .out = {scalar}},
         [OP_SSIM] = {.in = {image, image, range}, .out = {rows(1, SSIM_TERMS)}},
         [OP_SSIM_BACK] = {.in = {rows(1, SSIM_TERMS), image, image, range}, .out = {image}},
@@ -191,14 +193,16 @@ static void narrow(Call *call, DType half, bool all, Random *random)
         [OP_HALVE_BACK] = 1,
         [OP_UPSAMPLE] = 1,
         [OP_UPSAMPLE_BACK] = 1,
-        [OP_REFRAME] = 1};
+        [OP_REFRAME] = 1,
+        [OP_MAE] = 3,
+        [OP_MAE_BACK] = 6};
     if (!ACTIVATIONS[call->op])
         return;
     for (int i = 0; i < MAX_INPUTS; i++)
         if (((ACTIVATIONS[call->op] | SLOT(IN_ADDEND)) & SLOT(i)) && tensor_present(&call->in[i]) &&
             (all || random_below(random, 4)))
             call->in[i].dtype = half;
-    if (call->op != OP_MOMENTS && call->op != OP_CONV_BACK_WEIGHTS &&
+    if (call->op != OP_MOMENTS && call->op != OP_MAE && call->op != OP_CONV_BACK_WEIGHTS &&
         tensor_present(&call->out[0]) && (all || random_below(random, 4)))
         call->out[0].dtype = half;
     if (call->op == OP_CONV_BACK_FUSED)

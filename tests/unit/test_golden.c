@@ -3,6 +3,7 @@
 
 #include "engine/models/enhancement.h"
 #include "engine/passes/passes.h"
+#include "engine/train/vgg_weights.h"
 #include "engine/train/weights.h"
 #include "tests/unit/unit.h"
 
@@ -73,10 +74,18 @@ static void expect_tally(Rig *rig, const char *name, int64_t batch, const float 
     expect(name, relative_error(&got, want, 1), tolerance);
 }
 
-static void check_two_steps(Backend backend, const TensorSet *golden)
+static void load_vgg(const Rig *rig)
+{
+    TensorSet weights = read_golden("vgg_random");
+    vgg_weights_load(&rig->state, &weights);
+    tensor_set_free(&weights);
+}
+
+static void check_two_steps(Backend backend, DdModel model, const TensorSet *golden)
 {
     Rig rig;
-    DdConfig config = dd_config_default();
+    DdConfig config = dd_config_for(model);
+    config.data.augment = true; /* so that the step makes the target's features itself */
     Shape batch = batch_shape(golden);
     rig_open(&rig, backend);
     Graph graph = enhancement_step(&rig.state, &config, batch);
@@ -84,6 +93,7 @@ static void check_two_steps(Backend backend, const TensorSet *golden)
     TensorSet weights = read_golden("weights");
     weights_start(&rig.state, 0, &weights);
     tensor_set_free(&weights);
+    load_vgg(&rig);
     float rate = 1e-4F;
     backend.upload(&rig.backend, state_address_of(&rig.state, LEARNING_RATE_ENTRY), &rate,
                    sizeof rate);
@@ -95,17 +105,20 @@ static void check_two_steps(Backend backend, const TensorSet *golden)
     expect_tally(&rig, "tally.mse", batch.n, values(golden, "mse"), 1e-4);
     expect_tally(&rig, "tally.ms_ssim_2dnet", batch.n, values(golden, "ms_ssim_2dnet"), 1e-4);
     expect_tally(&rig, "tally.loss", batch.n, values(golden, "losses"), 1e-4);
-    expect_bank(&rig, BANK_GRADIENTS, golden, "grad.", 3e-2);
+    if (model == DD_MODEL_DDNET)
+        expect_bank(&rig, BANK_GRADIENTS, golden, "grad.", 3e-2);
+    else
+        expect_tally(&rig, "tally.vgg", batch.n, values(golden, "vgg"), 1e-4);
     expect_bank(&rig, BANK_BUFFERS, golden, "after.", 1e-5);
     program_run(rig.program);
     expect_tally(&rig, "tally.loss", batch.n, values(golden, "losses") + 1, 2e-2);
     rig_close(&rig);
 }
 
-static void check_loss_gradient(Backend backend, const TensorSet *golden)
+static void check_loss_gradient(Backend backend, DdModel model, const TensorSet *golden)
 {
     Rig rig;
-    DdConfig config = dd_config_default();
+    DdConfig config = dd_config_for(model);
     rig_open(&rig, backend);
     Graph graph = graph_create(&rig.state);
     ValueId output = graph_input(&graph, PORT_OUTPUT, batch_shape(golden));
@@ -116,10 +129,11 @@ static void check_loss_gradient(Backend backend, const TensorSet *golden)
     graph_output(&graph, "gradient", gradients[output]);
     free(gradients);
     rig_compile(&rig, &graph, (CompileOptions){0});
+    load_vgg(&rig);
     rig_write(&rig, PORT_OUTPUT, values(golden, "output"));
     rig_write(&rig, PORT_TARGET, values(golden, "target"));
     program_run(rig.program);
-    expect_port(&rig, "gradient", golden, "grad_output", 1e-4);
+    expect_port(&rig, "gradient", golden, "grad_output", model == DD_MODEL_DDNET ? 1e-4 : 2e-2);
     rig_close(&rig);
 }
 
@@ -140,40 +154,69 @@ static void check_input_scores(Backend backend, const TensorSet *golden)
     rig_close(&rig);
 }
 
-static void check_case(const char *name)
+static void check_on(Backend backend, DdModel model, const TensorSet *golden)
+{
+    print_message("  %s\n", backend.device_name);
+    check_two_steps(backend, model, golden);
+    check_loss_gradient(backend, model, golden);
+    check_input_scores(backend, golden);
+}
+
+static void check_case(const char *name, DdModel model)
 {
     TensorSet golden = read_golden(name);
-    Backend backends[] = {cpu_backend(2, CPU_ISA_BEST), cpu_backend(2, CPU_ISA_BASELINE)};
-    for (size_t i = 0; i < COUNT_OF(backends); i++) {
-        print_message("  %s\n", backends[i].device_name);
-        check_two_steps(backends[i], &golden);
-        check_loss_gradient(backends[i], &golden);
-        check_input_scores(backends[i], &golden);
-    }
-    check_loss_gradient(reference_backend(), &golden);
+    check_on(cpu_backend(2, CPU_ISA_BEST), model, &golden);
+    check_on(cpu_backend(2, CPU_ISA_BASELINE), model, &golden);
+    if (model == DD_MODEL_DDNET) /* the reference convolution would take minutes over VGG */
+        check_loss_gradient(reference_backend(), model, &golden);
     check_input_scores(reference_backend(), &golden);
+    tensor_set_free(&golden);
+}
+
+static void check_case_on_cuda(const char *name, DdModel model)
+{
+    Backend cuda = cuda_or_skip();
+    TensorSet golden = read_golden(name);
+    check_on(cuda, model, &golden);
     tensor_set_free(&golden);
 }
 
 static void golden_ddnet_2x64x96(void **state)
 {
-    check_case("ddnet_2x64x96");
+    check_case("ddnet_2x64x96", DD_MODEL_DDNET);
 }
 
 static void golden_ddnet_1x176x192(void **state)
 {
-    check_case("ddnet_1x176x192");
+    check_case("ddnet_1x176x192", DD_MODEL_DDNET);
+}
+
+static void golden_vgg16_1x96x96(void **state)
+{
+    check_case("vgg16_1x96x96", DD_MODEL_VGG16);
+}
+
+static void golden_vgg19_1x96x96(void **state)
+{
+    check_case("vgg19_1x96x96", DD_MODEL_VGG19);
 }
 
 static void cuda_golden_ddnet_2x64x96(void **state)
 {
-    Backend cuda = cuda_or_skip();
-    TensorSet golden = read_golden("ddnet_2x64x96");
-    check_two_steps(cuda, &golden);
-    check_loss_gradient(cuda, &golden);
-    check_input_scores(cuda, &golden);
-    tensor_set_free(&golden);
+    check_case_on_cuda("ddnet_2x64x96", DD_MODEL_DDNET);
 }
 
-SUITE(golden_suite, cmocka_unit_test(cuda_golden_ddnet_2x64x96),
-      cmocka_unit_test(golden_ddnet_2x64x96), cmocka_unit_test(golden_ddnet_1x176x192));
+static void cuda_golden_vgg16_1x96x96(void **state)
+{
+    check_case_on_cuda("vgg16_1x96x96", DD_MODEL_VGG16);
+}
+
+static void cuda_golden_vgg19_1x96x96(void **state)
+{
+    check_case_on_cuda("vgg19_1x96x96", DD_MODEL_VGG19);
+}
+
+SUITE(golden_suite, cmocka_unit_test(golden_ddnet_2x64x96),
+      cmocka_unit_test(golden_ddnet_1x176x192), cmocka_unit_test(golden_vgg16_1x96x96),
+      cmocka_unit_test(golden_vgg19_1x96x96), cmocka_unit_test(cuda_golden_ddnet_2x64x96),
+      cmocka_unit_test(cuda_golden_vgg16_1x96x96), cmocka_unit_test(cuda_golden_vgg19_1x96x96));

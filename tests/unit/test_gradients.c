@@ -29,7 +29,7 @@ static const Case CASES[] = {
     {OP_MAX_POOL, {{1, 1, 5, 4, 2}}},
     {OP_HALVE, {{2, 1, 5, 3, 2}}},
     {OP_UPSAMPLE, {{1, 1, 3, 2, 2}}},
-    {OP_MSE, {{1, 1, 3, 3, 1}}},
+    {OP_MSE, {{1, 1, 3, 3, 1}}},{OP_MAE, {{1, 1, 3, 3, 1}}},
     {OP_SSIM, {{2, 1, 4, 6, 1}}, .positive = true},
     {OP_SSIM, {{1, 1, 12, 13, 1}}, .positive = true},
     {OP_POWER_PRODUCT, {{1, 1, 1, 1, 3}}, .positive = true},
@@ -70,6 +70,8 @@ static ValueId apply(Graph *graph, OpKind op, const ValueId in[])
         return graph_upsample(graph, in[0], 2);
     case OP_MSE:
         return graph_mse(graph, in[0], graph_input(graph, "constant", shape));
+    case OP_MAE:
+        return graph_mae(graph, in[0], graph_fill(graph, shape, 0.05F));
     case OP_SSIM:
         return graph_ssim(graph, in[0], graph_input(graph, "constant", shape), 0);
     default:

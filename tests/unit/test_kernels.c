@@ -74,7 +74,7 @@ static Memory fill_operand(Call *call, int i, int margin_step, Random *random)
     memory.bytes = memset(alloc_zeroed(memory.size, 1), 0xFF, memory.size);
     if (i >= MAX_INPUTS && !is_updated(call))
         return memory;
-    bool ties = call->op == OP_MAX_POOL;
+    bool ties = call->op == OP_MAX_POOL || (call->op == OP_MAE_BACK && i > 0);
     for (int64_t p = 0; p < shape_pixels(wide); p++)
         for (int64_t c = 0; c < tensor->shape.c; c++) {
             int64_t at = p * wide.c + memory.first_channel + c;

@@ -1,6 +1,5 @@
-/* Mean squared error and SSIM's range, on packed images. Each is one short pass over a
- * single-channel image, too little to share among threads. */
-#include "kernels/cpu/vector/vec.h"
+/* Mean errors and SSIM's range. Each is one short pass, too little to share among threads. */
+#include "kernels/cpu/vector/span.h"
 
 static bool accepts_packed(const Call *call)
 {
@@ -41,6 +40,37 @@ static void mse_back(Backend *backend, const Call *call, const Plan *plan)
     }
 }
 
+static void mae(Backend *backend, const Call *call, const Plan *plan)
+{
+    Shape shape = call->in[0].shape;
+    Span x = span_of(&call->in[0], 0), target = span_of(&call->in[1], 0);
+    double total = 0;
+    for (int64_t p = 0; p < shape_pixels(shape); p++) {
+        Vec sum = {0};
+        FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c) {
+            Vec difference = span_load(x, p, c, lanes) - span_load(target, p, c, lanes);
+            sum += vec_select(difference < 0, -difference, difference);
+        }
+        total += vec_sum(sum);
+    }
+    *tensor_pixel(&call->out[0], 0) = (float)(total / (double)shape_elements(shape));
+}
+
+static void mae_back(Backend *backend, const Call *call, const Plan *plan)
+{
+    Shape shape = call->out[0].shape;
+    Span x = span_of(&call->in[1], 0), target = span_of(&call->in[2], 0);
+    Span addend = span_if_present(&call->in[IN_ADDEND], 0), dx = span_of(&call->out[0], 0);
+    Vec factor = vec_splat(*tensor_pixel(&call->in[0], 0) / (float)shape_elements(shape));
+    for (int64_t p = 0; p < shape_pixels(shape); p++)
+        FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c) {
+            Vec difference = span_load(x, p, c, lanes) - span_load(target, p, c, lanes);
+            Vec sum =
+                vec_select(difference > 0, factor, vec_select(difference < 0, -factor, (Vec){0}));
+            span_store(dx, p, c, lanes, addend.data ? sum + span_load(addend, p, c, lanes) : sum);
+        }
+}
+
 static void ssim_range(Backend *backend, const Call *call, const Plan *plan)
 {
     const float *x = call->in[0].data;
@@ -56,6 +86,8 @@ static void ssim_range(Backend *backend, const Call *call, const Plan *plan)
 const Kernel ISA_SYMBOL(loss_kernels)[] = {
     {.name = ISA_NAME("mse"), .op = OP_MSE, .run = mse, .accepts = accepts_packed},
     {.name = ISA_NAME("mse_back"), .op = OP_MSE_BACK, .run = mse_back, .accepts = accepts_packed},
+    {.name = ISA_NAME("mae"), .op = OP_MAE, .run = mae},
+    {.name = ISA_NAME("mae_back"), .op = OP_MAE_BACK, .run = mae_back},
     {.name = ISA_NAME("ssim_range"),
      .op = OP_SSIM_RANGE,
      .run = ssim_range,
