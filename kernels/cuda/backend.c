@@ -160,13 +160,6 @@ static void cuda_close(Backend *backend)
     Device *device = device_of(backend);
     if (device->stream)
         cudaStreamSynchronize(device->stream);
-    if (device->marks) {
-        static char all[90 * 264 * 64];
-        cuda_download(backend, all, device->marks, sizeof all);
-        FILE *o = fopen(getenv("MARKS"), "w");
-        fwrite(all, 1, sizeof all, o);
-        fclose(o);
-    } /*MARKS*/
     cudnn_close(device->cudnn);
     for (int i = 0; i < STAGING_SLOTS; i++)
         if (device->staging.drained[i])

@@ -69,23 +69,8 @@ template <int SIZE, class Shape> ConvOperands operands_of(const Call *call)
         (conv.filter.rows * conv.filter.pitch + Layout::TABLE + 2 * conv.chunks * Layout::PLANE) *
             sizeof(uint4) +
         conv.slices * Shape::COUNT * WARP * sizeof(float);
-    conv.prefetches = tune("PREFETCH", 0);
-    return conv;
-}
 
-int64_t *marks_for(Backend *backend)
-{
-    static int64_t *marks;
-    static int count;
-    if (!getenv("MARKS"))
-        return nullptr;
-    if (!marks) {
-        cudaMallocHost((void **)&marks, 90 * 264 * 64);
-        memset(marks, 0, 90 * 264 * 64);
-        cudaMalloc((void **)&device_of(backend)->marks, 90 * 264 * 64);
-        cudaMemsetAsync(device_of(backend)->marks, 0, 90 * 264 * 64, device_of(backend)->stream);
-    }
-    return device_of(backend)->marks + count++ % 90 * 264 * 8;
+    return conv;
 }
 
 template <class Job> void start(Backend *backend, const Call *call, ConvOperands conv)
@@ -96,9 +81,11 @@ template <class Job> void start(Backend *backend, const Call *call, ConvOperands
     int64_t room = min64(resident * device->multiprocessors - tensor_present(&totals),
                          MAILBOX_SLOTS / MAX_COLLECTED_CHANNELS);
     conv.blocks = divide_up(conv.tiling.count, divide_up(conv.tiling.count, room));
-    if (conv.blocks < device->multiprocessors && (tune("PAD", 1) >> (conv.filter.taps == 1) & 1))
-        conv.shared_bytes = max64(conv.shared_bytes, device->shared_bytes / 2 + 1024 - 4096);
-    conv.marks = marks_for(backend);
+    /* Blocks that start early go wherever there is room. Asking for over half of the shared memory
+     * keeps two from sharing a multiprocessor while another has none. */
+    if (conv.blocks < device->multiprocessors && conv.filter.taps > 1)
+        conv.shared_bytes = max64(conv.shared_bytes, device->shared_bytes / 2 - 3072);
+
     Job job = {conv};
     hold(backend, call, launch_collected<Job>, &job, sizeof job);
     if (tensor_present(&totals) && call->op == OP_CONV)
@@ -125,8 +112,7 @@ template <int SIZE> void start_sized(Backend *backend, const Call *call)
 {
     const Device *device = device_of(backend);
     ConvOperands large = operands_of<SIZE, LargeStrips<SIZE>>(call);
-    if (100 * large.tiling.count >=
-            tune(SIZE == 1 ? "FILL1" : "FILL", 50) * device->multiprocessors &&
+    if (2 * large.tiling.count >= device->multiprocessors &&
         large.shared_bytes + OTHER_SHARED_BYTES <= device->shared_bytes)
         start_tiled<SIZE, LargeStrips<SIZE>>(backend, call, large);
     else

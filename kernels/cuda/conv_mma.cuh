@@ -12,21 +12,6 @@
 #include "kernels/cuda/mma_filter.cuh"
 #include "kernels/cuda/mma_tile.cuh"
 
-#ifdef __CUDA_ARCH__
-#define MARK(i)                                               \
-    if (marks && threadIdx.x == 0) {                          \
-        int64_t t;                                            \
-        asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(t)); \
-        marks[block * 8 + i] = t;                             \
-        if (i == 0) {                                         \
-            unsigned sm;                                      \
-            asm volatile("mov.u32 %0, %%smid;" : "=r"(sm));   \
-            marks[block * 8 + 7] = sm;                        \
-        }                                                     \
-    }
-#else
-#define MARK(i)
-#endif
 /* A tile is ACROSS x DOWN strips. */
 template <int STRIP_ROWS, int STRIPS_ACROSS, int STRIPS_DOWN> struct Strips {
     static constexpr int ROWS = STRIP_ROWS, ACROSS = STRIPS_ACROSS, COUNT = ACROSS * STRIPS_DOWN;
@@ -63,8 +48,6 @@ struct ConvOperands {
 
     int64_t blocks;
     size_t shared_bytes;
-    int prefetches;
-    int64_t *marks;
 };
 
 template <DType T, int SIZE, class Shape, bool BACKWARD> struct ConvMma : ConvOperands {
@@ -308,21 +291,9 @@ template <DType T, int SIZE, class Shape, bool BACKWARD> struct ConvMma : ConvOp
         Collector::post(slots + c, total);
     }
 
-    __device__ void prefetch(const Input &tile, bool settled_only) const
-    {
-        if (!settled_only)
-            tile.prefetch(source.values, 0, source.values.channels);
-        if (BACKWARD) {
-            tile.prefetch(source.y, 0, source.y.channels);
-            tile.prefetch(x, 0, x.channels);
-            tile.prefetch(addend, 0, addend.channels);
-        }
-    }
-
     __device__ void operator()(int block, const Collector &collector) const
     {
         static_assert(THREADS / WARP % Shape::COUNT == 0, "a warp keeps to one strip");
-        MARK(0);
         int strip = (int)threadIdx.x / WARP % Shape::COUNT, terms = slices * Shape::COUNT * WARP;
         int top = strip / Shape::ACROSS * ROWS, left = strip % Shape::ACROSS * CHUNK;
         uint4 *weights = dynamic_shared();
@@ -332,41 +303,30 @@ template <DType T, int SIZE, class Shape, bool BACKWARD> struct ConvMma : ConvOp
         for (int term = (int)threadIdx.x; term < terms; term += THREADS)
             strip_sums[term] = 0;
         Spot corner = tile.locate(tiling, block);
-        if (prefetches & 1)
-            prefetch(tile, true);
         if (!filter.is_settled)
             wait_for_previous_kernel();
         filter.stage<T, BACKWARD>(weights);
         __syncthreads();
-        MARK(1);
         wait_for_previous_kernel();
-        MARK(2);
         uint64_t *slots = collector.slots_of(block);
 #pragma unroll 1
         for (int index = block; index < tiling.count;) {
             tile.request();
-            MARK(3);
             tile.complete();
             __syncthreads();
-            MARK(4);
             Pixels pixels = pixels_of(corner, top, left);
             bool has_pixels = corner.h + top < tiling.image.h && corner.w + left < tiling.image.w;
             index += (int)blocks;
-            if (index < tiling.count) {
+            if (index < tiling.count)
                 corner = tile.locate(tiling, index);
-                if (prefetches & 2)
-                    prefetch(tile, false);
-            }
 #pragma unroll 1
             for (int term = (int)threadIdx.x; has_pixels && term < terms; term += THREADS)
                 strip_sums[term] +=
                     add_across_pixels(make_strip(tile.planes + top * Input::PITCH + left, weights,
                                                  pixels, term / WARP / Shape::COUNT));
             __syncthreads();
-            MARK(5);
         }
         post_sums(strip_sums, slots, collector.width);
-        MARK(6);
     }
 };
 

@@ -69,7 +69,6 @@ struct Layer {
     int size, input_shares, output_shares;
     AddParts totals;
     int64_t blocks;
-    int debug;
 };
 
 template <DType T, int SIZE> struct WarpSums {
@@ -165,26 +164,18 @@ template <DType T, int SIZE> __device__ void sum_part(const Layer &layer, int bl
     __syncthreads();
 #pragma unroll 1
     for (int index = part; index < layer.tiling.count;) {
-        if (!(layer.debug & 2)) {
-            dy_tile.request();
-            x_tile.request();
-            x_tile.complete();
-        }
+        dy_tile.request();
+        x_tile.request();
+        x_tile.complete();
         __syncthreads();
         int width = min(TILE_WIDTH, layer.tiling.image.w - left_edge);
         index += layer.totals.parts;
         if (index < layer.tiling.count) {
             x_tile.locate(layer.tiling, index);
             left_edge = dy_tile.locate(layer.tiling, index).w;
-            if (layer.debug & 1) {
-                x_tile.prefetch(layer.x.values, first_input,
-                                min(inputs, first_input + Own::INPUTS));
-                dy_tile.prefetch(layer.dy.values, first_output,
-                                 min(outputs, first_output + Own::OUTPUTS));
-            }
         }
 #pragma unroll 1
-        for (int left = 0; left < width && !(layer.debug & 4); left += CHUNK) {
+        for (int left = 0; left < width; left += CHUNK) {
             if constexpr (SIZE == 1)
                 sums.add_pointwise(x + left, dy + left, has_weights, output_chunks);
             else if (has_weights)
@@ -246,9 +237,7 @@ template <int SIZE> Layer layer_sized(const Call *call, void *scratch)
 {
     using Own = Share<SIZE>;
     /* Fewer tiles to a part balance the GPU better, and leave more to add up. */
-    const int TILES_A_PART = SIZE == 1   ? tune("PART1", 16)
-                             : SIZE == 5 ? tune("PART5", 8)
-                                         : tune("PART7", 4);
+    constexpr int TILES_A_PART = SIZE == 1 ? 16 : SIZE == 5 ? 8 : 4;
     const Tensor *in = call->in, &weights = call->out[0];
     DType dtype = call->attrs.multiply_in;
     View x = view_of(in[CONV_X]), dy = view_of(in[CONV_DY]);
@@ -271,9 +260,6 @@ template <int SIZE> Layer layer_sized(const Call *call, void *scratch)
                     dtype,
                     divide_up(sum_count, THREADS)};
     layer.blocks = parts * layer.input_shares * layer.output_shares * Own::COLUMN_SETS;
-    layer.debug = tune("WDEBUG", 0);
-    if (tune("WONLY", SIZE) != SIZE)
-        layer.blocks = 0;
     return layer;
 }
 

@@ -43,7 +43,7 @@ typedef struct {
     bool weights_in_flux; /* the last launch writes parameters, so the next must not start early */
     Pending *pending;
     unsigned *arrivals; /* counts the blocks of a job that has a tail */
-    int64_t *marks;
+
     void *mailbox;    /* see collector.cuh */
     Timing *timing;   /* NULL unless calls are being timed */
     int current_call; /* among those */
@@ -71,13 +71,6 @@ void device_pause(Backend *backend, int64_t nanoseconds);
 void timing_before_launch(Backend *backend);
 void timing_after_launch(Backend *backend);
 void cuda_time_calls(Backend *backend, const TimedCalls *calls, double seconds[]);
-
-#include <stdlib.h>
-static inline int tune(const char *name, int usual)
-{
-    const char *v = getenv(name);
-    return v ? atoi(v) : usual;
-}
 
 void cuda_cut_samples(Backend *backend, const Cut *cuts, Shape batch, float *input, float *target);
 

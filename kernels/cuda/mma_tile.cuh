@@ -123,20 +123,6 @@ class Tile : public TileLayout<HEIGHT, WIDTH, HALO>
         return corner;
     }
 
-    /* The located tile of any view. */
-    __device__ void prefetch(View view, int from, int to) const
-    {
-        int width = is_half(view.dtype) ? 2 : 4;
-#pragma unroll 1
-        for (int place = (int)threadIdx.x; view.data && place < PIXELS; place += LOADERS) {
-            int entry = table[place];
-            const char *pixel = view.data + (int64_t)(entry & ~IN_HALO) * (view.pitch * width);
-#pragma unroll 1
-            for (int at = from * width; entry >= 0 && at < to * width; at += 64)
-                prefetch_to_l2(pixel + at);
-        }
-    }
-
     __device__ void request() const
     {
         if (!source.whole_groups)

@@ -16,9 +16,6 @@ cudaError_t launch_kernel(void (*kernel)(Argument), const Grid &grid, cudaStream
     if (grid.shared_bytes)
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                              (int)grid.shared_bytes);
-    if (tune("CARVE", -1) >= 0)
-        cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
-                             tune("CARVE", -1));
     cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
     early.val.programmaticStreamSerializationAllowed = 1;
     cudaLaunchConfig_t config = {grid.blocks, grid.threads, grid.shared_bytes,
@@ -53,11 +50,6 @@ template <class T> __device__ inline T *in_global(T *pointer)
 template <class T> __device__ inline const T *in_settled_global(const T *pointer)
 {
     return pointer;
-}
-
-__device__ inline void prefetch_to_l2(const void *pointer)
-{
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer));
 }
 
 /* True for the last of `count` callers, who then sees all that their blocks wrote before a barrier.

@@ -72,8 +72,6 @@ int main(int argc, char **argv)
     DdConfig config = dd_config_default();
     config.device = strcmp(argv[1], "cuda") == 0 ? DD_DEVICE_CUDA : DD_DEVICE_CPU;
     config.mp = config.device == DD_DEVICE_CUDA ? DD_MP_BF16 : DD_MP_FP32;
-    if (getenv("MP"))
-        config.mp = atoi(getenv("MP"));
     config.threads = strtol(argv[4], NULL, 10);
     if (argc == 6) {
         config.retrain = 1;

@@ -84,11 +84,6 @@ template <class T> inline T *in_global(T *pointer)
     return (T *)in_settled_global(pointer);
 }
 
-inline void prefetch_to_l2(const void *pointer)
-{
-    emulator::require_device(pointer, 1);
-}
-
 inline bool arrives_last(unsigned *counter, unsigned count)
 {
     *counter = (*counter + 1) % count;
