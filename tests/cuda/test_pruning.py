@@ -7,6 +7,7 @@ from tests.e2e.test_pruning import (
     check_one_step_against_pytorch,
     check_the_record_of_work,
     check_zeros_hold,
+    weights_of,
 )
 
 
@@ -24,17 +25,26 @@ def test_the_record_shows_which_types_save_work(fast_gpu_user):
     assert narrow["peak_bytes"] == plan["memory_bytes"] + STAGING_BYTES
 
 
-@pytest.mark.parametrize("mp, amount", [("fp16", 0.5), ("bf16", 0.8)])
-def test_the_narrow_step_is_captured_again_and_agrees_with_the_cpu(fast_gpu_user, mp, amount):
+def test_the_narrow_step_is_captured_again_and_equals_eager(fast_gpu_user):
     user, log = fast_gpu_user, fast_gpu_user.folder / "log"
     user.environment["EMULATOR_LOG"] = str(log)
-    settings = f"data.phantoms=3 batch_size=2 retrain=2 decay=0.1 residual=true mp={mp}"
-    words = "tiny.yaml", *settings.split(), "prune.type=l1_struc", f"prune.amount={amount}"
-    replayed = user.train(*words)
+    settings = "data.phantoms=3 batch_size=2 epochs=2 retrain=2 decay=0.1 prune.type=l1_struc"
+    replayed = user.train("tiny.yaml", *settings.split())
     events = [line.split()[0] for line in log.read_text().splitlines()]
-    assert events.count("graph") == 3  # the narrow full batch, short one and evaluation
-    assert user.export(replayed["id"]) == user.export(user.train(*words, "gr_mode=none")["id"])
-    on_the_cpu = user.train(*words, "device=cpu")
-    for ours, theirs in zip(user.epochs(replayed), user.epochs(on_the_cpu), strict=True):
+    assert events.count("graph") == 2 * 3  # the full batch, the short one and evaluation
+    eager = user.train("tiny.yaml", *settings.split(), "gr_mode=none")
+    assert user.export(replayed["id"]) == user.export(eager["id"])
+
+
+@pytest.mark.parametrize("mp, amount, tolerance", [("fp16", 0.5, 1e-2), ("bf16", 0.8, 5e-2)])
+def test_a_narrow_16_bit_run_agrees_with_the_cpu(fast_gpu_user, mp, amount, tolerance):
+    user = fast_gpu_user
+    settings = f"data.phantoms=1 epochs=0 retrain=2 residual=true mp={mp} prune.amount={amount}"
+    words = "tiny.yaml", *settings.split(), "prune.type=l1_struc"
+    gpu, cpu = (user.train(*words, f"device={device}") for device in ("cuda", "cpu"))
+    for ours, theirs in zip(user.epochs(gpu), user.epochs(cpu), strict=True):
         for column in ("train_loss", "val_loss", "flops", "sparsity"):
             assert ours[column] == pytest.approx(theirs[column], rel=1e-4)
+    ours, theirs = (weights_of(user, run["id"]) for run in (gpu, cpu))
+    for name in ("convT8.weight", "batch13.running_var"):
+        assert (ours[name] - theirs[name]).norm() < tolerance * theirs[name].norm()

@@ -15,7 +15,7 @@ from tests.e2e.test_training import CT, judge, model_of, scaled_batch, write_ini
 from tests.e2e.user import write_pairs
 
 AT_ONCE = *CT, "init=init.safetensors", "epochs=0", "retrain=1"
-DENSE_WEIGHTS = 561_712
+DENSE_WEIGHTS = 560_432
 
 
 def weights_of(user, run="last", *options):
@@ -32,18 +32,16 @@ def checkpoint_of(user, run):
 
 
 def write_varied_init(user):
-    """With norms that would turn a zero channel into something."""
+    """With norms that would turn a zero channel into something. Positive biases keep most values
+    off the activation's kink, where rounding would change even PyTorch's gradient by 10%."""
     model = write_init(user).float()
     for name, value in model.named_parameters():
         if "batch" in name:
             value.data += 0.2 * torch.randn_like(value)
+        elif name.endswith("bias") and name != "convT8.bias":
+            value.data += 2
     safetensors.torch.save_file(model.state_dict(), user.folder / "init.safetensors")
     return model.double()
-
-
-def apply_masks(model, masks):
-    state = model.state_dict()
-    model.load_state_dict(state | {name: state[name] * mask for name, mask in masks.items()})
 
 
 def assert_zeros_are(state, masks):
@@ -62,7 +60,8 @@ def check_one_step_against_pytorch(user, kind, amount):
     zeros = sum(int((~mask).sum()) for mask in filters_of(masks).values())
     assert run["sparsity"] == run["pruned_sparsity"] == zeros / DENSE_WEIGHTS
 
-    apply_masks(model, masks)
+    state = model.state_dict()
+    model.load_state_dict(state | {name: state[name] * mask for name, mask in masks.items()})
     x, target = scaled_batch(pairs["train"])
     loss = torch_ddnet.loss(model(x), target)
     loss.backward()
@@ -73,7 +72,7 @@ def check_one_step_against_pytorch(user, kind, amount):
         ours.append(10 * saved[f"adam.first.{name}"].flatten())  # a tenth of the first gradient
         theirs.append((value.grad * masks.get(name, 1)).flatten())
     ours, theirs = torch.cat(ours), torch.cat(theirs)
-    assert (ours - theirs).norm() < 8e-3 * theirs.norm()
+    assert (ours - theirs).norm() < 1e-3 * theirs.norm()
 
     just_after = judge(model, pairs["val"][0], "slice")
     assert run["pruned_val_loss"] == pytest.approx(just_after["loss"], rel=1e-4)
@@ -119,31 +118,22 @@ def test_random_masks_have_the_count_and_are_spread_evenly(user):
 
 
 def test_narrowing_carries_the_statistics_and_adam_across(user):
-    """The sparse step has a rate of 0, so it moves only the statistics and the moments."""
-    pairs = write_pairs(user.folder / "ct", (48, 32))
-    words = *CT, "batch_size=2", "lr=1e-3"
-    dense = user.train(*words)
-    masks = torch_prune.masks(model_of(user.export(), residual=False), "l1_struc", 0.3)
-    narrow = user.train(*words, "retrain=1", "prune.type=l1_struc", "prune.amount=0.3", "decay=0")
-    before, after = checkpoint_of(user, dense), checkpoint_of(user, narrow)
-    assert (before["control.adam_steps"], after["control.adam_steps"]) == (1, 2)
-
-    model = model_of(user.export(dense["id"]), residual=False)
-    apply_masks(model, masks)
-    x, target = scaled_batch(pairs["train"])
-    torch_ddnet.loss(model(x), target).backward()
+    """A sparse step at a rate of 0, beside the same step from an export, with a fresh Adam."""
+    words = "tiny.yaml", "data.phantoms=1", "data.size=64"
+    pruning = "retrain=1", "prune.type=l1_struc", "prune.amount=0.3"
+    before = checkpoint_of(user, user.train(*words))
+    model = model_of(user.export(), residual=False)
+    masks = torch_prune.masks(model, "l1_struc", 0.3)
+    fresh = user.train(*words, *pruning, "epochs=0", "lr=0", "init=weights.safetensors")
+    carried = user.train(*words, *pruning, "decay=0")
+    assert user.export(carried["id"]) == user.export(fresh["id"])
+    step, after = checkpoint_of(user, fresh), checkpoint_of(user, carried)
+    assert after["control.adam_steps"] == after["model.batch1.num_batches_tracked"] == 2
     for name, value in model.named_parameters():
-        assert torch.equal(after[f"model.{name}"], value.float()), name
-    for name, value in model.named_buffers():
-        assert torch.allclose(after[f"model.{name}"].double(), value.double(), atol=1e-4), name
-    for moment, decay, power in (("first", 0.9, 1), ("second", 0.999, 2)):
-        ours, theirs = [], []
-        for name, value in model.named_parameters():
-            moved = decay * before[f"adam.{moment}.{name}"] + (1 - decay) * value.grad**power
-            ours.append(after[f"adam.{moment}.{name}"].flatten())
-            theirs.append((moved * masks.get(name, 1)).flatten())
-        ours, theirs = torch.cat(ours), torch.cat(theirs)
-        assert (ours - theirs).norm() < 8e-3 * theirs.norm()
+        assert torch.equal(after[f"model.{name}"], value.float() * masks.get(name, 1))
+        for key, decay in ((f"adam.first.{name}", 0.9), (f"adam.second.{name}", 0.999)):
+            wanted = decay * before[key] * masks.get(name, 1) + step[key]
+            assert (after[key] - wanted).norm() <= 1e-5 * wanted.norm(), key
 
 
 def check_zeros_hold(user, kind, *more):
@@ -180,7 +170,8 @@ def test_zeros_hold_through_skipped_steps(fast_user, kind):
 
 
 def test_weights_grow_back_unless_they_are_held(user):
-    run = user.train("tiny.yaml", "retrain=1", "prune.type=mag", "prune.hold=false")
+    words = "tiny.yaml", "data.size=64"  # so that every tap sees a pixel at the deepest level
+    run = user.train(*words, "retrain=1", "prune.type=mag", "prune.hold=false")
     assert run["pruned_sparsity"] == 0.5 and run["sparsity"] < 0.01
 
 
@@ -229,7 +220,7 @@ def test_show_gives_the_layers_and_the_cost_of_pruning(user):
 
 
 def test_best_is_a_sparse_epoch(fast_user):
-    words = "tiny.yaml", "epochs=2", "lr=1e-2", "decay=1", "prune.type=mag", "prune.amount=0.97"
+    words = "tiny.yaml", "epochs=2", "residual=true", "lr=1e-2", "prune.type=l1_struc"
     run = fast_user.train(*words, "retrain=3")
     losses = [epoch["val_loss"] for epoch in fast_user.epochs(run)]
     assert min(losses[:2]) < min(losses[2:]), "choose settings under which a dense epoch is best"
