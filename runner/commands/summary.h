@@ -5,8 +5,9 @@
 #include "runner/store/sql.h"
 
 /* A run's row in a listing, as SQL. */
-#define SUMMARY_COLUMNS                                                                         \
-    "id, name, status, model, epochs_done, epochs, seconds, input_psnr, test_psnr, test_ssim, " \
+#define SUMMARY_COLUMNS                                                                       \
+    "id, name, status, model, epochs_done, epochs, retrain, seconds, input_psnr, test_psnr, " \
+    "test_ssim, "                                                                             \
     "started_at"
 
 /* Prints the result of a query whose one parameter is the run's id. */

@@ -137,7 +137,7 @@ def test_the_settings_page_is_what_help_prints(fast_user):
 
 
 def test_the_example_queries_in_the_docs_run(fast_user):
-    fast_user.train("tiny.yaml")
+    fast_user.train("tiny.yaml", "retrain=1")
     queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/results.md").read_text(), re.S)
     assert queries and all(fast_user.rows("sql", query) for query in queries)
 

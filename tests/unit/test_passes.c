@@ -1,8 +1,10 @@
-/* Fusion, aliasing and memory reuse, on against off, over random networks. */
+/* Fusion, aliasing, memory reuse and narrowing, on against off, over random networks. */
 #include <stdio.h>
 
 #include "engine/graph/layers.h"
+#include "engine/passes/narrow.h"
 #include "engine/passes/passes.h"
+#include "engine/train/weights.h"
 #include "tests/unit/unit.h"
 
 enum { NETWORKS = 60, LAYERS = 9 };
@@ -40,26 +42,41 @@ static ValueId random_layer(Graph *graph, Random *random, const ValueId earlier[
     }
 }
 
-static void run_random_network(Rig *rig, Backend backend, int seed, CompileOptions options)
+static const Shape IMAGES = {2, 1, 4, 6, 3};
+
+static Graph random_network(State *state, Random *random)
+{
+    Graph graph = graph_create(state);
+    ValueId values[LAYERS] = {
+        layer_conv(&graph, "first", graph_input(&graph, "x", IMAGES), (ConvLayer){5, 3})};
+    for (int count = 1; count < LAYERS; count++)
+        values[count] = random_layer(&graph, random, values, count);
+    graph_output(&graph, "y", layer_conv(&graph, "last", values[LAYERS - 1], (ConvLayer){3, 1}));
+    return graph;
+}
+
+/* With the weights of `given`, unless that is NULL. */
+static void run_step(Rig *rig, int seed, CompileOptions options, const TensorSet *given)
 {
     Random random = random_stream(seed, "network", 0);
-    rig_open(rig, backend);
-    Graph graph = graph_create(&rig->state);
-    Shape shape = {2, 1, 4, 6, 3};
-    ValueId values[LAYERS] = {
-        layer_conv(&graph, "first", graph_input(&graph, "x", shape), (ConvLayer){5, 3})};
-    for (int count = 1; count < LAYERS; count++)
-        values[count] = random_layer(&graph, &random, values, count);
-    ValueId out = layer_conv(&graph, "last", values[LAYERS - 1], (ConvLayer){3, 1});
-    graph_output(&graph, "y", out);
-    pass_update(&graph, graph_mse(&graph, out, graph_input(&graph, "aim", shape)));
+    Graph graph = random_network(&rig->state, &random);
+    pass_update(&graph,
+                graph_mse(&graph, graph_port(&graph, "y"), graph_input(&graph, "aim", IMAGES)));
     rig_compile(rig, &graph, options);
+    if (given)
+        weights_load_bank(&rig->state, BANK_PARAMETERS, "", given);
 
-    float *data = random_floats(&random, 2 * shape_elements(shape), -1, 1);
+    float *data = random_floats(&random, 2 * shape_elements(IMAGES), -1, 1);
     rig_write(rig, "x", data);
-    rig_write(rig, "aim", data + shape_elements(shape));
+    rig_write(rig, "aim", data + shape_elements(IMAGES));
     free(data);
     program_run(rig->program);
+}
+
+static void run_random_network(Rig *rig, Backend backend, int seed, CompileOptions options)
+{
+    rig_open(rig, backend);
+    run_step(rig, seed, options, NULL);
 }
 
 static void assert_same_step(const Rig *got, const Rig *want, double tolerance)
@@ -115,6 +132,56 @@ static void cuda_agrees_on_random_networks(void **state)
     compare_with_plain(cuda_or_skip(), (CompileOptions){0}, 2e-5);
 }
 
+static void narrow_at_random(State *model, int seed)
+{
+    Random random = random_stream(seed, "network", 0);
+    Graph graph = random_network(model, &random);
+    TensorSet kept = {0};
+    for (const StateEntry *entry = model->entries; entry < model->entries + model->count; entry++) {
+        int64_t outputs = entry->shape.n;
+        uint8_t *flags =
+            tensor_set_add(&kept, KEPT_PREFIX, entry->name, DTYPE_U8, (Dims){1, {outputs}});
+        for (int64_t draw = 0; draw < divide_up(outputs, 2); draw++)
+            flags[random_below(&random, outputs)] = 1;
+    }
+    pass_narrow(&graph, &kept);
+    tensor_set_free(&kept);
+    graph_free(&graph);
+}
+
+/* By passing them through a bank of the narrow state that has done its work. */
+static void mask_gradients(const Rig *dense, const Rig *narrow)
+{
+    TensorSet all = rig_bank(dense, BANK_GRADIENTS);
+    weights_load_bank(&narrow->state, BANK_FIRST_MOMENTS, "", &all);
+    TensorSet kept = rig_bank(narrow, BANK_FIRST_MOMENTS);
+    weights_load_bank(&dense->state, BANK_GRADIENTS, "", &kept);
+    tensor_set_free(&all);
+    tensor_set_free(&kept);
+}
+
+/* These networks also add, slice and repeat channels, none of which DDNet does. */
+static void a_narrow_network_equals_the_dense_one_with_zeros(void **state)
+{
+    int narrowed = 0;
+    for (int seed = 0; seed < NETWORKS; seed++) {
+        Rig narrow, dense;
+        rig_open(&narrow, reference_backend());
+        narrow_at_random(&narrow.state, seed);
+        run_step(&narrow, seed, (CompileOptions){0}, NULL);
+        TensorSet with_zeros = rig_bank(&narrow, BANK_PARAMETERS); /* the rate is 0 */
+        rig_open(&dense, reference_backend());
+        run_step(&dense, seed, (CompileOptions){0}, &with_zeros);
+        tensor_set_free(&with_zeros);
+        mask_gradients(&dense, &narrow);
+        assert_same_step(&narrow, &dense, 2e-5);
+        narrowed += state_parameter_count(&narrow.state) < state_parameter_count(&dense.state);
+        rig_close(&narrow);
+        rig_close(&dense);
+    }
+    assert_true(narrowed > NETWORKS / 2);
+}
+
 static void the_planner_reuses_only_dead_memory(void **state)
 {
     Rig rig;
@@ -152,5 +219,6 @@ SUITE(pass_suite, cmocka_unit_test(aliasing_changes_no_bit),
       cmocka_unit_test(random_networks_agree_on_the_cpu),
       cmocka_unit_test(random_networks_agree_without_avx2),
       cmocka_unit_test(cuda_agrees_on_random_networks),
+      cmocka_unit_test(a_narrow_network_equals_the_dense_one_with_zeros),
       cmocka_unit_test(the_planner_reuses_only_dead_memory),
       cmocka_unit_test(a_missing_kernel_is_an_error));
