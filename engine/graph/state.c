@@ -19,7 +19,7 @@ static void place_last(State *state, StateEntry *entry)
     /* Parameters start on cache lines, which cuDNN's tensor-core engines also need. */
     size_t alignment =
         bank == BANK_PARAMETERS || bank == BANK_FROZEN ? 64 : dtype_bytes(entry->dtype);
-    entry->place.offset_bytes = (state->used_bytes[bank] + alignment - 1) / alignment * alignment;
+    entry->place.offset_bytes = (state->used_bytes[bank] + alignment - 1) & ~(alignment - 1);
     state->used_bytes[bank] = entry->place.offset_bytes + state_entry_bytes(entry);
 }
 
