@@ -34,6 +34,10 @@ bool device_open(DdConfig *config, Backend *backend, const DdObserver *observer,
         if (config->device == DD_DEVICE_AUTO)
             observer_say(observer, DD_NOTE, "device: using CUDA, as there is a GPU: %s",
                          backend->device_name);
+        if (config->mp == DD_MP_FP32 && config->epochs + config->retrain > 0)
+            observer_say(
+                observer, DD_NOTE,
+                "mp: false keeps off the tensor cores; fp16 and bf16 are many times faster");
         config->device = DD_DEVICE_CUDA;
         return true;
     }

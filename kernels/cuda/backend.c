@@ -230,7 +230,7 @@ static bool create_streams(Backend *backend)
         CHECK(backend, cudaMemsetAsync(device->mailbox, 0xFF, MAILBOX_BYTES, device->stream));
     for (int i = 0; ok && i < STAGING_SLOTS; i++)
         ok = CHECK(backend, cudaEventCreateWithFlags(&staging->drained[i], cudaEventDisableTiming));
-    device->peak_bytes = bytes;
+    device->peak_bytes = bytes + MAILBOX_BYTES;
     return ok;
 }
 

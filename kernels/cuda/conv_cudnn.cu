@@ -120,10 +120,11 @@ void conv_back_fused(Backend *backend, const Call *call, const Plan *plan)
             prepare<rank>                                                                   \
     }
 
-/* Only tuning reaches the engines after cuDNN's favourite. */
+/* Only tuning reaches cuDNN's second choice. Its third is left out: on an H200, its fp32 weight
+ * gradient was off by 1e-4, with no note to warn of that. */
 const Kernel cuda_cudnn_kernels[] = {
     ENGINE("", 0),
     ENGINE("_2", 1),
-    ENGINE("_3", 2),
+
     {},
 };

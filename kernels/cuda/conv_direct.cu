@@ -113,8 +113,11 @@ bool prepare(Backend *, const Call *call, Plan *plan)
 bool accepts(const Call *call)
 {
     const Tensor &weights = conv_weights(call);
+    /* With no rounding to avoid, cuDNN is faster over a window, padding and all. */
+    bool suits_cudnn = !dtype_is_half(call->attrs.multiply_in) && weights.shape.w > 1 &&
+                       call->op != OP_CONV_BACK_WEIGHTS;
     return window_is_same_2d(&call->attrs.window) && tensor_is_packed(&weights) &&
-           (weights.shape.n == 1 || weights.shape.c == 1);
+           (weights.shape.n == 1 || weights.shape.c == 1) && !suits_cudnn;
 }
 
 } // namespace

@@ -49,7 +49,8 @@ class Contender:
 
 def print_kernels(ours: Contender, repeats: int = 5, shown: int = 10) -> None:
     totals: dict[str, list[float]] = defaultdict(lambda: [0, 0.0, 0.0])
-    for timings in zip(*(json.loads(ours.ask("kernels")) for _ in range(repeats)), strict=True):
+    steps = [json.loads(ours.ask("kernels")) for _ in range(repeats)]
+    for timings in zip(*steps, strict=True):
         total = totals[timings[0]["kernel"]]
         total[0] += 1
         total[1] += statistics.median(timing["seconds"] for timing in timings)
@@ -60,6 +61,7 @@ def print_kernels(ours: Contender, repeats: int = 5, shown: int = 10) -> None:
     for name, (calls, seconds, flops) in [*rows[:shown], ("all others", [*rest[:2], 0])]:
         rate = f"{flops / seconds / 1e9:9.0f}" if flops else ""
         print(f"{name:36}{calls:7}{1e3 * seconds:9.2f}{rate}")
+    print(f"their operands come to {sum(call['bytes'] for call in steps[0]) / 1e9:.2f} GB")
 
 
 def print_comparison(ours: Contender, pruned: list[Contender], rivals: list[Contender]) -> None:
@@ -91,22 +93,25 @@ def main() -> None:
     parser.add_argument("--device", choices=TORCH_MODES, default="cpu", help="cuda is in bf16")
     parser.add_argument("--alone", action="store_true", help="leave PyTorch out")
     parser.add_argument("--dense", action="store_true", help="leave the pruned steps out")
+    parser.add_argument("--eager", action="store_true", help="leave compiled PyTorch out")
+    parser.add_argument("--model", choices=["ddnet", "vgg16"], default="ddnet")
     options = parser.parse_args()
     size = [options.device, *map(str, (options.batch, options.side, options.threads))]
+    size += [] if options.model == "ddnet" else [options.model]
 
     ours = Contender("ddrun", [options.bench_step, *size])
     pruned = [
         Contender(name, [options.bench_step, *size, kind])
         for kind, name in PRUNED.items()
-        if not options.dense
+        if not options.dense and options.model == "ddnet"
     ]
     rivals = [
         Contender(f"PyTorch {mode}", [sys.executable, "-m", "tests.bench.torch_step", mode, *size])
         for mode in TORCH_MODES[options.device]
-        if not options.alone
+        if not options.alone and not (options.eager and "compiled" in mode)
     ]
     print(
-        f"A DDNet training step at {options.batch}x{options.side}x{options.side}, "
+        f"A {options.model} training step at {options.batch}x{options.side}x{options.side}, "
         f"{'bf16' if options.device == 'cuda' else 'fp32'}, "
         f"{options.threads} threads, {options.rounds} rounds\n"
         f"{'; '.join(contender.description for contender in (ours, *rivals[:1]))}"

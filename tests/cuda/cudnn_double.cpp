@@ -260,11 +260,11 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const source,
     auto *notes = (cudnnBackendNumericalNote_t *)values;
     *count = 0;
     if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
-        for (; *count < std::min<int64_t>(room, 2 * ENGINES); ++*count) {
+        for (; *count < std::min<int64_t>(room, ENGINES); ++*count) {
             descriptors[*count]->operation =
                 &descriptor.child(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH)
                      .child(CUDNN_ATTR_OPERATIONGRAPH_OPS);
-            descriptors[*count]->engine = (int)*count % ENGINES;
+            descriptors[*count]->engine = (int)*count;
             descriptors[*count]->finalized = true;
         }
     } else if (name == CUDNN_ATTR_ENGINECFG_ENGINE) {

@@ -62,6 +62,14 @@ def test_the_host_does_not_wait_for_each_step(fast_gpu_user):
     assert "replay\n" * 5 in log.read_text()
 
 
+def test_a_16_bit_step_takes_few_launches(fast_gpu_user):
+    log = fast_gpu_user.folder / "log"
+    fast_gpu_user.environment["EMULATOR_LOG"] = str(log)
+    fast_gpu_user.train("tiny.yaml", "mp=bf16")
+    step, *_ = (line for line in log.read_text().splitlines() if line.startswith("graph"))
+    assert 90 < int(step.split()[1]) <= 150
+
+
 def test_an_fp16_overflow_skips_the_step(gpu_user):
     words = "tiny.yaml", "mp=fp16", "loss.ms_ssim=1e6"
     untrained, run = gpu_user.train(*words, "epochs=0"), gpu_user.train(*words)

@@ -10,7 +10,8 @@ import tifffile
 from tests.e2e.test_resume import position
 from tests.e2e.user import make_pair, write_pairs
 
-STAGING_BYTES = 32 << 20  # the back end's own, taken before the free memory is measured
+# The back end's staging and mailbox, which it takes before the free memory is measured.
+STAGING_BYTES = (33 << 20) + 16
 CT = "tiny.yaml", "data.dir=ct"
 NUMBERS = (
     "SELECT train_loss, val_loss, val_psnr, val_ssim, val_rmse_hu FROM epochs WHERE run_id = ?"

@@ -70,9 +70,10 @@ def timings(programs: Path, side: int) -> Iterator[Stage]:
     yield Stage("time by kernel", [*bench, "--alone", "--rounds", "3"])
     probe = [sys.executable, "-c", "import torch; assert torch.cuda.is_available()"]
     has_torch = subprocess.run(probe, capture_output=True).returncode == 0
-    yield Stage(
-        "beside PyTorch", bench, BUDGET_SECONDS, "" if has_torch else "no PyTorch sees a GPU"
-    )
+    missing = "" if has_torch else "no PyTorch sees a GPU"
+    yield Stage("beside eager PyTorch", [*bench, "--dense", "--eager"], 120, missing)
+    # Last, and on its own, because compiling takes minutes.
+    yield Stage("beside compiled PyTorch", [*bench, "--dense"], BUDGET_SECONDS, missing)
 
 
 def carry_out(stage: Stage, seconds_left: float) -> tuple[str, str]:

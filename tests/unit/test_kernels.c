@@ -141,6 +141,20 @@ static double tolerance_for(const Kernel *kernel, DType precision)
                                     : 2e-5;
 }
 
+/* A norm's gradient is sums of random terms. By chance they can come to far less than is usual,
+ * while the rounding of their terms does not shrink. Returns how many times less. */
+static double chance_cancellation(const Call *call, const Memory *memory, const char *want)
+{
+    const Tensor *sums = &call->out[1];
+    Shape dy = call->in[CONV_DY].shape, filter = call->in[CONV_WEIGHTS].shape;
+    double usual = (double)(shape_pixels(dy) * shape_elements(filter)) / 9, found = 0; /* squares */
+    for (int64_t row = 0; row < COEFF_ROWS; row++)
+        for (int64_t c = 0; c < sums->shape.c; c++)
+            found += pow(
+                float_load(want, DTYPE_F32, row * sums->stride.w + memory->first_channel + c), 2);
+    return sqrt(fmax(1, usual / found));
+}
+
 static void compare_output(const char *name, const Tensor *tensor, const Memory *memory,
                            const char *got, const char *want, double tolerance)
 {
@@ -204,9 +218,14 @@ static bool check_random_call(Backend *backend, const Kernel *kernel, DType prec
         run_kernel(backend, kernel, call, memory, in_place, got);
         run_kernel(&reference, backend_find_kernel(&reference, &call), call, memory, false, want);
         for (int i = 0; i < MAX_OUTPUTS; i++) {
+            double tolerance = tolerance_for(kernel, precision);
+            if (i == 1 && tensor_present(&call.in[CONV_WEIGHTS]) &&
+                tensor_present(&call.in[CONV_DY]) && tensor_present(&call.out[1]) &&
+                dtype_is_half(precision) && strstr(kernel->name, "_cudnn"))
+                tolerance *= chance_cancellation(&call, &memory[MAX_INPUTS + i], want[i]);
             if (tensor_present(&call.out[i]))
                 compare_output(kernel->name, &call.out[i], &memory[MAX_INPUTS + i], got[i], want[i],
-                               tolerance_for(kernel, precision));
+                               tolerance);
             free(got[i]);
             free(want[i]);
         }
