@@ -106,6 +106,8 @@ bool weights_check_bank(const State *state, Bank bank, const char *prefix, const
 void weights_load_bank(const State *state, Bank bank, const char *prefix, const TensorSet *set)
 {
     size_t bytes = state_bank_bytes(state, bank);
+    if (bytes == 0)
+        return;
     char *copy = alloc_zeroed(bytes, 1);
     for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
         const NamedTensor *tensor = tensor_set_find(set, prefix, entry->name);
