@@ -245,7 +245,7 @@ def outcome_of(user):
 @pytest.mark.parametrize("kind", ["random_unstru", "l1_struc"])
 def test_stops_around_the_pruning_point_change_no_byte(fast_user, kind):
     settings = f"epochs=2 retrain=2 batch_size=3 data.phantoms=7 data.size=64 prune.type={kind}"
-    user, words = fast_user, ("run", "tiny.yaml", *settings.split(), "checkpoint_minutes=0")
+    user, words = fast_user, ("run", "tiny.yaml", *settings.split())
     user(*words)
     unbroken = outcome_of(user)
     assert len(unbroken[2]) == 4
