@@ -6,12 +6,21 @@
 
 #include "kernels/cuda/device.h"
 
-#define CUDNN_FUNCTIONS(X)                                                                  \
-    X(cudnnGetVersion)                                                                      \
-    X(cudnnGetErrorString) X(cudnnGetLastErrorString) X(cudnnCreate) X(cudnnDestroy)        \
-        X(cudnnSetStream) X(cudnnBackendCreateDescriptor) X(cudnnBackendDestroyDescriptor)  \
-            X(cudnnBackendSetAttribute) X(cudnnBackendGetAttribute) X(cudnnBackendFinalize) \
-                X(cudnnBackendExecute)
+// clang-format off
+#define CUDNN_FUNCTIONS(X) \
+    X(cudnnGetVersion) \
+    X(cudnnGetErrorString) \
+    X(cudnnGetLastErrorString) \
+    X(cudnnCreate) \
+    X(cudnnDestroy) \
+    X(cudnnSetStream) \
+    X(cudnnBackendCreateDescriptor) \
+    X(cudnnBackendDestroyDescriptor) \
+    X(cudnnBackendSetAttribute) \
+    X(cudnnBackendGetAttribute) \
+    X(cudnnBackendFinalize) \
+    X(cudnnBackendExecute)
+// clang-format on
 
 typedef struct CudnnConv CudnnConv;
 
