@@ -164,6 +164,7 @@ bench:
 	@.ci/install-python-packages $(VENV) tests/requirements.txt
 	+@$(SUBMAKE) $(BUILD)/bin/bench-step
 	$(PYTHON) -m tests.bench.compare $(BUILD)/bin/bench-step $(BENCH_FLAGS)
+	$(PYTHON) -m tests.bench.compare $(BUILD)/bin/bench-step $(BENCH_FLAGS) --model vgg16
 
 TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(if $(CUDA_WORKS),,kernels/cuda/% tests/cuda/%), \
 	$(filter %.c,$(C_FILES))))

@@ -7,5 +7,4 @@ lr: 1e-4
 schedule: expo
 decay: 0.95
 eval_stats: slice
-loss: {ms_ssim: 0.1}
 data: {normalize: slice}

@@ -15,9 +15,8 @@ static void *open_file(const char *path)
 /* Only Python knows where its packages are, among virtual environments, conda and pyenv. */
 static void *open_from_wheel(const LibraryName *name)
 {
-    /* NOLINTNEXTLINE(cert-env33-c): a fixed command */
-    FILE *python =
-        popen("python3 -c 'import sys; print(*sys.path, sep=chr(10))' 2>/dev/null", "re");
+    const char *command = "python3 -c 'import sys; print(*sys.path, sep=chr(10))' 2>/dev/null";
+    FILE *python = popen(command, "re"); /* NOLINT(cert-env33-c): a fixed command */
     void *library = NULL;
     for (char folder[PATH_MAX], path[2 * PATH_MAX];
          python && fgets(folder, sizeof folder, python);) {

@@ -364,7 +364,7 @@ static void report_layers(const Run *run, const Snapshot *snapshot)
     size_t count;
     DdLayer *layers = sparsity_by_layer(snapshot, &count);
     for (size_t i = 0; pruning_is_due(run) && i < count; i++)
-        if (layers[i].nonzero == 0 && run->trainer->state.holds_weights)
+        if (sparsity_holds_all_of(snapshot, i))
             observer_say(observer, DD_WARNING,
                          "pruning left %s with no weights, so nothing passes through it; lower "
                          "prune.amount, or choose another prune.type",
@@ -377,7 +377,8 @@ static void report_layers(const Run *run, const Snapshot *snapshot)
 static bool measure_sparsity(Run *run, DdRecord *record)
 {
     Snapshot snapshot = {.state = &run->trainer->state};
-    bool ok = snapshot_add_bank(&snapshot, BANK_PARAMETERS, run->error);
+    bool ok = snapshot_add_bank(&snapshot, BANK_PARAMETERS, run->error) &&
+              snapshot_add_bank(&snapshot, BANK_HELD, run->error);
     if (ok)
         record_add(record, "", "sparsity", sparsity_of_model(&snapshot));
     if (ok && run->trainer->config.retrain > 0)

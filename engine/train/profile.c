@@ -72,8 +72,10 @@ void profile_run(Profile *profile, Program *program, const char *phase)
     double started = clock_seconds();
     for (int n = 0; n < program->graph.node_count; n++)
         started -= timings[n].seconds;
-    for (int n = 0; n < program->graph.node_count; started += timings[n++].seconds)
+    for (int n = 0; n < program->graph.node_count; n++) {
         add_timing(profile, &timings[n], started);
+        started += timings[n].seconds;
+    }
     free(timings);
 }
 

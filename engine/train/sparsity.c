@@ -32,6 +32,15 @@ DdLayer *sparsity_by_layer(const Snapshot *snapshot, size_t *count)
     return layers;
 }
 
+bool sparsity_holds_all_of(const Snapshot *snapshot, size_t layer)
+{
+    const StateEntry *entry = snapshot->state->entries;
+    while (!state_is_trained_filter(entry) || layer-- > 0)
+        entry++;
+    const float *held = snapshot->banks[BANK_HELD];
+    return held && measure(entry, held).nonzero == shape_elements(entry->shape);
+}
+
 double sparsity_of_model(const Snapshot *snapshot)
 {
     size_t count;

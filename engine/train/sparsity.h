@@ -10,4 +10,7 @@ double sparsity_of_model(const Snapshot *snapshot);
 /* In the model's order. The caller frees them. */
 DdLayer *sparsity_by_layer(const Snapshot *snapshot, size_t *count);
 
+/* Whether pruning holds every weight of the layer at this place in that list. */
+bool sparsity_holds_all_of(const Snapshot *snapshot, size_t layer);
+
 #endif

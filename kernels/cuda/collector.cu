@@ -24,10 +24,11 @@ bool is_ready(const Pending *pending, const Tensor &input)
 /* The other blocks' stores may still be on their way when the collector makes its own. */
 bool spares_the_job(const Pending *pending, const Call *call)
 {
-    const Tensor *large = pending->members[0].out;
+    const Call &held = pending->members[0];
     bool spares = true;
-    for (const Tensor &written : call->out)
-        spares &= !overlap(written, large[0]) && !overlap(written, large[2]);
+    for (const Tensor &large : held.out)
+        for (const Tensor &written : call->out)
+            spares &= is_same(large, pending->collector.totals) || !overlap(written, large);
     return spares;
 }
 

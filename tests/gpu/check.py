@@ -1,7 +1,7 @@
 """Checks ddrun on a real GPU, and writes one report: `make gpu-check`, or gpu-check in the bundle.
 
 Each stage is a process of its own with a time limit, and a failure does not stop the rest.
-TESTDATA=DIR adds the golden cases in DIR/golden. Only the comparison with PyTorch needs any package.
+TESTDATA=DIR adds the golden cases in DIR/golden. Only the timing of PyTorch needs any package.
 """
 
 import argparse

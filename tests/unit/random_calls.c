@@ -66,7 +66,7 @@ static void make_conv(Call *call, bool regular, Random *random)
                     x.c};
     while (x.w > 12 && shape_pixels(x) * shape_elements(filter) > MAX_PRODUCTS)
         x.w = x.w / 2 + 1;
-    while (x.n * x.h > 2 && shape_pixels(x) * shape_elements(filter) > 2 * MAX_PRODUCTS &&
+    while (x.n * x.h > 2 && shape_pixels(x) * shape_elements(filter) > 2L * MAX_PRODUCTS &&
            window_is_same_2d(&window))
         *(x.n > 1 ? &x.n : &x.h) -= 1;
     Shape y = window_output(window, x, filter.n);

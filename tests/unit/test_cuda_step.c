@@ -52,15 +52,20 @@ static float *read_values(Backend *backend, const Tensor *tensor)
     return values;
 }
 
+static const Kernel *cudnn_kernel(const Backend *backend, OpKind op)
+{
+    for (const Kernel *const *list = backend->kernels;; list++)
+        for (const Kernel *kernel = *list; kernel->name; kernel++)
+            if (kernel->op == op && strstr(kernel->name, "_cudnn"))
+                return kernel;
+}
+
 /* Leaves memory as it was, since the result may overwrite the addend. */
 static void answer_with_cudnn(Backend *backend, const Call *call, float *answers[MAX_OUTPUTS])
 {
-    const Kernel *kernel = NULL;
-    for (const Kernel *const *list = backend->kernels; *list; list++)
-        for (const Kernel *other = *list; other->name && !kernel; other++)
-            kernel = other->op == call->op && strstr(other->name, "_cudnn") ? other : NULL;
+    const Kernel *kernel = cudnn_kernel(backend, call->op);
     Plan plan = {0};
-    assert_true(kernel && kernel->prepare(backend, call, &plan));
+    assert_true(kernel->prepare(backend, call, &plan));
     plan.scratch = backend->alloc(backend, plan.scratch_bytes);
     char *before = tensor_present(&call->out[0]) ? download(backend, &call->out[0]) : NULL;
     kernel->run(backend, call, &plan);
@@ -77,8 +82,8 @@ static void compare_with_cudnn(DdPrecision mp, double tolerance)
     Rig rig;
     compile_step(&rig, mp);
     write_images(&rig, 0);
-    if (mp == DD_MP_FP16) /* the first scale is meant to overflow; a pixel's gradient falls with
-                             their number */
+    /* The first scale is meant to overflow. A pixel's gradient falls with their number. */
+    if (mp == DD_MP_FP16)
         rig.backend.upload(&rig.backend, state_address_of(&rig.state, LOSS_SCALE_ENTRY),
                            &(float){(float)rig_port_size(&rig, PORT_INPUT) / 512}, sizeof(float));
     int compared = 0;
