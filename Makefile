@@ -20,7 +20,8 @@ NVCC ?= $(shell command -v nvcc)
 CUDA_WORKS := $(if $(NVCC),$(shell $(NVCC) $(addprefix -I,$(CUDNN_INCLUDE)) $(NVCC_FLAGS) \
 	-E -x cu kernels/cuda/requirements.h >/dev/null 2>&1 && echo yes))
 JOBS ?= $(shell nproc)
-TEST_JOBS ?= $(shell echo $$(($(JOBS) < 8 ? $(JOBS) : 8)))
+# One more than the cores, since tests often wait for the disk.
+TEST_JOBS ?= $(shell echo $$(($(JOBS) < 8 ? $(JOBS) + 1 : 8)))
 # Outside the tree, so that `make clean` and a second clone do not download PyTorch again.
 VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ddrun/venv
 PYTHON := $(VENV)/bin/python
@@ -60,7 +61,7 @@ BENCH_OBJECTS := $(call objects,tests/bench/*.c)
 C_FILES := $(shell find runner engine kernels tests -name '*.[ch]' -o -name '*.cu' \
 	-o -name '*.cuh' -o -name '*.cpp')
 
-.PHONY: all demo test test-programs bench test-cuda gpu-check bundle cuda-required lint format install dist clean FORCE
+.PHONY: all demo test test-programs bench test-cuda gpu-check bundle cuda-required lint lint-c test-packages format install dist clean FORCE
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/bin/ddrun $(BUILD)/lib/libddrun.a
@@ -133,9 +134,11 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-f
 
 test-programs: $(BUILD)/bin/ddrun $(BUILD)/bin/unit-tests $(CUDA_TEST_LIBRARIES)
 
-test:
+test-packages:
 	@.ci/install-packages build test
 	@.ci/install-python-packages $(VENV) tests/requirements.txt
+
+test: test-packages
 	+@$(SUBMAKE) all test-programs $(BUILD)/bin/bench-step
 	+@$(SUBMAKE) test-programs BUILD=$(BUILD)/sanitized EXTRA_FLAGS='$(SANITIZERS)'
 	DDRUN_BUILD=$(abspath $(BUILD)) TESTDATA=$(abspath $(TESTDATA)) $(PYTHON) -m pytest tests \
@@ -159,9 +162,7 @@ bundle:
 	+@$(SUBMAKE) all $(BUILD)/bin/unit-tests $(BUILD)/bin/bench-step
 	@tests/gpu/bundle $(BUILD) $(BUILD)/ddrun-$(VERSION)-bundle.tar.gz
 
-bench:
-	@.ci/install-packages build test
-	@.ci/install-python-packages $(VENV) tests/requirements.txt
+bench: test-packages
 	+@$(SUBMAKE) $(BUILD)/bin/bench-step
 	$(PYTHON) -m tests.bench.compare $(BUILD)/bin/bench-step $(BENCH_FLAGS)
 	$(PYTHON) -m tests.bench.compare $(BUILD)/bin/bench-step $(BENCH_FLAGS) --model vgg16
@@ -169,20 +170,24 @@ bench:
 TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(if $(CUDA_WORKS),,kernels/cuda/% tests/cuda/%), \
 	$(filter %.c,$(C_FILES))))
 
+# The analyser's usual limit would take minutes over the kernels' unrolled loops.
+TIDY_LIMIT := -Xclang -analyzer-config -Xclang max-nodes=30000
+
 tidy/%: FORCE
 	@echo "  tidy    $*"; output=$$(clang-tidy --quiet $* -- $(SOURCE_FLAGS) $(VERSION_FLAGS) \
-		$(ISA_FLAGS_baseline) $(CUDA_INCLUDES) 2>&1) || { echo "$$output"; exit 1; }
+		$(ISA_FLAGS_baseline) $(CUDA_INCLUDES) $(TIDY_LIMIT) 2>&1) || { echo "$$output"; exit 1; }
 
-lint:
+lint: lint-c test-packages
+	$(PYTHON) -m ruff check tests
+	$(PYTHON) -m ruff format --check tests
+	shellcheck .ci/* tests/gpu/bundle
+
+lint-c:
 	@.ci/install-packages build test lint
-	@.ci/install-python-packages $(VENV) tests/requirements.txt
 	@echo "  format  $(words $(C_FILES)) C files"; clang-format --dry-run --Werror $(C_FILES)
 	+@$(SUBMAKE) all BUILD=$(BUILD)/strict EXTRA_FLAGS=-Werror \
 		CUDA_ARCHS=80 NVCC_FLAGS='$(NVCC_FLAGS) -Werror all-warnings -Xcompiler -Wall,-Werror'
 	+@$(SUBMAKE) $(TIDY_TARGETS)
-	$(PYTHON) -m ruff check tests
-	$(PYTHON) -m ruff format --check tests
-	shellcheck .ci/* tests/gpu/bundle
 
 format:
 	@clang-format -i $(C_FILES)

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.conftest import BUILD, emulated
+from tests.conftest import BUILD, BUILDS, emulated
 
 NAMES = subprocess.check_output([BUILD / "bin/unit-tests", "--list"], text=True).split()
 
@@ -25,7 +25,15 @@ def test_unit(build, name):
     run_test(build, name, {})
 
 
-@pytest.mark.parametrize("reverse", ["", "1"], ids=["forwards", "backwards"])
-@pytest.mark.parametrize("name", [name for name in NAMES if name.startswith("cuda_")])
-def test_unit_on_the_emulator(build, name, reverse):
-    run_test(build, name, emulated(build) | {"EMULATOR_REVERSE": reverse})
+def emulated_cases():
+    """Both thread orders, sanitized for single kernels. Whole networks are too slow for that."""
+    for name in (name for name in NAMES if name.startswith("cuda_")):
+        sanitized = 2 if "_kernels_match_the_ref" in name else 0 if "vgg" in name else 1
+        for i, order in enumerate(["forwards", "backwards"]):
+            yield name, order, "sanitized" if i < sanitized else "plain"
+
+
+@pytest.mark.parametrize("name, order, kind", list(emulated_cases()))
+def test_unit_on_the_emulator(name, order, kind):
+    reverse = "1" if order == "backwards" else ""
+    run_test(BUILDS[kind], name, emulated(BUILDS[kind]) | {"EMULATOR_REVERSE": reverse})

@@ -27,18 +27,21 @@ static int64_t dense_channel(const Selection *kept, int64_t channel)
     return kept->dense_count ? kept->indices[channel] : channel;
 }
 
-/* Where PyTorch keeps element `ours` of an entry. */
-static size_t stored_index(const StateEntry *entry, int64_t ours)
+/* Where PyTorch keeps the input channels of one tap of one output channel. A vector is one run. */
+typedef struct {
+    int64_t first, step;
+} Run;
+
+static Run stored_run(const StateEntry *entry, int64_t run)
 {
     Shape s = state_dense_shape(entry);
-    int64_t taps = s.d * s.h * s.w, inputs = entry->shape.c, tap = ours / inputs % taps;
-    int64_t in = dense_channel(&entry->kept_c, ours % inputs);
-    int64_t out = dense_channel(&entry->kept_n, ours / inputs / taps);
+    int64_t taps = s.d * s.h * s.w, tap = run % taps,
+            out = dense_channel(&entry->kept_n, run / taps);
     if (entry->form == FORM_CONV)
-        return (size_t)((out * s.c + in) * taps + tap);
+        return (Run){out * s.c * taps + tap, taps};
     if (entry->form == FORM_CONV_TRANSPOSED)
-        return (size_t)((in * s.n + out) * taps + taps - 1 - tap);
-    return (size_t)in;
+        return (Run){out * taps + taps - 1 - tap, s.n * taps};
+    return (Run){0, 1};
 }
 
 static void store_value(void *data, DType dtype, size_t i, double value)
@@ -51,18 +54,35 @@ static void store_value(void *data, DType dtype, size_t i, double value)
         ((float *)data)[i] = (float)value;
 }
 
+/* Between the entry's values, at `ours`, and the same in PyTorch's form. */
+static void transfer(const StateEntry *entry, void *ours, const NamedTensor *stored, bool saving)
+{
+    NamedTensor own = {.dtype = entry->dtype, .data = ours};
+    const NamedTensor *from = saving ? &own : stored, *to = saving ? stored : &own;
+    bool plain = from->dtype == DTYPE_F32 && to->dtype == DTYPE_F32;
+    size_t next = 0;
+    for (int64_t n = 0; n < shape_pixels(entry->shape); n++) {
+        Run run = stored_run(entry, n);
+        for (int64_t c = 0; c < entry->shape.c; c++, next++) {
+            size_t theirs = (size_t)(run.first + dense_channel(&entry->kept_c, c) * run.step);
+            size_t source = saving ? next : theirs, place = saving ? theirs : next;
+            if (plain)
+                ((float *)to->data)[place] = ((const float *)from->data)[source];
+            else
+                store_value(to->data, to->dtype, place, tensor_value(from, source));
+        }
+    }
+}
+
 void weights_add_bank(const Snapshot *snapshot, Bank bank, const char *prefix, TensorSet *set)
 {
     const State *state = snapshot->state;
     for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
         if (!is_in_bank(entry, bank))
             continue;
-        NamedTensor ours = {.dtype = entry->dtype,
-                            .data = (char *)snapshot->banks[bank] + entry->place.offset_bytes};
-        void *stored = tensor_set_add(set, prefix, entry->name, entry->dtype, stored_dims(entry));
-        for (int64_t i = 0; i < shape_elements(entry->shape); i++)
-            store_value(stored, entry->dtype, stored_index(entry, i),
-                        tensor_value(&ours, (size_t)i));
+        NamedTensor stored = {.dtype = entry->dtype};
+        stored.data = tensor_set_add(set, prefix, entry->name, entry->dtype, stored_dims(entry));
+        transfer(entry, (char *)snapshot->banks[bank] + entry->place.offset_bytes, &stored, true);
     }
 }
 
@@ -110,12 +130,10 @@ void weights_load_bank(const State *state, Bank bank, const char *prefix, const 
         return;
     char *copy = alloc_zeroed(bytes, 1);
     for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
-        const NamedTensor *tensor = tensor_set_find(set, prefix, entry->name);
-        if (!is_in_bank(entry, bank) || !tensor)
-            continue;
-        for (int64_t i = 0; i < shape_elements(entry->shape); i++)
-            store_value(copy + entry->place.offset_bytes, entry->dtype, (size_t)i,
-                        tensor_value(tensor, stored_index(entry, i)));
+        const NamedTensor *tensor =
+            is_in_bank(entry, bank) ? tensor_set_find(set, prefix, entry->name) : NULL;
+        if (tensor)
+            transfer(entry, copy + entry->place.offset_bytes, tensor, false);
     }
     state->backend->upload(state->backend, state->memory[bank], copy, bytes);
     free(copy);
@@ -145,7 +163,8 @@ const char *weights_find_non_finite(const TensorSet *set)
     for (const NamedTensor *tensor = set->tensors; tensor < set->tensors + set->count; tensor++) {
         size_t count = (size_t)dims_elements(&tensor->dims);
         for (size_t i = 0; i < count; i++)
-            if (!isfinite(tensor_value(tensor, i)))
+            if (tensor->dtype == DTYPE_F32 ? !isfinite(((const float *)tensor->data)[i])
+                                           : !isfinite(tensor_value(tensor, i)))
                 return tensor->name;
     }
     return NULL;

@@ -30,7 +30,8 @@ def test_a_run_agrees_with_the_cpu(gpu_user, mp, score_tolerance, tolerance):
         assert gpu[f"input_{name}"] == pytest.approx(cpu[f"input_{name}"], rel=1e-5)
         assert gpu[f"test_{name}"] == pytest.approx(cpu[f"test_{name}"], rel=score_tolerance)
     ours, theirs = (safetensors.torch.load(gpu_user.export(run["id"])) for run in (gpu, cpu))
-    for name in ("convT8.weight", "batch13.running_var"):
+    # Adam's first steps follow only a gradient's sign, which 16 bits can flip.
+    for name in ["batch13.running_var"] + ["convT8.weight"] * (mp == "false"):
         assert (ours[name] - theirs[name]).norm() < tolerance * theirs[name].norm()
 
 
@@ -94,7 +95,7 @@ def test_resume_is_exact(fast_gpu_user):
 
 @pytest.mark.parametrize("first, second", [("cuda", "cpu"), ("cpu", "cuda")])
 def test_checkpoints_move_between_devices(fast_gpu_user, first, second):
-    words = "tiny.yaml", "epochs=6", "residual=true", "lr=1e-4"
+    words = "tiny.yaml", "epochs=6", "residual=true", "lr=1e-6"
     stop_after_an_epoch(fast_gpu_user, *words, f"device={first}")
     fast_gpu_user("resume", "last", f"device={second}")
     attempts = fast_gpu_user.rows("show", "last", "--attempts")
@@ -103,12 +104,13 @@ def test_checkpoints_move_between_devices(fast_gpu_user, first, second):
         fast_gpu_user.rows("ls"),
         fast_gpu_user.train(*words, "device=cpu", "--again"),
     )
-    gains = [run["test_psnr"] - run["input_psnr"] for run in (moved, stayed)]
-    assert gains[0] == pytest.approx(gains[1], rel=0.2) and abs(gains[1]) > 1e-3
-    assert (
-        safetensors.torch.load(fast_gpu_user.export(moved["id"]))["batch1.num_batches_tracked"]
-        == 12
+    ours, theirs = (
+        safetensors.torch.load(fast_gpu_user.export(run["id"])) for run in (moved, stayed)
     )
+    # This layer starts at zero, so it is the sum of every step's update.
+    last = "convT8.weight"
+    assert (ours[last] - theirs[last]).norm() < 0.02 * theirs[last].norm()
+    assert ours["batch1.num_batches_tracked"] == 12
 
 
 def test_a_run_too_large_for_the_gpu_is_refused(fast_gpu_user):
@@ -154,9 +156,9 @@ def plant(folder, file, *edits):
 
 
 def test_a_missing_barrier_is_caught(fast_gpu_user):
-    edit = "shared[thread] = own;\n    __syncthreads();", "shared[thread] = own;"
+    edit = "loaded[n];\n        __syncthreads();", "loaded[n];"
     user = fast_gpu_user
-    user.environment |= plant(user.folder, "kernels/cuda/jobs.cuh", edit)
+    user.environment |= plant(user.folder, "kernels/cuda/ssim.cu", edit)
     assert "FAILED" in user("doctor", status=1).stdout
 
 

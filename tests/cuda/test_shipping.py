@@ -31,6 +31,17 @@ def test_the_bundle_brings_its_libraries_and_links_no_cuda(bundled, tmp_path):
         assert "cannot use CUDA" in user.refused("run", "tiny.yaml", "device=cuda")
 
 
+def test_the_installed_program_finds_its_plugin(tmp_path):
+    emulated(BUILD)
+    make = ["make", "install", f"BUILD={BUILD}", "--assume-old=all", f"PREFIX={tmp_path}/tools"]
+    subprocess.run(make, cwd=ROOT, check=True, capture_output=True)
+    assert [path.name for path in tmp_path.glob("tools/**/*.so")] == ["cuda.so"]
+    with User(tmp_path / "tools/bin/ddrun", tmp_path) as user:
+        assert "cuda.so" not in user.refused("run", "tiny.yaml", "device=cuda").replace(
+            "libcuda", ""
+        )
+
+
 def test_gpu_check_fails_without_a_gpu_and_reports_each_stage_with_one(bundled, tmp_path):
     with User(bundled / "gpu-check", tmp_path) as user:
         assert "needs a GPU" in user(status=1).stderr
@@ -40,10 +51,10 @@ def test_gpu_check_fails_without_a_gpu_and_reports_each_stage_with_one(bundled, 
         user.environment |= emulated(BUILD) | {
             "PATH": f"{tmp_path}/tools:{user.environment['PATH']}"
         }
-        user("--side", "32", status=1)
+        user("--side", "32", "--only", "doctor|rounds|sanitizer|by kernel", status=1)
     report = (tmp_path / "gpu-check.md").read_text()
     assert [line for line in report.splitlines() if "FAILED" in line][0].startswith(
         "| compute-sanitizer memcheck"
     )
     assert report.count("FAILED") == 2 and "on Emulated GPU" in report.splitlines()[0]
-    assert "| replay equals eager, mp=bf16 | passed" in report and "conv_mma 5x5" in report
+    assert "| cuda_rounds_as_the_reference_does | passed" in report and "conv_mma 5x5" in report

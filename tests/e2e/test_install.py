@@ -29,7 +29,7 @@ def test_the_archive_installs_and_its_demo_gains_three_decibels(tmp_path):
     shell(
         "tar", "xf", next(tmp_path.glob("ddrun-*.tar.gz")), "--one-top-level=unpacked", cwd=tmp_path
     )
-    prefix = install(next(tmp_path.glob("unpacked/*")), tmp_path)
+    prefix = install(next(tmp_path.glob("unpacked/*")), tmp_path, "NVCC=")
     with User(prefix / "bin/ddrun", tmp_path / "elsewhere") as user:
         shown = user("run", prefix / "share/ddrun/configs/demo.yaml").stdout
         (run,) = user.rows("ls")

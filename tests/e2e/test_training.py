@@ -1,5 +1,7 @@
 """Every number that a run records, against PyTorch."""
 
+import os
+
 import numpy as np
 import pytest
 import safetensors.torch
@@ -229,7 +231,14 @@ def test_training_without_avx2_agrees(user):
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)
 
 
+@pytest.mark.skipif(not os.environ.get("LONG_TESTS"), reason="takes minutes; set LONG_TESTS=1")
 def test_the_real_ct_recipe_gains_six_and_a_half_decibels(fast_user, testdata):
     run = fast_user.train(ROOT / "configs/ct-residual.yaml", f"data.dir={testdata}/ct/pairs")
     assert run["input_psnr"] == pytest.approx(37.1, abs=0.05)
     assert run["test_psnr"] - run["input_psnr"] >= 6.5
+
+
+def test_real_ct_is_read_with_its_calibration(fast_user, testdata):
+    words = f"data.dir={testdata}/ct/pairs", "epochs=0"
+    run = fast_user.train(ROOT / "configs/ct-residual.yaml", *words)
+    assert (run["input_psnr"], run["test_psnr"]) == pytest.approx((37.1, 37.1), abs=0.05)

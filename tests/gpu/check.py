@@ -7,6 +7,7 @@ TESTDATA=DIR adds the golden cases in DIR/golden. Only the timing of PyTorch nee
 import argparse
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -94,6 +95,7 @@ def main() -> None:
     parser.add_argument("programs", type=Path, help="the folder of ddrun and its test programs")
     parser.add_argument("--report", type=Path, default=Path("gpu-check.md"))
     parser.add_argument("--side", type=int, default=512, help="of the image that is timed")
+    parser.add_argument("--only", default="", help="a regular expression for the stages to run")
     parser.add_argument("--replay", help=argparse.SUPPRESS)
     options = parser.parse_args()
     programs = options.programs.resolve()
@@ -115,6 +117,8 @@ def main() -> None:
 
     def timed(stage: Stage) -> tuple[str, str, str, float]:
         started = time.monotonic()
+        if not re.search(options.only, stage.name):
+            stage.skipped_because = "not asked for"
         return stage.name, *carry_out(stage, deadline - started), time.monotonic() - started
 
     side_by_side = min(MAX_CHECKS_AT_ONCE, len(os.sched_getaffinity(0)))
