@@ -14,6 +14,9 @@ os.environ["ASAN_OPTIONS"] = "exitcode=99"
 os.environ["UBSAN_OPTIONS"] = "exitcode=99:print_stacktrace=1"
 # Tests run side by side, where threads that spin would starve each other.
 os.environ["OMP_WAIT_POLICY"] = "passive"
+# Some tests run make in trees of their own.
+for inherited in ("MAKEFLAGS", "BUILD"):
+    os.environ.pop(inherited, None)
 
 
 def emulated(build):
