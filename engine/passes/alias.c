@@ -46,6 +46,10 @@ static bool can_overwrite(const Graph *graph, const int *last_use, int n, int sl
     ValueId victim = node->in[slot];
     if (!victim || value_escapes(&graph->values[graph_root(graph, victim, NULL)]))
         return false;
+    /* A grey image is far faster packed than as one channel among several. */
+    if (graph_shape(graph, victim).c == 1 &&
+        graph_shape(graph, graph_root(graph, victim, NULL)).c > 1)
+        return false;
     for (int i = 0; i < MAX_INPUTS; i++)
         if (i != slot && node->in[i] && overlap(graph, node->in[i], victim))
             return false;
