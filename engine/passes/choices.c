@@ -127,13 +127,6 @@ static bool is_reference(const Kernel *kernel)
     return suffix && strcmp(suffix, "_reference") == 0;
 }
 
-static bool fail_to_prepare(const Backend *backend, const Kernel *kernel, DdError *error)
-{
-    return error_set(error, DD_FAILED, "%s could not prepare %s%s%s", backend->device_name,
-                     kernel->name, backend->failure ? ": " : "",
-                     backend->failure ? backend->failure : "");
-}
-
 static bool add_rivals(Choice *choice, Backend *backend, const Kernel *list, const Call *call,
                        DdError *error)
 {

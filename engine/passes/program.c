@@ -29,6 +29,13 @@ size_t program_place_scratch(Program *program)
     return needed;
 }
 
+bool fail_to_prepare(const Backend *backend, const Kernel *kernel, DdError *error)
+{
+    return error_set(error, DD_FAILED, "%s could not prepare %s%s%s", backend->device_name,
+                     kernel->name, backend->failure ? ": " : "",
+                     backend->failure ? backend->failure : "");
+}
+
 static bool select_kernels(Program *program, DdError *error)
 {
     const Graph *graph = &program->graph;
@@ -44,10 +51,7 @@ static bool select_kernels(Program *program, DdError *error)
                              backend->device_name, op->name);
         if (launch->kernel->prepare &&
             !launch->kernel->prepare(backend, &launch->call, &launch->plan))
-            return error_set(error, DD_FAILED, "%s could not prepare %s%s%s", backend->device_name,
-                             launch->kernel->name, backend->failure ? ": " : "",
-                             backend->failure ? backend->failure : "");
-
+            return fail_to_prepare(backend, launch->kernel, error);
         launch->flops = op->flops ? op->flops(&launch->call) : 0;
         program->flops += launch->flops;
     }
@@ -105,6 +109,11 @@ static void *address_of(const Program *program, ValueId id)
     char *base = root->place.bank == BANK_NONE ? program->workspace + root->workspace_offset
                                                : state_address(program->graph.state, root->place);
     return base + (size_t)first_channel * dtype_bytes(root->dtype);
+}
+
+float *program_port_address(const Program *program, const char *port)
+{
+    return address_of(program, graph_port(&program->graph, port));
 }
 
 void program_bind(Program *program, void *workspace)

@@ -47,10 +47,16 @@ size_t program_place_scratch(Program *program);
 void program_run(Program *program);
 void program_run_launch(const Program *program, int index);
 
+/* On the device. NULL if the program, which must be bound, has no such port. */
+float *program_port_address(const Program *program, const char *port);
+
 /* Ports hold fp32. Writes `count` values, starting at element `first`. */
 void program_write(const Program *program, const char *port, size_t first, const float *values,
                    size_t count);
 bool program_read(const Program *program, const char *port, float *values, DdError *error);
+
+/* Sets the error for a kernel whose `prepare` failed, and returns false. */
+bool fail_to_prepare(const Backend *backend, const Kernel *kernel, DdError *error);
 
 /* A download that turns a kernel's failure into an error. */
 bool device_read(Backend *backend, void *host, const void *device, size_t bytes, DdError *error);

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "engine/models/enhancement.h"
-#include "engine/passes/ports.h"
 #include "engine/train/record.h"
 
 enum { LOSS, MSE, SSIM, MS_SSIM, MS_SSIM_2DNET, MSE_HU };

@@ -1,7 +1,6 @@
 #include "engine/train/target_features.h"
 
 #include "engine/models/enhancement.h"
-#include "engine/passes/ports.h"
 #include "engine/support/alloc.h"
 
 static size_t port_bytes(const Program *program, const char *port)

@@ -7,7 +7,6 @@
 
 #include "engine/data/sampler.h"
 #include "engine/models/ddnet.h"
-#include "engine/passes/ports.h"
 #include "engine/support/alloc.h"
 #include "engine/train/budget.h"
 #include "engine/train/device.h"
