@@ -27,7 +27,7 @@ VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ddrun/venv
 PYTHON := $(VENV)/bin/python
 
 ENGINE_PACKAGES := libtiff-4 libpng jansson libxxhash
-PACKAGES := $(ENGINE_PACKAGES) yaml-0.1 sqlite3
+PACKAGES := $(ENGINE_PACKAGES) yaml-0.1 sqlite3 pmix
 package_flags = $(shell { $(PKG_CONFIG) $(1); } 2>/dev/null)
 PACKAGE_CPPFLAGS := $(patsubst -I%,-isystem %,$(call package_flags,--cflags $(PACKAGES)))
 LIBS := $(call package_flags,--libs $(PACKAGES)) -ldnnl -ldl -lm
@@ -57,7 +57,8 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 ENGINE_OBJECTS := $(call objects,kernels/*.c kernels/reference/*.c kernels/cpu/*.c engine/*/*.c) $(VECTOR_OBJECTS)
 RUNNER_OBJECTS := $(call objects,runner/*.c runner/*/*.c)
 UNIT_OBJECTS := $(call objects,tests/unit/*.c)
-BENCH_OBJECTS := $(call objects,tests/bench/*.c)
+BENCHES := $(patsubst tests/bench/bench_%.py,bench_%,$(wildcard tests/bench/bench_*.py))
+BENCH_OBJECTS := $(call objects,tests/bench/step.c)
 C_FILES := $(shell find runner engine kernels tests -name '*.[ch]' -o -name '*.cu' \
 	-o -name '*.cuh' -o -name '*.cpp')
 
@@ -72,6 +73,11 @@ all: $(CUDA_PLUGIN)
 else ifneq ($(NVCC),)
 $(info Building without CUDA; for the reason, run: nvcc -E -x cu kernels/cuda/requirements.h)
 endif
+
+# Each of these builds a plugin, embeds files or adds a target. `all`, the tests and `make install`
+# take in whatever it adds to PLUGINS.
+include $(wildcard kernels/mpi/rules.mk engine/*/rules.mk runner/*/rules.mk tests/*/rules.mk)
+all test-programs: $(PLUGINS)
 
 $(BUILD)/bin/ddrun: $(RUNNER_OBJECTS) $(ENGINE_OBJECTS)
 	@mkdir -p $(@D)
@@ -92,6 +98,8 @@ $(BUILD)/lib/libddrun.a: $(ENGINE_OBJECTS)
 	@$(OBJCOPY) --wildcard --keep-global-symbol='dd_*' $(BUILD)/obj/ddrun.o
 	@echo "  archive $@"; $(AR) rcs $@ $(BUILD)/obj/ddrun.o
 
+# runner/support/embed.h builds files into the program, where the compiler's own list of
+# dependencies does not see them: name each in a rules.mk.
 $(BUILD)/obj/%.o: %.c Makefile | $(BUILD)/libraries-found
 	@mkdir -p $(@D)
 	@echo "  compile $<"; $(COMPILE)
@@ -162,10 +170,12 @@ bundle:
 	+@$(SUBMAKE) all $(BUILD)/bin/unit-tests $(BUILD)/bin/bench-step
 	@tests/gpu/bundle $(BUILD) $(BUILD)/ddrun-$(VERSION)-bundle.tar.gz
 
+# BENCHES are the modules of tests/bench that take the ddrun program.
 bench: test-packages
-	+@$(SUBMAKE) $(BUILD)/bin/bench-step
+	+@$(SUBMAKE) all $(BUILD)/bin/bench-step
 	$(PYTHON) -m tests.bench.compare $(BUILD)/bin/bench-step $(BENCH_FLAGS)
 	$(PYTHON) -m tests.bench.compare $(BUILD)/bin/bench-step $(BENCH_FLAGS) --model vgg16
+	$(foreach bench,$(BENCHES),$(PYTHON) -m tests.bench.$(bench) $(BUILD)/bin/ddrun &&) true
 
 TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(if $(CUDA_WORKS),,kernels/cuda/% tests/cuda/%), \
 	$(filter %.c,$(C_FILES))))
@@ -180,7 +190,7 @@ tidy/%: FORCE
 lint: lint-c test-packages
 	$(PYTHON) -m ruff check tests
 	$(PYTHON) -m ruff format --check tests
-	shellcheck .ci/* tests/gpu/bundle
+	shellcheck $$(grep -rlE '^\#!.*sh$$' .ci tests $(wildcard slurm) --exclude-dir=__pycache__)
 
 lint-c:
 	@.ci/install-packages build test lint
@@ -196,7 +206,7 @@ format:
 install: all
 	install -D $(BUILD)/bin/ddrun "$(DESTDIR)$(PREFIX)/bin/ddrun"
 	install -D -m 644 $(BUILD)/lib/libddrun.a "$(DESTDIR)$(PREFIX)/lib/libddrun.a"
-	$(if $(CUDA_PLUGIN),install -D $(CUDA_PLUGIN) "$(DESTDIR)$(PREFIX)/lib/ddrun/cuda.so")
+	$(foreach plugin,$(CUDA_PLUGIN) $(PLUGINS),install -D -t "$(DESTDIR)$(PREFIX)/lib/ddrun" $(plugin);)
 	install -D -m 644 engine/engine.h "$(DESTDIR)$(PREFIX)/include/ddrun/engine.h"
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/ddrun/configs" configs/*.yaml
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/ddrun" README.md LICENSE

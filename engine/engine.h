@@ -154,6 +154,8 @@ typedef struct {
     /* The sparsity and the validation scores just after pruning. A run that resumes from before its
      * first sparse step prunes, and reports it, again. */
     bool (*pruned)(void *context, const DdRecord *record, DdError *error);
+    /* Just after an epoch's checkpoints, last and best, have been written. */
+    bool (*saved)(void *context, int64_t epochs_done, DdError *error);
 } DdObserver;
 
 /* What a run will do, known before it starts. */

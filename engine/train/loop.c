@@ -355,6 +355,9 @@ static DdOutcome close_epoch(Run *run, DdRecord *record, const Snapshot *snapsho
     DdOutcome outcome = write_checkpoint(run, DD_WEIGHTS_LAST, snapshot);
     if (outcome == DD_FINISHED && is_best(&run->position))
         outcome = write_checkpoint(run, DD_WEIGHTS_BEST, snapshot);
+    if (outcome == DD_FINISHED && observer->saved)
+        return carry_on_if(
+            observer->saved(observer->context, run->position.epochs_done, run->error));
     return outcome;
 }
 

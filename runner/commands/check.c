@@ -78,8 +78,10 @@ static void print_row(const Job *job, Format format)
 
 static int check(const Arguments *arguments, DdError *error)
 {
-    Job job = {.results = arguments->results, .again = arguments->given & OPTION_AGAIN};
-    bool ok = job_prepare(&job, arguments->words, arguments->count, error);
+    Job job = {.results = arguments->results, .again = option_given(arguments, "--again")};
+    bool ok = spec_from_file(&job.spec, arguments->words[0], arguments->words + 1,
+                             arguments->count - 1, error) &&
+              job_prepare(&job, error);
     if (ok && arguments->format == FORMAT_TABLE)
         print_for_people(&job);
     else if (ok)
@@ -87,6 +89,11 @@ static int check(const Arguments *arguments, DdError *error)
     job_free(&job);
     return exit_status(ok, error);
 }
+
+static const Option OPTIONS[] = {
+    {"--again", 0, NULL, "make a new run even if there is one with these settings"},
+    {0},
+};
 
 const Command check_command = {
     .name = "check",
@@ -96,6 +103,7 @@ const Command check_command = {
                "its parameters, FLOPs and memory. Other formats give one row for the run.\n",
     .min_words = 1,
     .max_words = ANY_NUMBER,
-    .options = OPTION_AGAIN | OPTION_FORMAT,
+    .options = OPTIONS,
+    .prints_rows = true,
     .run = check,
 };

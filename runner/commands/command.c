@@ -1,5 +1,6 @@
 #include "runner/commands/command.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "engine/support/alloc.h"
@@ -7,29 +8,24 @@
 #include "runner/spec/suggest.h"
 #include "runner/store/results.h"
 
-const Command *const COMMANDS[] = {
-    &run_command,    &resume_command, &check_command,  &ls_command,   &show_command, &sql_command,
-    &export_command, &fetch_command,  &doctor_command, &help_command, NULL};
+const Command *const COMMANDS[] = {&run_command,     &resume_command,
+                                   &check_command,   &submit_command,
+                                   &cancel_command,  &ls_command,
+                                   &show_command,    &diff_command,
+                                   &sql_command,     &table_command,
+                                   &report_command,  &export_command,
+                                   &eval_command,    &enhance_command,
+                                   &inspect_command, &simulate_command,
+                                   &tag_command,     &note_command,
+                                   &rm_command,      &clean_command,
+                                   &merge_command,   &import_command,
+                                   &fetch_command,   &doctor_command,
+                                   &help_command,    NULL};
 
-const Option OPTIONS[] = {
-    {OPTION_OUTPUT, "--output", 'o', "FILE", "the file to write"},
-    {OPTION_AGAIN, "--again", 0, NULL, "make a new run even if there is one with these settings"},
-    {OPTION_FORCE, "--force", 0, NULL,
-     "resume a run that last ran on another host, and has died there"},
-    {OPTION_BEST, "--best", 0, NULL,
-     "the weights of the epoch with the lowest val_loss; if pruned, a sparse one"},
-    {OPTION_ALL, "--all", 0, NULL, "every column"},
-    {OPTION_EPOCHS, "--epochs", 0, NULL, "a row for each epoch"},
-    {OPTION_SCORES, "--scores", 0, NULL, "a row for each test image"},
-    {OPTION_ATTEMPTS, "--attempts", 0, NULL,
-     "a row for each time that the run was started or resumed"},
-    {OPTION_LAYERS, "--layers", 0, NULL, "a row for each convolution of a pruned run"},
-    {OPTION_FORMAT, "--format", 0, "FORMAT", "table, csv, json, markdown or latex"},
-    {OPTION_RESULTS, "--results", 0, "DIR",
-     "the results folder; else $DDRUN_RESULTS, else ./results"},
-    {OPTION_HELP, "--help", 'h', NULL, "this help"},
-    {0},
-};
+static const Option FORMAT = {"--format", 0, "FORMAT", "table, csv, json, markdown or latex"};
+static const Option RESULTS = {"--results", 0, "DIR",
+                               "the results folder; else $DDRUN_RESULTS, else ./results"};
+static const Option HELP = {"--help", 'h', NULL, "this help"};
 
 const Command *command_find(const char *name)
 {
@@ -39,23 +35,46 @@ const Command *command_find(const char *name)
     return NULL;
 }
 
+int command_options(const Command *command, const Option *options[MAX_OPTIONS])
+{
+    int count = 0;
+    for (const Option *option = command->options; option && option->name; option++) {
+        assert(count + 3 < MAX_OPTIONS);
+        options[count++] = option;
+    }
+    if (command->prints_rows)
+        options[count++] = &FORMAT;
+    options[count++] = &RESULTS;
+    options[count++] = &HELP;
+    return count;
+}
+
+static const Option *option_of(const Command *command, const char *name, Suggestion *suggestion)
+{
+    const Option *options[MAX_OPTIONS];
+    for (int i = command_options(command, options); i-- > 0;) {
+        if (strcmp(options[i]->name, name) == 0 || (name[1] == options[i]->letter && !name[2]))
+            return options[i];
+        if (suggestion)
+            suggest_consider(suggestion, options[i]->name);
+    }
+    return NULL;
+}
+
 static const Option *find_option(const char *word, DdError *error)
 {
     char *name = text_format("%.*s", (int)strcspn(word, "="), word);
     Suggestion suggestion = {.typed = name};
-    const Option *option = OPTIONS;
-    for (; option->name; option++) {
-        if (strcmp(option->name, name) == 0 || (name[1] == option->letter && strlen(name) == 2))
-            break;
-        suggest_consider(&suggestion, option->name);
-    }
-    if (!option->name && setting_find(name + strspn(name, "-")))
+    const Option *option = NULL;
+    for (const Command *const *command = COMMANDS; *command && !option; command++)
+        option = option_of(*command, name, &suggestion);
+    if (!option && setting_find(name + strspn(name, "-")))
         error_format(error, DD_BAD_INPUT, "unknown option '%s'; write a setting as %s=VALUE", name,
                      name + strspn(name, "-"));
-    else if (!option->name)
+    else if (!option)
         error_format(error, DD_BAD_INPUT, "unknown option '%s'%s", name, suggestion.hint);
     free(name);
-    return option->name ? option : NULL;
+    return option;
 }
 
 static bool store_option(const Option *option, const char *value, Arguments *arguments,
@@ -64,19 +83,7 @@ static bool store_option(const Option *option, const char *value, Arguments *arg
     if (option->value ? !value || !*value : value != NULL)
         return error_set(error, DD_BAD_INPUT, "%s takes %s value", option->name,
                          option->value ? "a" : "no");
-    arguments->given |= option->bit;
-    if (option->bit == OPTION_RESULTS) {
-        free(arguments->results);
-        arguments->results = results_locate(value);
-    } else if (option->bit == OPTION_OUTPUT) {
-        arguments->output = value;
-    } else if (option->bit == OPTION_FORMAT) {
-        int format = words_find(FORMAT_NAMES, value);
-        if (format < 0)
-            return error_set(error, DD_BAD_INPUT, "--format must be %s, not '%s'", option->help,
-                             value);
-        arguments->format = (Format)format;
-    }
+    *ARRAY_PUSH(arguments->options, arguments->option_count) = (GivenOption){option->name, value};
     return true;
 }
 
@@ -106,45 +113,97 @@ static bool split_options(int count, char **words, Arguments *arguments, DdError
 
 static bool take_command(Arguments *arguments, DdError *error)
 {
-    if (arguments->given & OPTION_HELP) {
-        arguments->command = &help_command;
-        arguments->count = arguments->count > 0;
-        arguments->given &= OPTION_FORMAT;
-        return true;
-    }
     if (arguments->count == 0)
         return error_set(error, DD_BAD_INPUT, "no command; 'ddrun help' lists them");
-    arguments->command = command_find(arguments->words[0]);
-    if (!arguments->command) {
-        Suggestion suggestion = {.typed = arguments->words[0]};
+    char **words = arguments->words;
+    char *both = text_format("%s %s", words[0], arguments->count > 1 ? words[1] : "");
+    int used = command_find(both) ? 2 : 1;
+    arguments->command = command_find(used == 2 ? both : words[0]);
+    if (arguments->command) {
+        arguments->count -= used;
+        memmove(words, words + used, (size_t)arguments->count * sizeof *words);
+    } else {
+        Suggestion suggestion = {.typed = words[0]};
+        for (const Command *const *command = COMMANDS; *command; command++)
+            if (strncmp((*command)->name, both, strlen(words[0]) + 1) == 0 && arguments->count > 1)
+                suggestion.typed = both;
         for (const Command *const *command = COMMANDS; *command; command++)
             suggest_consider(&suggestion, (*command)->name);
-        return error_set(error, DD_BAD_INPUT, "unknown command '%s'%s; 'ddrun help' lists them",
-                         suggestion.typed, suggestion.hint);
+        error_format(error, DD_BAD_INPUT, "unknown command '%s'%s; 'ddrun help' lists them",
+                     suggestion.typed, suggestion.hint);
     }
-    memmove(arguments->words, arguments->words + 1,
-            (size_t)--arguments->count * sizeof *arguments->words);
-    return true;
+    free(both);
+    return arguments->command != NULL;
 }
 
-bool arguments_parse(int count, char **words, Arguments *arguments, DdError *error)
+/* With --help, the words name the topic, and other options are passed over. */
+static void take_help_topic(Arguments *arguments)
 {
-    *arguments = (Arguments){.results = results_locate(NULL)};
-    if (!split_options(count, words, arguments, error) || !take_command(arguments, error))
-        return false;
+    DdError ignored;
+    if (take_command(arguments, &ignored))
+        arguments->words[0] = (char *)arguments->command->name;
+    arguments->count = arguments->command || arguments->count > 0;
+    arguments->command = &help_command;
+}
+
+static bool check_usage(const Arguments *arguments, DdError *error)
+{
     const Command *command = arguments->command;
-    for (const Option *option = OPTIONS; option->name; option++)
-        if (arguments->given & option->bit & ~(command->options | OPTION_RESULTS))
+    for (int i = 0; i < arguments->option_count; i++)
+        if (!option_of(command, arguments->options[i].name, NULL))
             return error_set(error, DD_BAD_INPUT, "'ddrun %s' has no option %s", command->name,
-                             option->name);
+                             arguments->options[i].name);
     if (arguments->count < command->min_words || arguments->count > command->max_words)
         return error_set(error, DD_BAD_INPUT, "usage: ddrun %s %s", command->name, command->usage);
     return true;
 }
 
+static bool take_format(Arguments *arguments, DdError *error)
+{
+    const char *name = option_value(arguments, FORMAT.name);
+    int format = name && arguments->command->prints_rows ? words_find(FORMAT_NAMES, name) : 0;
+    if (format < 0)
+        return error_set(error, DD_BAD_INPUT, "--format must be %s, not '%s'", FORMAT.help, name);
+    arguments->format = (Format)format;
+    return true;
+}
+
+bool arguments_parse(int count, char **words, Arguments *arguments, DdError *error)
+{
+    *arguments = (Arguments){0};
+    if (!split_options(count, words, arguments, error))
+        return false;
+    arguments->results = results_locate(option_value(arguments, RESULTS.name));
+    if (option_given(arguments, HELP.name))
+        take_help_topic(arguments);
+    else if (!take_command(arguments, error) || !check_usage(arguments, error))
+        return false;
+    return take_format(arguments, error);
+}
+
 void arguments_free(Arguments *arguments)
 {
     free(arguments->words);
+    free(arguments->options);
     free(arguments->results);
     *arguments = (Arguments){0};
+}
+
+static const GivenOption *last_given(const Arguments *arguments, const char *name)
+{
+    for (int i = arguments->option_count; i-- > 0;)
+        if (strcmp(arguments->options[i].name, name) == 0)
+            return &arguments->options[i];
+    return NULL;
+}
+
+bool option_given(const Arguments *arguments, const char *name)
+{
+    return last_given(arguments, name) != NULL;
+}
+
+const char *option_value(const Arguments *arguments, const char *name)
+{
+    const GivenOption *given = last_given(arguments, name);
+    return given ? given->value : NULL;
 }

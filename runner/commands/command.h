@@ -7,30 +7,18 @@
 #include "engine/support/error.h"
 #include "runner/present/table.h"
 
-typedef enum {
-    OPTION_RESULTS = 1 << 0,
-    OPTION_FORMAT = 1 << 1,
-    OPTION_OUTPUT = 1 << 2,
-    OPTION_AGAIN = 1 << 3,
-    OPTION_FORCE = 1 << 4,
-    OPTION_BEST = 1 << 5,
-    OPTION_ALL = 1 << 6,
-    OPTION_EPOCHS = 1 << 7,
-    OPTION_SCORES = 1 << 8,
-    OPTION_ATTEMPTS = 1 << 9,
-    OPTION_LAYERS = 1 << 10,
-    OPTION_HELP = 1 << 11,
-} OptionBit;
-
+/* Options may come before the command, so commands that share a name must agree on whether it
+ * takes a value. */
 typedef struct {
-    OptionBit bit;
-    const char *name; /* NULL ends the list */
+    const char *name; /* NULL ends a list */
     char letter;
     const char *value; /* what its value is called, if it takes one */
     const char *help;
 } Option;
 
-extern const Option OPTIONS[];
+typedef struct {
+    const char *name, *value;
+} GivenOption;
 
 typedef struct Command Command;
 
@@ -38,33 +26,45 @@ typedef struct {
     const Command *command;
     char **words; /* all that is not the command or an option */
     int count;
-    unsigned given; /* OptionBits */
+    GivenOption *options;
+    int option_count;
     char *results;
-    const char *output;
     Format format;
 } Arguments;
 
-enum { ANY_NUMBER = 1 << 30 };
+enum { ANY_NUMBER = 1 << 30, MAX_OPTIONS = 24 };
 
 struct Command {
-    const char *name, *usage, *summary, *details;
+    const char *name; /* one word or two */
+    const char *usage, *summary, *details;
     int min_words, max_words;
-    unsigned options;
+    const Option *options; /* its own, if it has any */
+    bool prints_rows;      /* and so takes --format */
     /* Returns the exit status. If that is not 0, an error whose status is set is printed. */
     int (*run)(const Arguments *arguments, DdError *error);
 };
 
-extern const Command run_command, resume_command, check_command, ls_command, show_command,
-    sql_command, export_command, fetch_command, doctor_command, help_command;
+extern const Command run_command, resume_command, check_command, submit_command, cancel_command,
+    ls_command, show_command, diff_command, sql_command, table_command, report_command,
+    export_command, eval_command, enhance_command, inspect_command, simulate_command, tag_command,
+    note_command, rm_command, clean_command, merge_command, import_command, fetch_command,
+    doctor_command, help_command;
 
 /* Ends with NULL. */
 extern const Command *const COMMANDS[];
+
+const Command *command_find(const char *name);
+
+/* Its own options, then those that it shares with other commands. Returns how many. */
+int command_options(const Command *command, const Option *options[MAX_OPTIONS]);
 
 /* Options may come anywhere. The arguments must be freed even on failure. */
 bool arguments_parse(int count, char **words, Arguments *arguments, DdError *error);
 void arguments_free(Arguments *arguments);
 
-const Command *command_find(const char *name);
+/* Both take the long name, as "--output". The value is the last one given, or NULL. */
+bool option_given(const Arguments *arguments, const char *name);
+const char *option_value(const Arguments *arguments, const char *name);
 
 static inline int exit_status(bool ok, const DdError *error)
 {

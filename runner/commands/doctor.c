@@ -40,6 +40,6 @@ const Command doctor_command = {
     .summary = "Find and test the CPU and the GPU",
     .details = "Shows each device's libraries and where they were found, and compares a small\n"
                "training step on it with the reference kernels.\n",
-    .options = OPTION_FORMAT,
+    .prints_rows = true,
     .run = doctor,
 };

@@ -5,7 +5,7 @@
 
 static bool export_run(const Job *job, const Arguments *arguments, DdError *error)
 {
-    DdWeights which = arguments->given & OPTION_BEST ? DD_WEIGHTS_BEST : DD_WEIGHTS_LAST;
+    DdWeights which = option_given(arguments, "--best") ? DD_WEIGHTS_BEST : DD_WEIGHTS_LAST;
     if (!dd_checkpoint_exists(job->dir))
         return error_set(error, DD_FAILED, "run %s has no checkpoints in %s", job->id, job->dir);
     if (which == DD_WEIGHTS_BEST && json_array_size(job->history.epochs) == 0)
@@ -22,12 +22,12 @@ static bool export_run(const Job *job, const Arguments *arguments, DdError *erro
         message_warning("run %s is %s, so these are its %s weights so far, and not final ones",
                         job->id, history_status(&job->history),
                         which == DD_WEIGHTS_BEST ? "best" : "latest saved");
-    return dd_export(job->dir, which, arguments->output, error);
+    return dd_export(job->dir, which, option_value(arguments, "--output"), error);
 }
 
 static int export(const Arguments *arguments, DdError *error)
 {
-    if (!arguments->output) {
+    if (!option_value(arguments, "--output")) {
         error_format(error, DD_BAD_INPUT, "usage: ddrun export %s", export_command.usage);
         return DD_BAD_INPUT;
     }
@@ -38,6 +38,13 @@ static int export(const Arguments *arguments, DdError *error)
     return exit_status(ok, error);
 }
 
+static const Option OPTIONS[] = {
+    {"--output", 'o', "FILE", "the file to write"},
+    {"--best", 0, NULL,
+     "the weights of the epoch with the lowest val_loss; if pruned, a sparse one"},
+    {0},
+};
+
 const Command export_command = {
     .name = "export",
     .usage = "RUN -o FILE.safetensors",
@@ -46,6 +53,6 @@ const Command export_command = {
                "time, so equal weights give equal files.\n",
     .min_words = 1,
     .max_words = 1,
-    .options = OPTION_OUTPUT | OPTION_BEST,
+    .options = OPTIONS,
     .run = export,
 };

@@ -29,9 +29,9 @@ static void print_command(const Command *command)
     if (strstr(command->usage, "RUN"))
         puts(RUN_MEANING);
     putchar('\n');
-    for (const Option *option = OPTIONS; option->name; option++) {
-        if (!(option->bit & (command->options | OPTION_RESULTS)))
-            continue;
+    const Option *options[MAX_OPTIONS];
+    for (int i = 0, count = command_options(command, options); i < count; i++) {
+        const Option *option = options[i];
         int width = option->letter ? printf("  -%c, ", option->letter) : printf("  ");
         width += printf("%s %s", option->name, option->value ? option->value : "");
         printf("%*s%s\n", 22 - width, "", option->help);
@@ -109,6 +109,6 @@ const Command help_command = {
     .summary = "Explain a command, a spec key, or all keys",
     .details = "",
     .max_words = 1,
-    .options = OPTION_FORMAT,
+    .prints_rows = true,
     .run = help,
 };

@@ -7,7 +7,7 @@
 static int ls(const Arguments *arguments, DdError *error)
 {
     /* Programs read CSV and JSON, and are better served by every column. */
-    bool all = (arguments->given & OPTION_ALL) || arguments->format == FORMAT_CSV ||
+    bool all = option_given(arguments, "--all") || arguments->format == FORMAT_CSV ||
                arguments->format == FORMAT_JSON;
     sqlite3 *db = database_open(arguments->results, error);
     Table runs = {0};
@@ -22,6 +22,11 @@ static int ls(const Arguments *arguments, DdError *error)
     return exit_status(ok, error);
 }
 
+static const Option OPTIONS[] = {
+    {"--all", 0, NULL, "every column"},
+    {0},
+};
+
 const Command ls_command = {
     .name = "ls",
     .usage = "[FILTER ...]",
@@ -30,6 +35,7 @@ const Command ls_command = {
                "= != < <= > >=, as in: ddrun ls residual=true 'test_psnr>40' status!=finished\n"
                "CSV and JSON have every column.\n",
     .max_words = ANY_NUMBER,
-    .options = OPTION_ALL | OPTION_FORMAT,
+    .options = OPTIONS,
+    .prints_rows = true,
     .run = ls,
 };

@@ -64,6 +64,11 @@ static int resume(const Arguments *arguments, DdError *error)
     return status;
 }
 
+static const Option OPTIONS[] = {
+    {"--force", 0, NULL, "resume a run that last ran on another host, and has died there"},
+    {0},
+};
+
 const Command resume_command = {
     .name = "resume",
     .usage = "RUN [key=value ...]",
@@ -73,6 +78,7 @@ const Command resume_command = {
                "data.dir, init and vgg_weights, if the same files have moved.\n",
     .min_words = 1,
     .max_words = ANY_NUMBER,
-    .options = OPTION_FORCE | OPTION_FORMAT,
+    .options = OPTIONS,
+    .prints_rows = true,
     .run = resume,
 };

@@ -2,13 +2,19 @@
 
 static int run(const Arguments *arguments, DdError *error)
 {
-    Job job = {.results = arguments->results, .again = arguments->given & OPTION_AGAIN};
-    int status = job_prepare(&job, arguments->words, arguments->count, error)
-                     ? training_carry_out(&job, arguments, error)
+    Spec spec;
+    int status = spec_from_file(&spec, arguments->words[0], arguments->words + 1,
+                                arguments->count - 1, error)
+                     ? training_run_spec(&spec, arguments, error)
                      : (int)error->status;
-    job_free(&job);
+    spec_free(&spec);
     return status;
 }
+
+static const Option OPTIONS[] = {
+    {"--again", 0, NULL, "make a new run even if there is one with these settings"},
+    {0},
+};
 
 const Command run_command = {
     .name = "run",
@@ -19,6 +25,7 @@ const Command run_command = {
                "finished, diverged or live, and otherwise resumed from its checkpoint.\n",
     .min_words = 1,
     .max_words = ANY_NUMBER,
-    .options = OPTION_AGAIN | OPTION_FORMAT,
+    .options = OPTIONS,
+    .prints_rows = true,
     .run = run,
 };

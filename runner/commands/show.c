@@ -106,28 +106,25 @@ static bool print_for_people(sqlite3 *db, const char *id, DdError *error)
 
 static bool print_run(sqlite3 *db, const char *id, const Arguments *arguments, DdError *error)
 {
+    static const struct {
+        const char *option, *sql;
+    } VIEWS[] = {
+        {"--epochs", "SELECT * FROM epochs WHERE run_id = ? ORDER BY epoch"},
+        {"--scores", "SELECT * FROM scores WHERE run_id = ? ORDER BY rowid"},
+        {"--attempts", "SELECT * FROM attempts WHERE run_id = ? ORDER BY attempt"},
+        {"--layers", "SELECT * FROM layers WHERE run_id = ? ORDER BY rowid"},
+    };
     const char *sql = WHOLE_RUN;
-    switch (arguments->given & (OPTION_EPOCHS | OPTION_SCORES | OPTION_ATTEMPTS | OPTION_LAYERS)) {
-    case 0:
-        if (arguments->format == FORMAT_TABLE)
-            return print_for_people(db, id, error);
-        break;
-    case OPTION_EPOCHS:
-        sql = "SELECT * FROM epochs WHERE run_id = ? ORDER BY epoch";
-        break;
-    case OPTION_SCORES:
-        sql = "SELECT * FROM scores WHERE run_id = ? ORDER BY rowid";
-        break;
-    case OPTION_ATTEMPTS:
-        sql = "SELECT * FROM attempts WHERE run_id = ? ORDER BY attempt";
-        break;
-    case OPTION_LAYERS:
-        sql = "SELECT * FROM layers WHERE run_id = ? ORDER BY rowid";
-        break;
-    default:
-        return error_set(error, DD_BAD_INPUT,
-                         "give only one of --epochs, --scores, --attempts and --layers");
+    for (size_t i = 0; i < COUNT_OF(VIEWS); i++) {
+        if (!option_given(arguments, VIEWS[i].option))
+            continue;
+        if (sql != WHOLE_RUN)
+            return error_set(error, DD_BAD_INPUT,
+                             "give only one of --epochs, --scores, --attempts and --layers");
+        sql = VIEWS[i].sql;
     }
+    if (sql == WHOLE_RUN && arguments->format == FORMAT_TABLE)
+        return print_for_people(db, id, error);
     return summary_print_query(db, sql, id, arguments->format, error);
 }
 
@@ -141,6 +138,14 @@ static int show(const Arguments *arguments, DdError *error)
     return exit_status(ok, error);
 }
 
+static const Option OPTIONS[] = {
+    {"--epochs", 0, NULL, "a row for each epoch"},
+    {"--scores", 0, NULL, "a row for each test image"},
+    {"--attempts", 0, NULL, "a row for each time that the run was started or resumed"},
+    {"--layers", 0, NULL, "a row for each convolution of a pruned run"},
+    {0},
+};
+
 const Command show_command = {
     .name = "show",
     .usage = "RUN",
@@ -148,6 +153,7 @@ const Command show_command = {
     .details = "In a format other than table, prints the run's row of the table runs.\n",
     .min_words = 1,
     .max_words = 1,
-    .options = OPTION_EPOCHS | OPTION_SCORES | OPTION_ATTEMPTS | OPTION_LAYERS | OPTION_FORMAT,
+    .options = OPTIONS,
+    .prints_rows = true,
     .run = show,
 };

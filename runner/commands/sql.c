@@ -44,6 +44,6 @@ const Command sql_command = {
         "  ddrun sql 'SELECT name, test_psnr - input_psnr AS gain FROM runs ORDER BY gain'\n",
     .min_words = 1,
     .max_words = 1,
-    .options = OPTION_FORMAT,
+    .prints_rows = true,
     .run = sql,
 };

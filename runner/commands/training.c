@@ -17,7 +17,7 @@ bool training_is_due(const Job *job, const Arguments *arguments)
     if (job->again)
         return true;
     if (history_is(history, "running"))
-        return (arguments->given & OPTION_FORCE) && history->owner == OWNER_ELSEWHERE;
+        return option_given(arguments, "--force") && history->owner == OWNER_ELSEWHERE;
     if (history_is(history, "finished"))
         return arguments->command == &resume_command && needs_mending(job);
     return !history_is(history, "diverged");
@@ -56,5 +56,16 @@ int training_carry_out(Job *job, const Arguments *arguments, DdError *error)
     DdError unprinted; /* the status is the run's, whatever becomes of the summary */
     if (status == DD_OK && !summary_print_run(job->results, job->id, arguments->format, &unprinted))
         message_warning("%s", unprinted.message);
+    return status;
+}
+
+int training_run_spec(const Spec *spec, const Arguments *arguments, DdError *error)
+{
+    Job job = {.results = arguments->results,
+               .again = option_given(arguments, "--again"),
+               .spec = {json_deep_copy(spec->values), json_deep_copy(spec->origins)}};
+    int status =
+        job_prepare(&job, error) ? training_carry_out(&job, arguments, error) : (int)error->status;
+    job_free(&job);
     return status;
 }

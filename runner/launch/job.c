@@ -67,10 +67,14 @@ bool job_load_init(Job *job, DdError *error)
            add_origin(&job->spec, error);
 }
 
-bool job_prepare(Job *job, char *const words[], int count, DdError *error)
+bool job_may_use_database(void)
 {
-    if (!spec_from_file(&job->spec, words[0], words + 1, count - 1, error) ||
-        !job_plan(job, error) || !job_load_init(job, error))
+    return getenv("SLURM_JOB_ID") == NULL;
+}
+
+bool job_prepare(Job *job, DdError *error)
+{
+    if (!job_plan(job, error) || !job_load_init(job, error))
         return false;
     spec_identity(&job->spec, dd_trainer_plan(job->trainer)->data_fingerprint,
                   job->init_fingerprint, job->vgg_fingerprint, job->identity);
@@ -96,7 +100,7 @@ static json_t *library_versions(const DdPlan *plan)
                         __VERSION__);
 }
 
-static json_t *start_record(const Job *job)
+json_t *job_start_record(const Job *job)
 {
     const DdPlan *plan = dd_trainer_plan(job->trainer);
     json_t *self = owner_self();
@@ -196,7 +200,7 @@ static JournalClaim claim_attempt(Job *job, DdError *error)
     if (!folder_create(job->dir, error))
         return JOURNAL_FAILED;
     char *path = history_journal_path(job->dir, job->again ? 1 : job->history.latest_attempt + 1);
-    JournalClaim claim = journal_create(&job->journal, path, start_record(job), error);
+    JournalClaim claim = journal_create(&job->journal, path, job_start_record(job), error);
     free(path);
     return claim;
 }

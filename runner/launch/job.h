@@ -31,8 +31,14 @@ bool job_plan(Job *job, DdError *error);
 /* Reads the spec's `init` file, if it has one, and sets its fingerprint. */
 bool job_load_init(Job *job, DdError *error);
 
-/* For a spec file: loads, plans, and opens the run with its identity. */
-bool job_prepare(Job *job, char *const words[], int count, DdError *error);
+/* Plans the job's spec, and opens the run with its identity. */
+bool job_prepare(Job *job, DdError *error);
+
+/* The first record of an attempt: the settings, the hashes, and where it runs. */
+json_t *job_start_record(const Job *job);
+
+/* Not in a Slurm job, since SQLite's locks are unreliable across nodes. Queries import its runs. */
+bool job_may_use_database(void);
 
 /* Takes over `id`, and reads that run's history. */
 bool job_open_run(Job *job, char *id, DdError *error);

@@ -10,6 +10,8 @@ static const double EPOCH_IMPORT_WAIT_SECONDS = 0.25;
 
 void job_update_database(Job *job, double wait_seconds)
 {
+    if (!job_may_use_database())
+        return;
     DdError error;
     bool imported = database_import_run(job->results, job->id, wait_seconds, &error);
     if (!imported && !job->database_lags)
@@ -142,5 +144,5 @@ DdObserver job_observer(Job *job)
 {
     return (DdObserver){job,        on_message, on_progress,    should_stop,
                         on_began,   on_epoch,   on_image_score, on_result,
-                        on_timings, on_layers,  on_pruned};
+                        on_timings, on_layers,  on_pruned,      NULL};
 }
