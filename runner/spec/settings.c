@@ -169,7 +169,7 @@ const Setting SETTINGS[] = {
     {"threads", TYPE_INTEGER, "auto", "CPU threads. auto is OMP_NUM_THREADS, or every core that the process may use.",
      1, 1024, FIELD(threads)},
     {"ranks", TYPE_INTEGER, "1", "Processes that train together.",
-     1, 65536},
+     1, 65536, .field = 0},
     {"mp", TYPE_CHOICE, "false", "Mixed precision. false is strict fp32. On the CPU, bf16 and fp16 round as a GPU would, and are no faster.",
      .choices = {"false", "tf32", "bf16", "fp16"}, .synonyms = {{"true", "fp16"}, {"fp32", "false"}},
      .alias = "amp", FIELD(mp), .idle_because = unless_rounded},
