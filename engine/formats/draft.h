@@ -1,0 +1,17 @@
+/* A file that is written under a hidden name beside its place, and moved there once it is whole. */
+#ifndef ENGINE_FORMATS_DRAFT_H
+#define ENGINE_FORMATS_DRAFT_H
+
+#include "engine/engine.h"
+
+/* The name to write to. It depends only on `path`, so what a killed writer leaves is reused. */
+char *draft_name(const char *path);
+
+/* Gets the draft of `path` onto the disk, and puts it in place of any file there. */
+bool draft_publish(const char *path, DdError *error);
+void draft_discard(const char *path);
+
+/* Sets the error from errno, and returns false. */
+bool draft_fail(const char *path, DdError *error);
+
+#endif

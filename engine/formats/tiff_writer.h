@@ -1,0 +1,32 @@
+/* Writing grey TIFF images and stacks as ImageJ does. Each thread may write its own. */
+#ifndef ENGINE_FORMATS_TIFF_WRITER_H
+#define ENGINE_FORMATS_TIFF_WRITER_H
+
+#include "engine/engine.h"
+#include "engine/formats/encoding.h"
+#include "engine/formats/image.h"
+
+/* All but the encoding may be left zero. */
+typedef struct {
+    Encoding encoding;
+    const char *unit;                 /* of length, such as "mm" */
+    double pixel_width, pixel_height; /* in that unit */
+    double slice_spacing;
+} TiffStyle;
+
+typedef struct TiffWriter TiffWriter;
+
+/* Starts the draft of `path` (see draft.h), for `count` slices of at most `pixels` each. */
+TiffWriter *tiff_writer_open(const char *path, size_t count, size_t pixels, DdError *error);
+
+/* `stored` is in the style's encoding. */
+bool tiff_writer_add(TiffWriter *writer, const TiffStyle *style, int64_t rows, int64_t cols,
+                     const void *stored, DdError *error);
+
+/* Frees the writer, and leaves the draft to be published or discarded. */
+void tiff_writer_close(TiffWriter *writer);
+
+/* All of those for one image in HU. It replaces any file at `path`, whole or not at all. */
+bool tiff_save(const char *path, const Image *image, const TiffStyle *style, DdError *error);
+
+#endif
