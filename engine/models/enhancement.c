@@ -102,6 +102,15 @@ static ValueId enhance_any_size(Graph *graph, const DdConfig *config, ValueId in
     return graph_reframe(graph, ddnet(graph, padded, mode, config->residual), image.h, image.w);
 }
 
+Graph enhancement_apply(State *state, const DdConfig *config, Shape image)
+{
+    Graph graph = graph_create(state);
+    ValueId input = graph_input(&graph, PORT_INPUT, image);
+    graph_output(&graph, PORT_OUTPUT, enhance_any_size(&graph, config, input));
+    pass_precision(&graph, activation_type(config));
+    return graph;
+}
+
 static ValueId in_hounsfield_units(Graph *graph, ValueId image, const char *port)
 {
     return graph_normalize(graph, image, graph_input(graph, port, shape_rows(COEFF_ROWS, 1)));

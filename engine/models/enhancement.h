@@ -40,6 +40,9 @@ Graph enhancement_step(State *state, const DdConfig *config, Shape batch);
 /* From PORT_TARGET to PORTS_TARGET_FEATURES. */
 Graph enhancement_features(State *state, const DdConfig *config, Shape image);
 
+/* From PORT_INPUT to PORT_OUTPUT, as in scoring but with no target. */
+Graph enhancement_apply(State *state, const DdConfig *config, Shape image);
+
 typedef enum { SCORE_MODEL, SCORE_INPUT } Scored;
 
 /* Scores one image, through the model or untouched. Changes no state. */

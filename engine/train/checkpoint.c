@@ -9,7 +9,6 @@
 #include "engine/train/weights.h"
 
 enum { CHECKPOINT_VERSION = 1 };
-static const char EXPORT_VERSION[] = "1";
 
 /* A safetensors file follows. The checksum covers everything after itself. */
 typedef struct {
@@ -267,25 +266,33 @@ bool dd_checkpoint_verify(const char *dir, DdWeights which, DdError *error)
     return ok;
 }
 
-bool dd_export(const char *dir, DdWeights which, const char *path, DdError *error)
+bool checkpoint_read_model(const char *dir, DdWeights which, TensorSet *model, DdError *error)
 {
     TensorSet checkpoint;
+    *model = (TensorSet){0};
     if (!read_chosen(dir, which, &checkpoint, error))
         return false;
-    TensorSet model = {.metadata =
-                           json_pack("{s:s, s:s}", "format", "pt", "ddrun_export", EXPORT_VERSION)};
-    json_object_update(model.metadata, checkpoint.metadata);
+    model->metadata = json_pack("{s:s, s:s}", "format", "pt", "ddrun_export", EXPORT_VERSION);
+    json_object_update(model->metadata, checkpoint.metadata);
     for (size_t i = 0; i < checkpoint.count; i++) {
         const NamedTensor *tensor = &checkpoint.tensors[i];
         if (strncmp(tensor->name, MODEL_PREFIX, strlen(MODEL_PREFIX)) == 0)
-            memcpy(tensor_set_add(&model, "", tensor->name + strlen(MODEL_PREFIX), tensor->dtype,
+            memcpy(tensor_set_add(model, "", tensor->name + strlen(MODEL_PREFIX), tensor->dtype,
                                   tensor->dims),
                    tensor->data, (size_t)dims_elements(&tensor->dims) * dtype_bytes(tensor->dtype));
     }
+    tensor_set_free(&checkpoint);
+    return true;
+}
+
+bool dd_export(const char *dir, DdWeights which, const char *path, DdError *error)
+{
+    TensorSet model;
+    if (!checkpoint_read_model(dir, which, &model, error))
+        return false;
     Bytes bytes = safetensors_encode(&model, 0);
     bool ok = file_replace(path, NULL, &bytes, error);
     free(bytes.data);
     tensor_set_free(&model);
-    tensor_set_free(&checkpoint);
     return ok;
 }

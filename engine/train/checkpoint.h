@@ -6,6 +6,8 @@
 #include "engine/train/schedule.h"
 #include "engine/train/snapshot.h"
 
+#define EXPORT_VERSION "1"
+
 /* What the host knows of a run. The rest is the device's State. */
 typedef struct {
     int64_t epochs_done;
@@ -27,6 +29,9 @@ SaveResult checkpoint_save(const char *dir, DdWeights which, const DdConfig *con
  * this fails. */
 bool checkpoint_read(const char *dir, TensorSet *set, Position *position,
                      const DdObserver *observer, DdError *error);
+
+/* What an export holds: the state dict, and the settings to apply it with as its metadata. */
+bool checkpoint_read_model(const char *dir, DdWeights which, TensorSet *model, DdError *error);
 
 /* The part of a checkpoint that is the device's. */
 void checkpoint_add_state(const Snapshot *snapshot, TensorSet *set);
