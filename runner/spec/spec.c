@@ -35,6 +35,11 @@ static const char *idle_because(const Spec *spec, const Setting *setting)
     return setting->idle_because ? setting->idle_because(spec->values) : NULL;
 }
 
+bool spec_is_idle(const Spec *spec, const char *key)
+{
+    return idle_because(spec, setting_find(key)) != NULL;
+}
+
 void spec_note_idle(const Spec *spec)
 {
     for (const Setting *setting = SETTINGS; setting->key; setting++) {

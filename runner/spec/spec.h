@@ -10,12 +10,18 @@ typedef struct {
     json_t *origins; /* by key, for those that were given: "file:line" or "command line" */
 } Spec;
 
-/* Both take the overrides as "key=value". The spec must be freed even on failure. */
+/* Both take the overrides as "key=value", and refuse a sweep: see sweep.h for those. The spec must
+ * be freed even on failure. */
 bool spec_from_file(Spec *spec, const char *path, char *const overrides[], int count,
                     DdError *error);
 bool spec_from_stored(Spec *spec, json_t *stored, char *const overrides[], int count,
                       DdError *error);
+Spec spec_copy(const Spec *spec);
 void spec_free(Spec *spec);
+
+/* An array of "key=value" words, one for each setting that was given, and `name`. After an empty
+ * spec file they make the same spec, from any working folder. */
+json_t *spec_to_overrides(const Spec *spec);
 
 /* The values to store. */
 json_t *spec_to_stored(const Spec *spec);
@@ -25,6 +31,9 @@ const char *spec_text(const Spec *spec, const char *key);
 
 /* Where the setting was given, or NULL if it has its default. */
 const char *spec_origin(const Spec *spec, const char *key);
+
+/* Whether the setting has no effect on this run. */
+bool spec_is_idle(const Spec *spec, const char *key);
 
 /* Notes each setting that was given and has no effect. */
 void spec_note_idle(const Spec *spec);

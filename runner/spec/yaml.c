@@ -58,26 +58,35 @@ static bool is_null(const yaml_node_t *node)
     return false;
 }
 
-/* NULL unless the node is a scalar or a list of scalars. */
-static json_t *raw_value(yaml_document_t *document, const yaml_node_t *node)
+/* `room` is what is left of the limit on a value's bytes. */
+static json_t *nested_value(yaml_document_t *document, const yaml_node_t *node, int depth,
+                            long *room)
 {
+    *room -= 1 + (is_text(node) ? (long)node->data.scalar.length : 0);
+    if (*room < 0)
+        return NULL;
     if (is_text(node))
         return is_null(node) ? json_null() : value_of_text(text_of(node));
-    if (node->type != YAML_SEQUENCE_NODE ||
+    if (node->type != YAML_SEQUENCE_NODE || depth == 2 ||
         node->data.sequence.items.top - node->data.sequence.items.start > MAX_KEYS)
         return NULL;
     json_t *list = json_array();
-    size_t bytes = 0;
     for (const int *i = node->data.sequence.items.start; i < node->data.sequence.items.top; i++) {
-        const yaml_node_t *item = yaml_document_get_node(document, *i);
-        bytes += is_text(item) ? item->data.scalar.length : MAX_SPEC_BYTES;
-        if (bytes >= MAX_SPEC_BYTES) {
+        json_t *item =
+            nested_value(document, yaml_document_get_node(document, *i), depth + 1, room);
+        if (json_array_append_new(list, item) != 0) {
             json_decref(list);
             return NULL;
         }
-        json_array_append_new(list, value_of_text(text_of(item)));
     }
     return list;
+}
+
+/* NULL unless the node is a scalar, or a list of scalars or of such lists. */
+static json_t *raw_value(yaml_document_t *document, const yaml_node_t *node)
+{
+    long room = MAX_SPEC_BYTES;
+    return nested_value(document, node, 0, &room);
 }
 
 static const yaml_node_t *find_key(Reader *reader, const yaml_node_pair_t *pairs, size_t count,
@@ -132,7 +141,32 @@ static bool gather(Reader *reader, const yaml_node_t *mapping, int depth, Pairs 
     return !merged || gather_merged(reader, merged, depth + 1, all);
 }
 
-static bool flatten(Reader *reader, const yaml_node_t *mapping, const char *section, int depth)
+static bool flatten(Reader *reader, const yaml_node_t *mapping, const char *section, int depth,
+                    YamlFile *file);
+
+static bool lists_mappings(Reader *reader, const yaml_node_t *node)
+{
+    return node->type == YAML_SEQUENCE_NODE &&
+           node->data.sequence.items.start < node->data.sequence.items.top &&
+           node_at(reader, *node->data.sequence.items.start)->type == YAML_MAPPING_NODE;
+}
+
+static bool read_entry(Reader *reader, const yaml_node_t *value, int depth, YamlEntry *entry)
+{
+    if (!lists_mappings(reader, value))
+        return (entry->raw = raw_value(&reader->document, value)) ||
+               error_set(reader->error, DD_BAD_INPUT,
+                         "%s:%zu: '%s' must be one value, or a short list of plain values",
+                         reader->path, entry->line, entry->key);
+    for (const int *i = value->data.sequence.items.start; i < value->data.sequence.items.top; i++)
+        if (!flatten(reader, node_at(reader, *i), NULL, depth + 1,
+                     ARRAY_PUSH(entry->items, entry->item_count)))
+            return false;
+    return true;
+}
+
+static bool flatten(Reader *reader, const yaml_node_t *mapping, const char *section, int depth,
+                    YamlFile *file)
 {
     Pairs all = {0};
     bool ok = gather(reader, mapping, depth, &all);
@@ -144,16 +178,13 @@ static bool flatten(Reader *reader, const yaml_node_t *mapping, const char *sect
         char *dotted =
             section ? text_format("%s.%s", section, text_of(key)) : text_copy(text_of(key));
         if (value->type == YAML_MAPPING_NODE) {
-            ok = flatten(reader, value, dotted, depth + 1);
+            ok = flatten(reader, value, dotted, depth + 1, file);
             free(dotted);
             continue;
         }
-        YamlEntry entry = {dotted, raw_value(&reader->document, value), line_of(key)};
-        *ARRAY_PUSH(reader->file->entries, reader->file->count) = entry;
-        ok = entry.raw ||
-             error_set(reader->error, DD_BAD_INPUT,
-                       "%s:%zu: '%s' must be one value, or a short list of plain values",
-                       reader->path, entry.line, dotted);
+        YamlEntry *entry = ARRAY_PUSH(file->entries, file->count);
+        *entry = (YamlEntry){.key = dotted, .line = line_of(key)};
+        ok = read_entry(reader, value, depth, entry);
     }
     free(all.pairs);
     return ok;
@@ -223,7 +254,7 @@ static bool read_documents(Reader *reader, yaml_parser_t *parser, const Bytes *t
         if (root && !is_null(root)) {
             ok = read_one
                      ? fail_at(reader, root, "a second YAML document starts here; a spec has one")
-                     : flatten(reader, root, NULL, 0);
+                     : flatten(reader, root, NULL, 0, reader->file);
             read_one = true;
         }
         yaml_document_delete(&reader->document);
@@ -252,8 +283,12 @@ bool yaml_read_file(const char *path, YamlFile *file, DdError *error)
 void yaml_file_free(YamlFile *file)
 {
     for (size_t i = 0; i < file->count; i++) {
-        free(file->entries[i].key);
-        json_decref(file->entries[i].raw);
+        YamlEntry *entry = &file->entries[i];
+        for (size_t item = 0; item < entry->item_count; item++)
+            yaml_file_free(&entry->items[item]);
+        free(entry->items);
+        free(entry->key);
+        json_decref(entry->raw);
     }
     free(file->entries);
     *file = (YamlFile){0};

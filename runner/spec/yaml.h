@@ -6,16 +6,20 @@
 
 #include "engine/engine.h"
 
+typedef struct YamlFile YamlFile;
+
 typedef struct {
     char *key;
-    json_t *raw; /* a string, an array of them, or null */
+    json_t *raw;     /* a string, null, or an array of those or of arrays of those */
+    YamlFile *items; /* in place of `raw`, for a list of mappings */
+    size_t item_count;
     size_t line;
 } YamlEntry;
 
-typedef struct {
+struct YamlFile {
     YamlEntry *entries;
     size_t count;
-} YamlFile;
+};
 
 /* Follows anchors and merge keys. Top-level keys that start with "x-" are skipped, which gives
  * anchors somewhere to be defined. */

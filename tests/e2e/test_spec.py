@@ -72,8 +72,6 @@ MISTAKES = {
     "model: vgg16": ["bad.yaml:4", "ddrun fetch vgg16"],
     "retrain: 3\nprune:\n  type: l1_struc\n  hold: false": ["bad.yaml:7", "prune.hold"],
     "prune.amount: 1": ["bad.yaml:4", "prune.amount"],
-    "ranks: 2": ["bad.yaml:4", "not available"],
-    "sweep: {seed: [0, 1]}": ["bad.yaml:4", "not available"],
 }
 
 
@@ -90,7 +88,6 @@ def test_a_mistake_is_refused_with_its_place(user, mistake):
     [
         ("lr", "key=value"),
         ("lr=x", "'x'"),
-        ("seed=1,2", "sweep"),
         ("data.window=[1", "complete list"),
         ("--lr", "lr=VALUE"),
         ("--agian", "'--again'"),

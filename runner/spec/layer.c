@@ -1,20 +1,18 @@
-/* Building a spec from its layers. */
-#include <libgen.h>
+#include "runner/spec/layer.h"
+
 #include <string.h>
 
 #include "engine/support/alloc.h"
-#include "engine/support/file.h"
-#include "runner/spec/spec.h"
-#include "runner/spec/yaml.h"
+#include "runner/spec/overrides.h"
 
-enum { MAX_BASES = 16 };
-
-/* What one file, or the command line, sets. */
-typedef Spec Layer;
-
-static Layer layer_create(void)
+Layer layer_create(void)
 {
     return (Layer){json_object(), json_object()};
+}
+
+Spec spec_copy(const Spec *spec)
+{
+    return (Spec){json_copy(spec->values), json_copy(spec->origins)};
 }
 
 void spec_free(Spec *spec)
@@ -22,12 +20,6 @@ void spec_free(Spec *spec)
     json_decref(spec->values);
     json_decref(spec->origins);
     *spec = (Spec){0};
-}
-
-static bool refuse_sweep(DdError *error)
-{
-    return error_set(error, DD_BAD_INPUT,
-                     "sweeps are not available in this release; start each run by itself");
 }
 
 static bool is_section(const char *key)
@@ -38,11 +30,9 @@ static bool is_section(const char *key)
     return false;
 }
 
-static bool set_in_layer(Layer *layer, const char *key, const json_t *raw, const char *folder,
-                         const char *origin, DdError *error)
+bool layer_set(Layer *layer, const char *key, const json_t *raw, const char *folder,
+               const char *origin, DdError *error)
 {
-    if (strcmp(key, "sweep") == 0 || strncmp(key, "sweep.", 6) == 0)
-        return refuse_sweep(error);
     if (json_is_null(raw) && is_section(key)) /* all its keys are commented out */
         return true;
     const Setting *setting = setting_require(key, error);
@@ -52,12 +42,30 @@ static bool set_in_layer(Layer *layer, const char *key, const json_t *raw, const
     if (earlier)
         return error_set(error, DD_BAD_INPUT, "'%s' is given twice; it is also set at %s",
                          setting->key, earlier);
+    if (!raw)
+        return error_set(error, DD_BAD_INPUT,
+                         "'%s' must be one value, or a short list of plain values", key);
     json_t *value = setting_parse(setting, raw, folder, error);
     if (!value)
         return false;
     json_object_set_new(layer->values, setting->key, value);
     json_object_set_new(layer->origins, setting->key, value_of_text(origin));
     return true;
+}
+
+char *source_origin(const Source *source, const YamlEntry *entry)
+{
+    return text_format("%s:%zu", source->path, entry->line);
+}
+
+bool layer_set_entry(Layer *layer, const char *key, const json_t *raw, const Source *source,
+                     const YamlEntry *entry, DdError *error)
+{
+    char *origin = source_origin(source, entry);
+    bool ok = layer_set(layer, key, raw, source->folder, origin, error) ||
+              error_prefix(error, "%s", origin);
+    free(origin);
+    return ok;
 }
 
 static bool has_value(const Layer *layer, const char *key)
@@ -94,7 +102,7 @@ static void apply_graph_switch(const Spec *spec, Layer *layer)
     json_object_set(layer->origins, "gr_mode", json_object_get(layer->origins, "enable_gr"));
 }
 
-static bool apply_layer(Spec *spec, Layer *layer, DdError *error)
+bool layer_apply(Spec *spec, Layer *layer, DdError *error)
 {
     if (!choose_data(spec, layer, error))
         return false;
@@ -102,80 +110,6 @@ static bool apply_layer(Spec *spec, Layer *layer, DdError *error)
     json_object_update(spec->values, layer->values);
     json_object_update(spec->origins, layer->origins);
     return true;
-}
-
-static bool read_layer(Layer *layer, const char *path, DdError *error)
-{
-    YamlFile file;
-    if (!yaml_read_file(path, &file, error))
-        return false;
-    char *copy = text_copy(path), *folder = realpath(dirname(copy), NULL);
-    bool ok = true;
-    for (const YamlEntry *entry = file.entries; ok && entry < file.entries + file.count; entry++) {
-        char *origin = text_format("%s:%zu", path, entry->line);
-        ok = set_in_layer(layer, entry->key, entry->raw, folder, origin, error) ||
-             error_prefix(error, "%s", origin);
-        free(origin);
-    }
-    free(folder);
-    free(copy);
-    yaml_file_free(&file);
-    return ok;
-}
-
-static bool apply_file(Spec *spec, const char *path, int depth, DdError *error)
-{
-    Layer layer = layer_create();
-    bool ok = read_layer(&layer, path, error);
-    const char *base = spec_text(&layer, "base");
-    if (ok && base && depth == MAX_BASES)
-        ok = error_set(error, DD_BAD_INPUT,
-                       "%s: base leads back to this file, or through more than %d others",
-                       spec_origin(&layer, "base"), MAX_BASES);
-    else if (ok && base && !file_exists(base))
-        ok = error_set(error, DD_BAD_INPUT, "%s: base: %s: no such file",
-                       spec_origin(&layer, "base"), base);
-    else if (ok && base)
-        ok = apply_file(spec, base, depth + 1, error);
-    if (depth > 0) { /* a base's name is its own */
-        json_object_del(layer.values, "name");
-        json_object_del(layer.origins, "name");
-    }
-    ok = ok && apply_layer(spec, &layer, error);
-    spec_free(&layer);
-    return ok;
-}
-
-static bool set_override(Layer *layer, const char *override, DdError *error)
-{
-    const char *equals = strchr(override, '=');
-    if (!equals)
-        return error_set(error, DD_BAD_INPUT, "expected key=value");
-    const char *text = equals + 1;
-    if (strchr(text, ',') && !strchr("[\"'", *text))
-        return error_set(error, DD_BAD_INPUT,
-                         "commas make a sweep, and sweeps are not available in this release; write "
-                         "a list as [a,b], and text with a comma as '\"a,b\"'");
-    char *key = text_format("%.*s", (int)(equals - override), override);
-    json_t *raw = yaml_read_value(text, error);
-    bool ok = strcmp(key, "base") == 0
-                  ? error_set(error, DD_BAD_INPUT, "base can be set only in a spec file")
-                  : raw && set_in_layer(layer, key, raw, NULL, "command line", error);
-    json_decref(raw);
-    free(key);
-    return ok;
-}
-
-static bool apply_overrides(Spec *spec, char *const overrides[], int count, DdError *error)
-{
-    Layer layer = layer_create();
-    bool ok = true;
-    for (int i = 0; ok && i < count; i++)
-        ok = set_override(&layer, overrides[i], error) ||
-             error_prefix(error, "argument '%.200s'", overrides[i]);
-    ok = ok && apply_layer(spec, &layer, error);
-    spec_free(&layer);
-    return ok;
 }
 
 static bool check_supported(const Spec *spec, DdError *error)
@@ -195,7 +129,7 @@ static bool check_supported(const Spec *spec, DdError *error)
     return ok;
 }
 
-static Spec spec_of_defaults(void)
+Spec spec_of_defaults(void)
 {
     Spec spec = layer_create();
     for (const Setting *setting = SETTINGS; setting->key; setting++)
@@ -223,12 +157,8 @@ static void default_by_model(Spec *spec)
         json_object_set_new(spec->values, "loss.vgg", json_real(usual.loss_vgg));
 }
 
-bool spec_from_file(Spec *spec, const char *path, char *const overrides[], int count,
-                    DdError *error)
+bool spec_complete(Spec *spec, const char *path, DdError *error)
 {
-    *spec = spec_of_defaults();
-    if (!apply_file(spec, path, 0, error) || !apply_overrides(spec, overrides, count, error))
-        return false;
     default_by_model(spec);
     if (!has_value(spec, "name"))
         json_object_set_new(spec->values, "name", file_stem(path));
@@ -252,5 +182,9 @@ bool spec_from_stored(Spec *spec, json_t *stored, char *const overrides[], int c
             return error_set(error, DD_FAILED,
                              "the run has the setting '%s', which needs a newer ddrun", key);
     json_object_update(spec->values, stored);
-    return apply_overrides(spec, overrides, count, error) && check_supported(spec, error);
+    Layer layer = layer_create();
+    bool ok = overrides_read(overrides, count, &layer, NULL, error) &&
+              layer_apply(spec, &layer, error) && check_supported(spec, error);
+    spec_free(&layer);
+    return ok;
 }

@@ -1,0 +1,40 @@
+/* What a sweep varies: axes, whose points combine in every way, and the combinations to drop. */
+#ifndef RUNNER_SPEC_GRID_H
+#define RUNNER_SPEC_GRID_H
+
+#include "runner/spec/layer.h"
+
+typedef struct {
+    Layer *points;
+    size_t count;
+    bool is_cases;
+} Axis;
+
+typedef struct {
+    Axis *axes;
+    size_t axis_count;
+    Layer *exclusions; /* each value is an array of those that match */
+    size_t exclusion_count;
+} Grid;
+
+/* Whether the entry is a part of the `sweep:` block. */
+bool grid_owns(const YamlEntry *entry);
+
+/* Reads a file's `sweep:` block into an empty grid, which must be freed even on failure. */
+bool grid_read(Grid *grid, const YamlFile *file, const Source *source, DdError *error);
+
+/* A new last axis, with this many empty points. */
+Axis *grid_add_axis(Grid *grid, size_t count);
+
+/* Refuses a key that two axes both vary, or that one does and `plain` sets, unless that is NULL. */
+bool grid_check_overlap(const Grid *grid, const Layer *plain, DdError *error);
+
+/* Puts a higher layer over the grid. The keys that it sets or varies no longer vary as they did.
+ * Empties `higher`. */
+void grid_override(Grid *grid, const Layer *plain, Grid *higher);
+
+bool exclusion_matches(const Layer *exclusion, const Spec *spec);
+
+void grid_free(Grid *grid);
+
+#endif

@@ -1,0 +1,222 @@
+#include "runner/spec/sweep.h"
+
+#include <libgen.h>
+#include <string.h>
+
+#include "engine/support/alloc.h"
+#include "engine/support/file.h"
+#include "runner/present/message.h"
+#include "runner/spec/overrides.h"
+
+enum { MAX_BASES = 16 };
+
+/* The layers so far. */
+typedef struct {
+    Spec common;
+    Grid grid;
+    int bases;
+} Stack;
+
+/* Takes over the layer and the grid. */
+static bool push(Stack *stack, bool ok, Layer *layer, Grid *grid, DdError *error)
+{
+    ok = ok && layer_apply(&stack->common, layer, error);
+    if (ok)
+        grid_override(&stack->grid, layer, grid);
+    grid_free(grid);
+    spec_free(layer);
+    return ok;
+}
+
+static bool push_file(Stack *stack, const char *path, bool is_base, DdError *error);
+
+static bool push_base(Stack *stack, const Layer *naming, DdError *error)
+{
+    const char *base = spec_text(naming, "base"), *origin = spec_origin(naming, "base");
+    if (!base)
+        return true;
+    if (stack->bases++ == MAX_BASES)
+        return error_set(error, DD_BAD_INPUT,
+                         "%s: base leads back to this file, or through more than %d others", origin,
+                         MAX_BASES);
+    if (!file_exists(base))
+        return error_set(error, DD_BAD_INPUT, "%s: base: %s: no such file", origin, base);
+    return push_file(stack, base, true, error);
+}
+
+/* Of a list of bases, each overrides those before it, and the layer records the first. */
+static bool push_bases(Stack *stack, Layer *layer, const Source *source, const YamlEntry *entry,
+                       DdError *error)
+{
+    size_t count = json_array_size(entry->raw);
+    bool ok = layer_set_entry(layer, "base", count ? json_array_get(entry->raw, 0) : entry->raw,
+                              source, entry, error) &&
+              push_base(stack, layer, error);
+    for (size_t i = 1; ok && i < count; i++) {
+        Layer further = layer_create();
+        ok = layer_set_entry(&further, "base", json_array_get(entry->raw, i), source, entry,
+                             error) &&
+             push_base(stack, &further, error);
+        spec_free(&further);
+    }
+    return ok;
+}
+
+static bool read_settings(Stack *stack, Layer *layer, const YamlFile *file, const Source *source,
+                          DdError *error)
+{
+    const YamlEntry *base = NULL;
+    for (size_t i = 0; i < file->count; i++) {
+        const YamlEntry *entry = &file->entries[i];
+        if (strcmp(entry->key, "base") == 0)
+            base = entry;
+        else if (!grid_owns(entry) &&
+                 !layer_set_entry(layer, entry->key, entry->raw, source, entry, error))
+            return false;
+    }
+    return !base || push_bases(stack, layer, source, base, error);
+}
+
+static bool push_file(Stack *stack, const char *path, bool is_base, DdError *error)
+{
+    YamlFile file;
+    if (!yaml_read_file(path, &file, error))
+        return false;
+    char *copy = text_copy(path), *folder = realpath(dirname(copy), NULL);
+    Source source = {path, folder};
+    Layer layer = layer_create();
+    Grid grid = {0};
+    bool ok = read_settings(stack, &layer, &file, &source, error) &&
+              grid_read(&grid, &file, &source, error);
+    if (is_base) { /* a base's name is its own */
+        json_object_del(layer.values, "name");
+        json_object_del(layer.origins, "name");
+    }
+    free(folder);
+    free(copy);
+    yaml_file_free(&file);
+    return push(stack, ok, &layer, &grid, error);
+}
+
+static bool push_overrides(Stack *stack, char *const overrides[], int count, DdError *error)
+{
+    Layer layer = layer_create();
+    Grid grid = {0};
+    bool ok = overrides_read(overrides, count, &layer, &grid, error);
+    return push(stack, ok, &layer, &grid, error);
+}
+
+static json_t *varied_keys(const Grid *grid)
+{
+    json_t *seen = json_object(), *keys = json_array(), *value;
+    const char *key;
+    for (size_t i = 0; i < grid->axis_count; i++)
+        for (size_t point = 0; point < grid->axes[i].count; point++)
+            json_object_foreach (grid->axes[i].points[point].values, key, value)
+                json_object_set_new(seen, strcmp(key, "enable_gr") == 0 ? "gr_mode" : key,
+                                    json_true());
+    json_object_foreach (seen, key, value)
+        if (!setting_find(key)->legacy)
+            json_array_append_new(keys, json_string(key));
+    json_decref(seen);
+    return keys;
+}
+
+static bool combine(const Stack *stack, size_t number, const char *path, Spec *spec, DdError *error)
+{
+    Layer layer = layer_create();
+    for (size_t i = stack->grid.axis_count; i-- > 0;) {
+        const Axis *axis = &stack->grid.axes[i];
+        json_object_update(layer.values, axis->points[number % axis->count].values);
+        json_object_update(layer.origins, axis->points[number % axis->count].origins);
+        number /= axis->count;
+    }
+    *spec = spec_copy(&stack->common);
+    bool ok = layer_apply(spec, &layer, error) && spec_complete(spec, path, error);
+    spec_free(&layer);
+    return ok;
+}
+
+static const char *exclusion_origin(const Layer *exclusion)
+{
+    return json_string_value(json_object_iter_value(json_object_iter(exclusion->origins)));
+}
+
+static bool drop_excluded(Sweep *sweep, const Grid *grid, DdError *error)
+{
+    bool *dropped = alloc_zeroed(sweep->count, sizeof *dropped);
+    const char *last_used = NULL;
+    for (size_t e = 0; e < grid->exclusion_count; e++) {
+        const char *origin = exclusion_origin(&grid->exclusions[e]);
+        bool used = false;
+        for (size_t i = 0; i < sweep->count; i++)
+            if (exclusion_matches(&grid->exclusions[e], &sweep->specs[i]))
+                used = dropped[i] = true;
+        if (used)
+            last_used = origin;
+        else
+            message_note("%s: this exclusion has no effect, as no combination matches it", origin);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < sweep->count; i++)
+        if (dropped[i])
+            spec_free(&sweep->specs[i]);
+        else
+            sweep->specs[kept++] = sweep->specs[i];
+    free(dropped);
+    sweep->excluded = sweep->count - kept;
+    sweep->count = kept;
+    return kept > 0 ||
+           error_set(error, DD_BAD_INPUT, "%s: every combination is excluded", last_used);
+}
+
+static bool expand(Sweep *sweep, const Stack *stack, const char *path, DdError *error)
+{
+    double total = 1;
+    for (size_t i = 0; i < stack->grid.axis_count; i++)
+        total *= (double)stack->grid.axes[i].count;
+    if (total > SWEEP_MAX_COMBINATIONS)
+        return error_set(error, DD_BAD_INPUT,
+                         "%s: the sweep has %.15g combinations, over the limit of %d; split it",
+                         path, total, SWEEP_MAX_COMBINATIONS);
+    sweep->varied = varied_keys(&stack->grid);
+    for (size_t number = 0; number < (size_t)total; number++)
+        if (!combine(stack, number, path, ARRAY_PUSH(sweep->specs, sweep->count), error))
+            return false;
+    return drop_excluded(sweep, &stack->grid, error);
+}
+
+bool sweep_from_file(Sweep *sweep, const char *path, char *const overrides[], int count,
+                     DdError *error)
+{
+    *sweep = (Sweep){0};
+    Stack stack = {.common = spec_of_defaults()};
+    bool ok = push_file(&stack, path, false, error) &&
+              push_overrides(&stack, overrides, count, error) && expand(sweep, &stack, path, error);
+    spec_free(&stack.common);
+    grid_free(&stack.grid);
+    return ok;
+}
+
+void sweep_free(Sweep *sweep)
+{
+    for (size_t i = 0; i < sweep->count; i++)
+        spec_free(&sweep->specs[i]);
+    free(sweep->specs);
+    json_decref(sweep->varied);
+    *sweep = (Sweep){0};
+}
+
+bool spec_from_file(Spec *spec, const char *path, char *const overrides[], int count,
+                    DdError *error)
+{
+    Sweep sweep;
+    bool ok = sweep_from_file(&sweep, path, overrides, count, error) &&
+              (sweep.count == 1 || error_set(error, DD_BAD_INPUT,
+                                             "%s: makes a sweep of %zu runs, and this command "
+                                             "takes one",
+                                             path, sweep.count));
+    *spec = ok ? spec_copy(&sweep.specs[0]) : (Spec){0};
+    sweep_free(&sweep);
+    return ok;
+}
