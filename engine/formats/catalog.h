@@ -1,0 +1,34 @@
+/* Finding the scans under a path. */
+#ifndef ENGINE_FORMATS_CATALOG_H
+#define ENGINE_FORMATS_CATALOG_H
+
+#include "engine/formats/frame.h"
+#include "engine/support/file.h"
+
+/* A DICOM series, or one file of any other format. */
+typedef struct {
+    const char *name; /* its first file's */
+    ImageFormat format;
+    /* Equal for the scans of one patient; never to be shown or stored. It comes from a DICOM
+     * header, or else the first folder in the name, or else the name without its slice number. */
+    uint64_t patient;
+    bool patient_is_guessed; /* from a name such as img_7.tif, which may not be a patient's */
+    const Frame **frames;    /* DICOM by rising position, and others in their file's order */
+    size_t count;
+} Series;
+
+typedef struct {
+    Series *series; /* in the order of their names */
+    size_t count;
+    ImageFile **files; /* those that the series use, in the same order of names */
+    size_t file_count;
+} Catalog;
+
+/* `path` is a file, or a folder that is searched to any depth. Scouts and stray files in a folder
+ * are skipped, with a note. A damaged image is an error, and so is finding none. Reads only
+ * headers. The catalog must be freed even on failure. */
+bool catalog_find(Catalog *catalog, const char *path, int threads, const DdObserver *observer,
+                  DdError *error);
+void catalog_free(Catalog *catalog);
+
+#endif

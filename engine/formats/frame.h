@@ -1,0 +1,105 @@
+/* Image files of every format, known by their content, and the slices in them. */
+#ifndef ENGINE_FORMATS_FRAME_H
+#define ENGINE_FORMATS_FRAME_H
+
+#include <pthread.h>
+
+#include "engine/engine.h"
+#include "engine/formats/image.h"
+
+typedef enum { IMAGE_TIFF, IMAGE_PNG, IMAGE_DICOM, IMAGE_NIFTI, IMAGE_FORMAT_COUNT } ImageFormat;
+
+/* "TIFF", "PNG", "DICOM" and "NIfTI". */
+extern const char *const IMAGE_FORMAT_NAMES[IMAGE_FORMAT_COUNT];
+
+enum { MAX_FILE_FRAMES = 65535 };
+
+typedef enum {
+    CONTENT_SLICES,
+    /* These can be read, but are not what a search for CT wants. */
+    CONTENT_SCOUT,
+    CONTENT_MAP,
+    CONTENT_NOT_CT,
+    /* These have no frames. */
+    CONTENT_PICTURE,
+    CONTENT_NO_PIXELS,
+    CONTENT_LFS_POINTER,
+    CONTENT_UNKNOWN,
+    CONTENT_COUNT
+} Content;
+
+/* "a scout", "a Git LFS pointer" and so on. */
+extern const char *const CONTENT_NAMES[CONTENT_COUNT];
+
+typedef enum { SAMPLE_UNSIGNED, SAMPLE_SIGNED, SAMPLE_FLOAT } SampleKind;
+
+typedef struct {
+    SampleKind kind;
+    uint8_t bytes;
+    uint8_t bits; /* of an integer, how many of the lowest hold its value; 0 for all */
+    bool big_endian;
+} SampleType;
+
+typedef enum { PACKING_NONE, PACKING_GZIP, PACKING_DEFLATE } Packing;
+
+/* All that is kept of a header. Its text is not: a key is a hash, and is 0 where there is none. */
+typedef struct {
+    Content content;
+    SampleType sample; /* of a TIFF's first page */
+    uint64_t patient, series;
+    int64_t instance;
+    int codec;       /* of DICOM's compressed frames, as GDCM numbers it; otherwise 0 */
+    Packing packing; /* of the file as a whole */
+    uint64_t packed_from, unpacked_bytes;
+} FileHeader;
+
+typedef struct ImageFile ImageFile;
+
+typedef struct {
+    ImageFile *file;
+    size_t number; /* among the file's frames or pages, from 0 */
+    int64_t rows, cols;
+    double slope, intercept; /* HU = stored * slope + intercept */
+    float spacing_mm[2];     /* between rows, and between columns; 0 if not known */
+    /* The range of HU that the header calls padding. Headers often leave it out, or are wrong. */
+    bool has_padding;
+    float padding_hu[2];
+    /* The first pixel's place and the slice's unit normal, in DICOM's patient coordinates. */
+    bool has_position;
+    float position_mm[3], normal[3];
+    uint64_t offset, bytes; /* where its format's reader finds it */
+} Frame;
+
+struct ImageFile {
+    char *path;
+    const char *name; /* the end of `path`: what lies below the folder that was searched */
+    ImageFormat format;
+    FileHeader header;
+    Frame *frames; /* in the file's own order */
+    size_t count;
+    /* A packed file is indexed when it is first read. */
+    pthread_mutex_t index_lock;
+    bool indexed;
+    uint64_t index_offset;
+};
+
+/* Reads only headers. A damaged image is an error; a file that is no image has no frames. */
+ImageFile *image_file_open(const char *path, DdError *error);
+void image_file_close(ImageFile *file);
+
+/* Fills rows * cols pixels with HU, as stored: padding is not raised to air. A pixel that is not
+ * finite is an error. Costs about one slice in any order, and is safe to call from many threads. */
+bool frame_read(const Frame *frame, float *pixels, DdError *error);
+
+/* The file's name, then "#3" if it has several frames. The caller frees it. */
+char *frame_name(const Frame *frame);
+
+/* The length of a name without the extension of an image format, such as ".IMA" or ".nii.gz". */
+size_t image_stem_length(const char *name);
+
+static inline size_t frame_pixels(const Frame *frame)
+{
+    return (size_t)(frame->rows * frame->cols);
+}
+
+#endif

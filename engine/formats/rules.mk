@@ -1,0 +1,32 @@
+# The helper that holds GDCM and nifti_clib, built wherever both are found. GDCM_INCLUDE names the
+# folder of gdcmReader.h if that is somewhere unusual.
+GDCM_INCLUDE ?= $(firstword $(wildcard $(addsuffix /include/gdcm-3*,$(CONDA_PREFIX) /usr/local /usr)))
+HELPER_WORKS := $(if $(GDCM_INCLUDE),$(shell $(CXX) $(CPPFLAGS) -E -x c++ \
+	-include nifti/nifti2_io.h -include zlib.h /dev/null >/dev/null 2>&1 && echo yes))
+
+FORMATS_HELPER := $(BUILD)/lib/ddrun/ddrun-formats
+HELPER_OBJECTS := $(call objects,engine/formats/helper/*.c) \
+	$(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard engine/formats/helper/*.cpp))
+HELPER_SHARED := engine/formats/parcel.c engine/support/alloc.c engine/support/error.c \
+	engine/support/file.c
+HELPER_LIBS := -lgdcmMSFF -lgdcmDSED -lgdcmDICT -lgdcmCommon -lnifti2 -lznz -lz \
+	$(call package_flags,--libs libxxhash)
+
+ifneq ($(HELPER_WORKS),)
+PLUGINS += $(FORMATS_HELPER)
+else ifneq ($(filter all install,$(or $(MAKECMDGOALS),all)),)
+$(info Building without DICOM and NIfTI, which need g++, GDCM and nifti_clib: see docs/install.md.)
+endif
+
+$(BUILD)/obj/engine/formats/helper/%.o: engine/formats/helper/%.cpp engine/formats/rules.mk
+	@mkdir -p $(@D)
+	@echo "  compile $<"; $(CXX) -std=c++17 -I. -isystem $(GDCM_INCLUDE) $(PACKAGE_CPPFLAGS) \
+		$(CPPFLAGS) -Wall -Wextra -Wshadow -Wconversion $(CFLAGS) $(EXTRA_FLAGS) -MMD -MP -c $< -o $@
+
+# The bundle keeps its copies of the libraries beside the helper.
+$(FORMATS_HELPER): $(HELPER_OBJECTS) $(call objects,$(HELPER_SHARED))
+	@mkdir -p $(@D)
+	@echo "  link    $@"; $(CXX) $(CFLAGS) $(EXTRA_FLAGS) $(LDFLAGS) $^ $(HELPER_LIBS) -o $@ \
+		-Wl,--disable-new-dtags,-rpath,'$$ORIGIN'
+
+-include $(HELPER_OBJECTS:.o=.d)
