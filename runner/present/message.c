@@ -9,7 +9,12 @@
 #include "engine/support/alloc.h"
 
 static const char ERASE_LINE[] = "\r\033[K";
-static bool status_shown;
+static bool status_shown, muted;
+
+void message_mute(void)
+{
+    muted = true;
+}
 
 char *text_printable(const char *text)
 {
@@ -25,6 +30,8 @@ char *text_printable(const char *text)
 __attribute__((format(printf, 2, 0))) static void print(const char *label, const char *format,
                                                         va_list arguments)
 {
+    if (muted)
+        return;
     char text[4096];
     vsnprintf(text, sizeof text, format, arguments);
     char *printable = text_printable(text);
@@ -50,7 +57,7 @@ DEFINE_MESSAGE(message_error, "error: ")
 void message_status(const char *text)
 {
     const char *terminal = getenv("TERM");
-    if (!isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0))
+    if (muted || !isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0))
         return;
     /* A line that wraps could not be erased. */
     struct winsize size = {0};

@@ -12,6 +12,9 @@ PRINTF_LIKE(1) void message_error(const char *format, ...);
 /* On a terminal, a last line that the next one of any kind replaces. Elsewhere, nothing. */
 void message_status(const char *text);
 
+/* From now on, none of those prints anything. */
+void message_mute(void);
+
 /* A copy in which control characters are spelled out, so that text cannot steer a terminal. */
 char *text_printable(const char *text);
 

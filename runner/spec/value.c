@@ -29,7 +29,8 @@ static char *number_to_text(double number)
     if (number == floor(number) && fabs(number) < 1e15)
         return text_format("%.0f", number + 0.0); /* adding zero turns -0 into 0 */
     char text[32];
-    for (int digits = 1; digits <= 17; digits++) {
+    /* %g drops trailing zeros, so 15 digits give any shorter form too. */
+    for (int digits = isnormal(number) ? 15 : 1; digits <= 17; digits++) {
         snprintf(text, sizeof text, "%.*g", digits, number);
         if (strtod(text, NULL) == number)
             break;
