@@ -6,10 +6,11 @@
 #include "engine/support/alloc.h"
 #include "engine/support/file.h"
 #include "engine/support/fingerprint.h"
+#include "runner/slurm/queue.h"
 #include "runner/spec/value.h"
-#include "runner/store/journal.h"
+#include "runner/store/history_records.h"
 
-static const char ATTEMPT_PREFIX[] = "attempt-", SUFFIX[] = ".journal";
+static const char ATTEMPT_PREFIX[] = "attempt-", QUEUE_INFIX[] = ".queue-", SUFFIX[] = ".journal";
 
 char *history_journal_path(const char *dir, int attempt)
 {
@@ -22,14 +23,19 @@ static bool is_journal(const char *name)
     return suffix && strcmp(suffix, SUFFIX) == 0;
 }
 
-/* 0 unless the file is an attempt's own journal. */
-static int attempt_number(const char *name)
+/* Keeps count of the attempts, and of the queue's records after the latest. */
+static void note_position(History *history, const char *name)
 {
     if (strncmp(name, ATTEMPT_PREFIX, strlen(ATTEMPT_PREFIX)) != 0)
-        return 0;
+        return;
     char *rest;
     long number = strtol(name + strlen(ATTEMPT_PREFIX), &rest, 10);
-    return strcmp(rest, SUFFIX) == 0 && number > 0 && number < 1000000 ? (int)number : 0;
+    if (strcmp(rest, SUFFIX) == 0 && number > 0 && number < 1000000) {
+        history->latest_attempt = (int)number;
+        history->queue_records = 0;
+    } else if (strncmp(rest, QUEUE_INFIX, strlen(QUEUE_INFIX)) == 0) {
+        history->queue_records = (int)(strtoul(rest + strlen(QUEUE_INFIX), NULL, 10) % 1000000);
+    }
 }
 
 static void replace(json_t **slot, json_t *record)
@@ -43,18 +49,57 @@ static json_t *latest_row(const History *history)
     return json_array_get(history->attempts, json_array_size(history->attempts) - 1);
 }
 
-static void apply_start(History *history, json_t *record)
+json_t *history_last_started(const History *history)
 {
+    return json_array_get(history->attempts,
+                          json_array_size(history->attempts) - 1 - history->last_unstarted);
+}
+
+/* The row of an attempt that never started gives way to the next. */
+static void add_row(History *history, const json_t *record, const json_t *job, bool started)
+{
+    if (history->last_unstarted)
+        json_array_remove(history->attempts, json_array_size(history->attempts) - 1);
     json_t *previous = latest_row(history);
     if (previous && value_is_word(json_object_get(previous, "status"), "running"))
         json_object_update_new(previous, json_pack("{s:s, s:s}", "status", "lost", "reason",
                                                    "a later attempt took over"));
-    json_t *row = json_pack("{s:i, s:O, s:s}", "attempt", history->latest_attempt, "started_at",
-                            json_object_get(record, "time"), "status", "running");
+    json_t *row =
+        json_pack("{s:i, s:O?, s:s, s:O*}", "attempt", history->latest_attempt + !started,
+                  "started_at", json_object_get(record, "time"), "status",
+                  started ? "running" : "queued", "slurm_job", json_object_get(job, "job"));
     json_object_update(row, json_object_get(record, "run"));
     json_array_append_new(history->attempts, row);
-    replace(&history->start, record);
+    history->last_unstarted = !started;
     replace(&history->end, NULL);
+}
+
+static void apply_start(History *history, json_t *record)
+{
+    const json_t *job = json_object_get(json_object_get(record, "owner"), "slurm");
+    add_row(history, record, job, true);
+    replace(&history->start, record);
+    if (!slurm_job_same(job, json_object_get(history->submission, "slurm")))
+        replace(&history->submission, NULL);
+}
+
+void history_await_job(History *history)
+{
+    if (history->last_unstarted)
+        return;
+    /* Requeued, so it has waited since its last attempt. */
+    const json_t *last = latest_row(history);
+    json_t *since =
+        json_object_get(last, json_object_get(last, "ended_at") ? "ended_at" : "started_at");
+    add_row(history, history->submission, json_object_get(history->submission, "slurm"), false);
+    json_object_set(latest_row(history), "started_at", since);
+}
+
+static void apply_queued(History *history, json_t *record)
+{
+    add_row(history, record, json_object_get(record, "slurm"), false);
+    replace(&history->start, record);
+    replace(&history->submission, record);
 }
 
 /* A run that goes back to a dense checkpoint prunes again. */
@@ -96,12 +141,29 @@ static void apply_end(History *history, json_t *record)
     }
 }
 
+static void apply_dequeued(History *history, json_t *record)
+{
+    if (!slurm_job_same(json_object_get(record, "slurm"),
+                        json_object_get(history->submission, "slurm")))
+        return;
+    if (json_object_get(record, "status")) {
+        history_await_job(history);
+        apply_end(history, record);
+        json_object_del(latest_row(history), "ended_at"); /* it was only noticed then */
+    }
+    replace(&history->submission, NULL);
+}
+
 /* Records of a type that this release does not know are passed over. */
 static void apply(History *history, json_t *record)
 {
     const json_t *type = json_object_get(record, "type");
     if (value_is_word(type, "start")) {
         apply_start(history, record);
+    } else if (value_is_word(type, "queued")) {
+        apply_queued(history, record);
+    } else if (value_is_word(type, "dequeued")) {
+        apply_dequeued(history, record);
     } else if (value_is_word(type, "began")) {
         json_t *epochs_done = json_object_get(record, "epochs_done");
         drop_epochs_after(history, json_integer_value(epochs_done));
@@ -124,7 +186,7 @@ static void apply(History *history, json_t *record)
     }
 }
 
-static bool read_journals(const char *dir, History *history, DdError *error)
+bool history_read_journals(const char *dir, History *history, DdError *error)
 {
     *history = (History){.attempts = json_array(), .epochs = json_array()};
     Listing files = {0};
@@ -132,8 +194,7 @@ static bool read_journals(const char *dir, History *history, DdError *error)
     for (size_t i = 0; ok && i < files.count; i++) {
         if (!is_journal(files.names[i]))
             continue;
-        if (attempt_number(files.names[i]))
-            history->latest_attempt = attempt_number(files.names[i]);
+        note_position(history, files.names[i]);
         char *path = text_format("%s/%s", dir, files.names[i]);
         json_t *records = journal_read(path, error);
         ok = records != NULL;
@@ -148,56 +209,50 @@ static bool read_journals(const char *dir, History *history, DdError *error)
     return ok;
 }
 
-static OwnerState state_of_latest(const char *dir, const History *history)
+/* Applies a record, even if it cannot be written as a journal of its own. Takes over both. */
+static JournalClaim add_journal(History *history, char *path, json_t *record, DdError *error)
 {
-    const json_t *owner = json_object_get(history->start, "owner");
-    char *path = history_journal_path(dir, history->latest_attempt);
-    OwnerState state =
-        owner_state(owner, json_is_true(json_object_get(owner, "locked")) ? path : NULL);
-    free(path);
-    return state;
-}
-
-/* Also written down, if the folder allows, for the hosts that could not tell. */
-static void end_as_lost(const char *dir, History *history)
-{
-    const json_t *owner = json_object_get(history->start, "owner");
-    json_t *reason =
-        json_sprintf("process %lld on %s ended without a final record: it was killed, "
-                     "ran out of memory or disk, or the machine went down",
-                     json_integer_value(json_object_get(owner, "pid")), field_text(owner, "host"));
-    json_t *record =
-        json_pack("{s:s, s:s, s:o}", "type", "end", "status", "lost", "reason", reason);
-    apply_end(history, record);
-
-    /* The name sorts after the attempt's own journal, and before the next attempt's. */
-    char *path =
-        text_format("%s/%s%06d.lost%s", dir, ATTEMPT_PREFIX, history->latest_attempt, SUFFIX);
     Journal journal;
-    DdError ignored;
-    journal_create(&journal, path, record, &ignored);
+    JournalClaim claim = journal_create(&journal, path, json_incref(record), error);
     journal_close(&journal);
+    apply(history, record);
+    json_decref(record);
     free(path);
+    return claim;
 }
 
-bool history_read(const char *dir, History *history, DdError *error)
+/* Such names sort after the attempt's own journal, and before the next attempt's. */
+void history_end_as_lost(const char *dir, History *history, const char *reason)
 {
-    for (int dead_attempt = 0;; dead_attempt = history->latest_attempt) {
-        if (dead_attempt)
-            history_free(history);
-        if (!read_journals(dir, history, error))
-            return false;
-        if (!history_is(history, "running"))
-            return true;
-        /* The process may have finished since its journal was read, so read it once more. */
-        if (history->latest_attempt == dead_attempt) {
-            end_as_lost(dir, history);
-            return true;
-        }
-        history->owner = state_of_latest(dir, history);
-        if (history->owner != OWNER_GONE)
-            return true;
-    }
+    DdError ignored;
+    add_journal(
+        history,
+        text_format("%s/%s%06d.lost%s", dir, ATTEMPT_PREFIX, history->latest_attempt, SUFFIX),
+        json_pack("{s:s, s:s, s:o}", "type", "end", "status", "lost", "reason",
+                  value_of_text(reason)),
+        &ignored);
+}
+
+static char *next_queue_path(const char *dir, History *history)
+{
+    return text_format("%s/%s%06d%s%06d%s", dir, ATTEMPT_PREFIX, history->latest_attempt,
+                       QUEUE_INFIX, ++history->queue_records, SUFFIX);
+}
+
+JournalClaim history_queue(const char *dir, History *history, json_t *record, DdError *error)
+{
+    json_object_set_new(record, "type", json_string("queued"));
+    return add_journal(history, next_queue_path(dir, history), record, error);
+}
+
+void history_dequeue(const char *dir, History *history, const char *status, const char *reason)
+{
+    DdError ignored;
+    add_journal(history, next_queue_path(dir, history),
+                json_pack("{s:s, s:O, s:s*, s:o*}", "type", "dequeued", "slurm",
+                          json_object_get(history->submission, "slurm"), "status", status, "reason",
+                          status ? value_of_text(reason) : NULL),
+                &ignored);
 }
 
 void history_free(History *history)
@@ -210,6 +265,7 @@ void history_free(History *history)
     json_decref(history->end);
     json_decref(history->result);
     json_decref(history->timings);
+    json_decref(history->submission);
     *history = (History){0};
 }
 
@@ -223,6 +279,13 @@ const char *history_status(const History *history)
 bool history_is(const History *history, const char *status)
 {
     return strcmp(history_status(history), status) == 0;
+}
+
+bool history_is_live(const History *history)
+{
+    return history_is(history, "running") ||
+           (history_is(history, "queued") &&
+            !slurm_job_is_self(json_object_get(history->submission, "slurm")));
 }
 
 /* Journals only grow, so their sizes tell; the time covers a run that was removed and made anew. */

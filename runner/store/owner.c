@@ -11,6 +11,7 @@
 #include "engine/support/alloc.h"
 #include "engine/support/file.h"
 #include "engine/support/fingerprint.h"
+#include "runner/slurm/queue.h"
 #include "runner/spec/value.h"
 
 /* A hash, since a machine id is meant to stay private. "" if the file cannot be read. */
@@ -29,9 +30,10 @@ json_t *owner_self(void)
 {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
-    return json_pack("{s:o, s:o, s:o, s:i}", "host", value_of_text(host), "machine",
+    return json_pack("{s:o, s:o, s:o, s:i, s:o*}", "host", value_of_text(host), "machine",
                      hash_of_file("/etc/machine-id"), "boot",
-                     hash_of_file("/proc/sys/kernel/random/boot_id"), "pid", (int)getpid());
+                     hash_of_file("/proc/sys/kernel/random/boot_id"), "pid", (int)getpid(), "slurm",
+                     slurm_job_self());
 }
 
 static bool share(const json_t *a, const json_t *b, const char *key)

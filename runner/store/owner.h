@@ -11,7 +11,7 @@ typedef enum {
     OWNER_ELSEWHERE /* on another machine, so there is no telling */
 } OwnerState;
 
-/* {host, machine, boot, pid} */
+/* {host, machine, boot, pid}, and in a Slurm job its name as `slurm`. */
 json_t *owner_self(void);
 
 /* `locked_path`, which may be NULL, is a file on which the owner holds a lock while it lives. That
