@@ -4,6 +4,7 @@
 #include "runner/present/message.h"
 #include "runner/present/progress.h"
 #include "runner/store/database.h"
+#include "runner/sweep/branch.h"
 
 /* Training should not wait on readers: the next epoch's import catches up. */
 static const double EPOCH_IMPORT_WAIT_SECONDS = 0.25;
@@ -64,6 +65,8 @@ static bool on_began(void *context, int64_t epochs_done, int64_t steps_done, DdE
         message_line("resuming after epoch %ld", epochs_done);
     else if (job->history.start)
         message_line("resuming from the start");
+    if (steps_done == 0) /* a kill may have come just before on_saved */
+        branch_keep(job, epochs_done);
     return write_record(job,
                         json_pack("{s:s, s:I, s:I}", "type", "began", "epochs_done",
                                   (json_int_t)epochs_done, "steps_done", (json_int_t)steps_done),
@@ -140,9 +143,16 @@ static bool on_pruned(void *context, const DdRecord *record, DdError *error)
     return true;
 }
 
+static bool on_saved(void *context, int64_t epochs_done, DdError *error)
+{
+    (void)error;
+    branch_keep(context, epochs_done);
+    return true;
+}
+
 DdObserver job_observer(Job *job)
 {
     return (DdObserver){job,        on_message, on_progress,    should_stop,
                         on_began,   on_epoch,   on_image_score, on_result,
-                        on_timings, on_layers,  on_pruned,      NULL};
+                        on_timings, on_layers,  on_pruned,      on_saved};
 }

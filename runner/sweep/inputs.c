@@ -1,0 +1,105 @@
+#include "runner/sweep/inputs.h"
+
+#include <string.h>
+
+#include "engine/support/alloc.h"
+#include "kernels/machine.h"
+#include "runner/launch/job.h"
+
+/* These apply to slices once they are read. Any other data setting may change which are. */
+static const char *const APPLIED_LATER[] = {"data.normalize",         "data.window",  "data.patch",
+                                            "data.patches_per_slice", "data.augment", NULL};
+
+static char *data_key(const Spec *spec)
+{
+    char *key = text_copy("data");
+    for (const Setting *setting = SETTINGS; setting->key; setting++) {
+        if (strncmp(setting->key, "data.", strlen("data.")) != 0 ||
+            words_find(APPLIED_LATER, setting->key) >= 0 || spec_is_idle(spec, setting->key))
+            continue;
+        char *value = value_to_text(json_object_get(spec->values, setting->key));
+        char *longer = text_format("%s\n%s=%s", key, setting->key, value);
+        free(value);
+        free(key);
+        key = longer;
+    }
+    return key;
+}
+
+static const Dataset *read_data(Inputs *inputs, const Spec *spec, DdError *error)
+{
+    char *key = data_key(spec);
+    const json_t *index = json_object_get(inputs->known, key);
+    Dataset *data = index ? inputs->datasets[json_integer_value(index)] : NULL;
+    if (!data) {
+        DdConfig config = spec_config(spec);
+        DdObserver observer = {.message = job_observer(NULL).message};
+        data = *ARRAY_PUSH(inputs->datasets, inputs->dataset_count) = alloc_zeroed(1, sizeof *data);
+        if (dataset_open(data, &config.data, machine_usable_cores(), &observer, error))
+            json_object_set_new_nocheck(inputs->known, key,
+                                        json_integer((json_int_t)inputs->dataset_count - 1));
+        else
+            data = NULL;
+    }
+    free(key);
+    return data;
+}
+
+/* The weight files are read as a run reads them, but by the least trainer that has its model. */
+static json_t *read_weights(const Spec *spec, DdError *error)
+{
+    static const char *const KEPT[] = {"model", "residual", "init", "vgg_weights", "loss.vgg"};
+    char *const least[] = {"data.phantoms=1", "data.size=32", "device=cpu", "threads=1",
+                           "loader=doll"};
+    json_t *kept = json_object(), *fingerprints = NULL;
+    for (size_t i = 0; i < COUNT_OF(KEPT); i++)
+        json_object_set(kept, KEPT[i], json_object_get(spec->values, KEPT[i]));
+    Job job = {0};
+    bool ok = spec_from_stored(&job.spec, kept, least, COUNT_OF(least), error);
+    json_object_clear(job.spec.origins);
+    for (size_t i = 0; i < COUNT_OF(KEPT); i++)
+        if (!spec_is_idle(spec, KEPT[i]))
+            json_object_set(job.spec.origins, KEPT[i], json_object_get(spec->origins, KEPT[i]));
+    if (ok && job_plan(&job, error) && job_load_init(&job, error))
+        fingerprints = json_pack("[s,s]", job.init_fingerprint, job.vgg_fingerprint);
+    job_free(&job);
+    json_decref(kept);
+    return fingerprints;
+}
+
+static bool find_weights(Inputs *inputs, const Spec *spec, RunInputs *found, DdError *error)
+{
+    const char *init = spec_text(spec, "init"), *vgg = spec_text(spec, "vgg_weights");
+    bool uses_vgg = !spec_is_idle(spec, "vgg_weights");
+    found->init_fingerprint = found->vgg_fingerprint = "";
+    if (!init && !uses_vgg)
+        return true;
+    char *key = text_format("weights\n%s\n%s\n%s", init ? init : "",
+                            uses_vgg ? spec_text(spec, "model") : "", uses_vgg && vgg ? vgg : "");
+    if (!json_object_get(inputs->known, key))
+        json_object_set_new_nocheck(inputs->known, key, read_weights(spec, error));
+    const json_t *fingerprints = json_object_get(inputs->known, key);
+    free(key);
+    found->init_fingerprint = json_string_value(json_array_get(fingerprints, 0));
+    found->vgg_fingerprint = json_string_value(json_array_get(fingerprints, 1));
+    return fingerprints != NULL;
+}
+
+bool inputs_read(Inputs *inputs, const Spec *spec, RunInputs *found, DdError *error)
+{
+    if (!inputs->known)
+        inputs->known = json_object();
+    return find_weights(inputs, spec, found, error) &&
+           (found->data = read_data(inputs, spec, error)) != NULL;
+}
+
+void inputs_free(Inputs *inputs)
+{
+    for (size_t i = 0; i < inputs->dataset_count; i++) {
+        dataset_close(inputs->datasets[i]);
+        free(inputs->datasets[i]);
+    }
+    free(inputs->datasets);
+    json_decref(inputs->known);
+    *inputs = (Inputs){0};
+}

@@ -1,0 +1,26 @@
+/* The data and the weight files that a sweep's runs name, each read only once. */
+#ifndef RUNNER_SWEEP_INPUTS_H
+#define RUNNER_SWEEP_INPUTS_H
+
+#include "engine/data/dataset.h"
+#include "runner/spec/spec.h"
+
+/* Start from zeros. */
+typedef struct {
+    json_t
+        *known; /* by the settings that choose a file: its fingerprint, or its data set's index */
+    Dataset **datasets;
+    size_t dataset_count;
+} Inputs;
+
+/* All valid until the inputs are freed. The fingerprint of a file that is not used is "". */
+typedef struct {
+    const Dataset *data;
+    const char *init_fingerprint, *vgg_fingerprint;
+} RunInputs;
+
+/* Opens no GPU, so it works on a login node. */
+bool inputs_read(Inputs *inputs, const Spec *spec, RunInputs *found, DdError *error);
+void inputs_free(Inputs *inputs);
+
+#endif

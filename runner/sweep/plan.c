@@ -1,0 +1,120 @@
+#include "runner/sweep/plan.h"
+
+#include <string.h>
+
+#include "engine/support/alloc.h"
+#include "runner/present/message.h"
+#include "runner/store/history.h"
+#include "runner/store/results.h"
+
+/* A setting that matters to some of the runs is not worth a note. */
+static void note_idle(const Sweep *sweep)
+{
+    Spec noted = {sweep->specs[0].values, json_copy(sweep->specs[0].origins)};
+    const char *key;
+    json_t *origin;
+    void *next;
+    json_object_foreach_safe(noted.origins, next, key, origin)
+    {
+        size_t idle = 0;
+        while (idle < sweep->count && spec_is_idle(&sweep->specs[idle], key))
+            idle++;
+        if (idle < sweep->count || strncmp(key, "slurm.", strlen("slurm.")) == 0)
+            json_object_del(noted.origins, key);
+    }
+    spec_note_idle(&noted);
+    json_decref(noted.origins);
+}
+
+static char *label_of(const Spec *spec, const json_t *keys)
+{
+    char *label = text_copy("");
+    for (size_t i = 0; i < json_array_size(keys); i++) {
+        const char *key = json_string_value(json_array_get(keys, i));
+        if (spec_is_idle(spec, key))
+            continue;
+        char *value = value_to_text(json_object_get(spec->values, key));
+        char *longer = text_format("%s%s%s=%s", label, *label ? " " : "", key, value);
+        free(value);
+        free(label);
+        label = longer;
+    }
+    return label;
+}
+
+static void identify(const Spec *spec, const RunInputs *inputs, char identity[DD_FINGERPRINT_SIZE])
+{
+    spec_identity(spec, inputs->data->fingerprint, inputs->init_fingerprint,
+                  inputs->vgg_fingerprint, identity);
+}
+
+/* No schedule looks ahead to the last epoch, and with no retraining the prune settings are idle. */
+static void find_lineage(PlannedRun *run)
+{
+    Spec dense = spec_copy(run->spec);
+    json_object_set_new(dense.values, "epochs", json_integer(0));
+    json_object_set_new(dense.values, "retrain", json_integer(0));
+    identify(&dense, &run->inputs, run->lineage);
+    spec_free(&dense);
+}
+
+bool plan_refresh(PlannedRun *run, char **reason, DdError *error)
+{
+    static const char *const SETTLED[] = {"finished", "diverged", "running", "queued", NULL};
+    History history;
+    bool ok = history_read(run->dir, &history, error);
+    const char *status = ok ? history_status(&history) : "";
+    snprintf(run->status, sizeof run->status, "%s", *status ? status : "new");
+    run->due = words_find(SETTLED, status) < 0;
+    run->epochs_done = (int64_t)json_array_size(history.epochs);
+    if (reason)
+        *reason = text_copy(field_text(history.end, "reason"));
+    history_free(&history);
+    return ok;
+}
+
+static bool add_run(SweepPlan *plan, const Spec *spec, json_t *seen, DdError *error)
+{
+    DdConfig config = spec_config(spec);
+    PlannedRun run = {
+        .spec = spec, .dense_epochs = config.epochs, .epochs = config.epochs + config.retrain};
+    if (!inputs_read(&plan->inputs, spec, &run.inputs, error))
+        return false;
+    identify(spec, &run.inputs, run.identity);
+    if (json_object_get(seen, run.identity))
+        return true;
+    json_object_set_new(seen, run.identity, json_true());
+    find_lineage(&run);
+    run.id = results_run_id(plan->results, run.identity, plan->again);
+    run.dir = results_run_dir(plan->results, run.id);
+    run.label = label_of(spec, plan->sweep->varied);
+    *ARRAY_PUSH(plan->runs, plan->count) = run;
+    return plan_refresh(&plan->runs[plan->count - 1], NULL, error);
+}
+
+bool plan_create(SweepPlan *plan, const Sweep *sweep, const char *results, bool again,
+                 DdError *error)
+{
+    *plan = (SweepPlan){.sweep = sweep, .results = results, .again = again};
+    note_idle(sweep);
+    json_t *seen = json_object();
+    bool ok = true;
+    for (size_t i = 0; ok && i < sweep->count; i++)
+        ok = add_run(plan, &sweep->specs[i], seen, error);
+    json_decref(seen);
+    if (ok)
+        plan_share(plan);
+    return ok;
+}
+
+void plan_free(SweepPlan *plan)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        free(plan->runs[i].id);
+        free(plan->runs[i].dir);
+        free(plan->runs[i].label);
+    }
+    free(plan->runs);
+    inputs_free(&plan->inputs);
+    *plan = (SweepPlan){0};
+}

@@ -1,0 +1,137 @@
+/* Which runs of a plan branch from which. Of the runs whose dense epochs agree, the one with the
+ * most is the trunk: it keeps a branch point wherever another's dense epochs end. */
+#include <string.h>
+
+#include "engine/support/alloc.h"
+#include "engine/support/file.h"
+#include "runner/sweep/branch.h"
+#include "runner/sweep/plan.h"
+
+typedef struct {
+    PlannedRun *run;
+    bool can_inherit, placed;
+} Member;
+
+/* A profile is of the steps that the run itself takes. */
+static bool can_inherit(const PlannedRun *run)
+{
+    return run->due && !dd_checkpoint_exists(run->dir) &&
+           !json_is_true(json_object_get(run->spec->values, "profile"));
+}
+
+static void use_existing_points(const SweepPlan *plan, const Member *family, size_t count)
+{
+    for (const Member *source = family; source < family + count; source++) {
+        const PlannedRun *owner = source->run;
+        bool ended_dense =
+            strcmp(owner->status, "finished") == 0 && owner->epochs == owner->dense_epochs;
+        json_t *points = branch_points(owner->dir, ended_dense ? owner->epochs : 0);
+        for (size_t p = 0; p < json_array_size(points); p++) {
+            int64_t epoch = json_integer_value(json_array_get(points, p));
+            for (const Member *member = family; member < family + count; member++)
+                if (member->can_inherit && member != source && epoch > member->run->inherited &&
+                    epoch <= member->run->dense_epochs) {
+                    member->run->source = (size_t)(owner - plan->runs);
+                    member->run->inherited = epoch;
+                }
+        }
+        json_decref(points);
+    }
+}
+
+/* The dense epochs that it need not train. */
+static int64_t head_start(const Member *member)
+{
+    return member->can_inherit ? member->run->inherited : member->run->epochs_done;
+}
+
+/* The most dense epochs; then one that must train them anyway; then the first to end. */
+static bool is_better_trunk(const Member *a, const Member *b)
+{
+    if (a->run->dense_epochs != b->run->dense_epochs)
+        return a->run->dense_epochs > b->run->dense_epochs;
+    if (a->can_inherit != b->can_inherit)
+        return b->can_inherit;
+    return a->run->epochs < b->run->epochs;
+}
+
+static Member *choose_trunk(Member *family, size_t count)
+{
+    Member *trunk = NULL;
+    for (Member *member = family; member < family + count; member++)
+        if (!member->placed && (!trunk || is_better_trunk(member, trunk)))
+            trunk = member;
+    return trunk;
+}
+
+static void share_family(const SweepPlan *plan, Member *family, size_t count)
+{
+    use_existing_points(plan, family, count);
+    for (Member *member = family; member < family + count; member++)
+        member->placed = !member->run->due || head_start(member) >= member->run->dense_epochs;
+    /* A trunk that is under way may have passed some runs' points; they get a trunk of their own.
+     */
+    for (Member *trunk; (trunk = choose_trunk(family, count));) {
+        trunk->placed = true;
+        for (Member *member = family; member < family + count; member++) {
+            PlannedRun *run = member->run;
+            if (member->placed || !member->can_inherit || run->dense_epochs <= head_start(trunk))
+                continue;
+            member->placed = true;
+            run->source = run->waits_for = (size_t)(trunk->run - plan->runs);
+            run->inherited = run->dense_epochs;
+        }
+    }
+}
+
+static int compare_members(const void *left, const void *right)
+{
+    const PlannedRun *a = ((const Member *)left)->run, *b = ((const Member *)right)->run;
+    int order = strcmp(a->lineage, b->lineage);
+    return order ? order : (a > b) - (a < b);
+}
+
+void plan_share(SweepPlan *plan)
+{
+    Member *members = alloc_zeroed(plan->count, sizeof *members);
+    for (size_t i = 0; i < plan->count; i++) {
+        PlannedRun *run = &plan->runs[i];
+        run->source = run->waits_for = NO_RUN;
+        run->inherited = 0;
+        members[i] = (Member){.run = run, .can_inherit = can_inherit(run)};
+    }
+    qsort(members, plan->count, sizeof *members, compare_members);
+    for (size_t first = 0, end = 0; first < plan->count; first = end) {
+        while (end < plan->count &&
+               strcmp(members[end].run->lineage, members[first].run->lineage) == 0)
+            end++;
+        share_family(plan, members + first, end - first);
+    }
+    free(members);
+}
+
+bool plan_record(const SweepPlan *plan, DdError *error)
+{
+    json_t **kept = alloc_zeroed(plan->count, sizeof(json_t *));
+    for (size_t i = 0; i < plan->count; i++)
+        kept[i] = json_array();
+    for (const PlannedRun *run = plan->runs; run < plan->runs + plan->count; run++) {
+        if (run->waits_for != NO_RUN)
+            json_array_append_new(kept[run->waits_for], json_integer(run->inherited));
+        /* For the variants that a later sweep may add. */
+        else if (plan->count > 1 && run->epochs > run->dense_epochs &&
+                 run->inherited < run->dense_epochs)
+            json_array_append_new(kept[run - plan->runs], json_integer(run->dense_epochs));
+    }
+    bool ok = true;
+    for (size_t i = 0; i < plan->count; i++) {
+        const PlannedRun *run = &plan->runs[i];
+        const char *source = run->source == NO_RUN ? NULL : plan->runs[run->source].id;
+        if (ok && run->due)
+            ok = (!plan->again || folder_create(run->dir, error)) &&
+                 branch_instruct(run->dir, source, run->inherited, kept[i], error);
+        json_decref(kept[i]);
+    }
+    free(kept);
+    return ok;
+}
