@@ -170,7 +170,32 @@ const char *weights_find_non_finite(const TensorSet *set)
     return NULL;
 }
 
-static bool fit_to_model(const State *state, TensorSet *set, DdError *error)
+static size_t count_nonzero(const NamedTensor *tensor, int64_t elements)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < (size_t)elements; i++)
+        count += tensor_value(tensor, i) != 0;
+    return count;
+}
+
+bool weights_filters_fit(const State *state, const TensorSet *set)
+{
+    bool fit = true;
+    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
+        if (!state_is_trained_filter(entry))
+            continue;
+        const NamedTensor *dense = tensor_set_find(set, "", entry->name);
+        NamedTensor share = {.dtype = entry->dtype,
+                             .data = alloc_zeroed(state_entry_bytes(entry), 1)};
+        transfer(entry, share.data, dense, false);
+        fit &= count_nonzero(&share, shape_elements(entry->shape)) ==
+               count_nonzero(dense, dims_elements(&dense->dims));
+        free(share.data);
+    }
+    return fit;
+}
+
+bool weights_fit(const State *state, TensorSet *set, DdError *error)
 {
     static const char WRAPPER[] = "module."; /* from PyTorch's DistributedDataParallel */
     for (size_t i = 0; i < set->count; i++) {
@@ -191,8 +216,8 @@ static bool fit_to_model(const State *state, TensorSet *set, DdError *error)
     return !broken || error_set(error, DD_BAD_INPUT, "'%s' holds a NaN or an infinity", broken);
 }
 
-bool weights_read_file(const State *state, const char *path, TensorSet *set,
-                       char fingerprint[DD_FINGERPRINT_SIZE], DdError *error)
+bool weights_read_any(const char *path, TensorSet *set, char fingerprint[DD_FINGERPRINT_SIZE],
+                      DdError *error)
 {
     Bytes bytes;
     if (!file_read(path, MAX_TENSOR_FILE_BYTES, &bytes, error))
@@ -203,7 +228,15 @@ bool weights_read_file(const State *state, const char *path, TensorSet *set,
         error_format(error, DD_BAD_INPUT,
                      "is in PyTorch's own format; convert it with safetensors.torch.save_file");
     free(bytes.data);
-    if (ok && fit_to_model(state, set, error))
+    return ok || error_prefix(error, "%s", path);
+}
+
+bool weights_read_file(const State *state, const char *path, TensorSet *set,
+                       char fingerprint[DD_FINGERPRINT_SIZE], DdError *error)
+{
+    if (!weights_read_any(path, set, fingerprint, error))
+        return false;
+    if (weights_fit(state, set, error))
         return true;
     tensor_set_free(set);
     return error_prefix(error, "%s", path);

@@ -23,7 +23,15 @@ void weights_load_bank(const State *state, Bank bank, const char *prefix, const 
  * is NULL are drawn, each tensor from the seed and its name. */
 void weights_start(const State *state, uint64_t seed, const TensorSet *given);
 
-/* Reads a state dict that fits the model, with or without "module." before its names. */
+/* Whether a narrow state has a place for every weight of these dense filters that is not zero. */
+bool weights_filters_fit(const State *state, const TensorSet *set);
+
+/* Reads a state dict, whatever its model. The fingerprint is of the file. */
+bool weights_read_any(const char *path, TensorSet *set, char fingerprint[DD_FINGERPRINT_SIZE],
+                      DdError *error);
+/* Takes any "module." off the names, and checks that the set is just the model's, and finite. */
+bool weights_fit(const State *state, TensorSet *set, DdError *error);
+/* One after the other. */
 bool weights_read_file(const State *state, const char *path, TensorSet *set,
                        char fingerprint[DD_FINGERPRINT_SIZE], DdError *error);
 

@@ -1,0 +1,194 @@
+#include "engine/apply/enhancer.h"
+
+#include <math.h>
+
+#include "engine/data/sampler.h"
+#include "engine/models/ddnet.h"
+#include "engine/models/enhancement.h"
+#include "engine/passes/narrow.h"
+#include "engine/passes/program.h"
+#include "engine/support/alloc.h"
+#include "engine/train/device.h"
+#include "engine/train/prune.h"
+#include "engine/train/weights.h"
+
+struct Enhancer {
+    DdConfig config;
+    Backend backend;
+    State state;
+    /* For the latest size. */
+    Program *program;
+    void *workspace;
+    Image scaled;
+};
+
+static void declare_dense(Enhancer *enhancer)
+{
+    Shape image = {1, 1, DDNET_MIN_SIDE, DDNET_MIN_SIDE, 1};
+    Graph graph = enhancement_apply(&enhancer->state, &enhancer->config, image);
+    graph_free(&graph);
+}
+
+/* Flags the output channels of a filter that have any weight, and at least one. */
+static void flag_live_channels(const StateEntry *filter, const TensorSet *weights, TensorSet *kept)
+{
+    const NamedTensor *tensor = tensor_set_find(weights, "", filter->name);
+    Shape shape = filter->shape;
+    uint8_t *live = tensor_set_add(kept, KEPT_PREFIX, filter->name, DTYPE_U8, (Dims){1, {shape.n}});
+    int64_t run = shape.h * shape.w * (filter->form == FORM_CONV ? shape.c : 1);
+    bool any = false;
+    for (int64_t i = 0; i < shape_elements(shape); i++)
+        if (tensor_value(tensor, (size_t)i) != 0)
+            live[i / run % shape.n] = any = true;
+    live[0] |= !any;
+}
+
+/* A file has zeros where l1_struc removed channels. Leaving those out again gives the run's own
+ * narrow network, and its speed. Other zeros may still have readers, and then all must stay. */
+static void declare_network(Enhancer *enhancer, const TensorSet *weights)
+{
+    State *state = &enhancer->state;
+    declare_dense(enhancer);
+    TensorSet kept = {0};
+    for (size_t i = 0; i < state->count; i++)
+        if (state_is_trained_filter(&state->entries[i]))
+            flag_live_channels(&state->entries[i], weights, &kept);
+    prune_narrow_to(state, &enhancer->config, &kept);
+    tensor_set_free(&kept);
+    if (weights_filters_fit(state, weights))
+        return;
+    state_free(state);
+    declare_dense(enhancer);
+}
+
+static bool load_network(Enhancer *enhancer, const TensorSet *weights, DdError *error)
+{
+    declare_network(enhancer, weights);
+    if (!state_allocate(&enhancer->state))
+        return error_set(error, DD_FAILED, "cannot allocate the %zu bytes that the model needs",
+                         state_bytes(&enhancer->state));
+    weights_load_bank(&enhancer->state, BANK_PARAMETERS, "", weights);
+    weights_load_bank(&enhancer->state, BANK_BUFFERS, "", weights);
+    return true;
+}
+
+Enhancer *enhancer_create(const TrainedModel *model, const DdObserver *observer, DdError *error)
+{
+    Enhancer *enhancer = alloc_zeroed(1, sizeof *enhancer);
+    enhancer->config = model->config;
+    enhancer->state = (State){.backend = &enhancer->backend};
+    if (device_open(&enhancer->config, &enhancer->backend, observer ? observer : &(DdObserver){0},
+                    error) &&
+        load_network(enhancer, &model->weights, error))
+        return enhancer;
+    enhancer_destroy(enhancer);
+    return NULL;
+}
+
+static void discard_program(Enhancer *enhancer)
+{
+    program_destroy(enhancer->program);
+    if (enhancer->workspace)
+        enhancer->backend.free(&enhancer->backend, enhancer->workspace);
+    free(enhancer->scaled.pixels);
+    enhancer->program = NULL;
+    enhancer->workspace = NULL;
+    enhancer->scaled = (Image){0};
+}
+
+void enhancer_destroy(Enhancer *enhancer)
+{
+    if (!enhancer)
+        return;
+    discard_program(enhancer);
+    state_free(&enhancer->state);
+    device_close(&enhancer->backend);
+    free(enhancer);
+}
+
+static bool prepare_size(Enhancer *enhancer, int64_t rows, int64_t cols, DdError *error)
+{
+    if (enhancer->scaled.rows == rows && enhancer->scaled.cols == cols)
+        return true;
+    discard_program(enhancer);
+    Graph graph =
+        enhancement_apply(&enhancer->state, &enhancer->config, (Shape){1, 1, rows, cols, 1});
+    enhancer->program = program_compile(&graph, (CompileOptions){0}, error);
+    if (!enhancer->program)
+        return false;
+    Backend *backend = &enhancer->backend;
+    size_t needed = enhancer->program->workspace_bytes, spare = backend->available_bytes(backend);
+    enhancer->workspace = needed <= spare ? backend->alloc(backend, needed) : NULL;
+    if (!enhancer->workspace)
+        return error_set(error, DD_FAILED,
+                         "a slice of %ld x %ld needs %.0f MB on %s, and %.0f MB is free", rows,
+                         cols, (double)needed / 1e6, backend->device_name, (double)spare / 1e6);
+    program_bind(enhancer->program, enhancer->workspace);
+    enhancer->scaled = (Image){rows, cols, alloc_zeroed((size_t)(rows * cols), sizeof(float))};
+    return true;
+}
+
+static bool find_scale(const DdDataConfig *config, const Image *image, HuScale *scale,
+                       DdError *error)
+{
+    float min = INFINITY, max = HU_FLOOR;
+    for (size_t i = 0, cols = (size_t)image->cols; i < image_pixels(image); i++) {
+        float value = image->pixels[i];
+        if (!isfinite(value))
+            return error_set(error, DD_BAD_INPUT,
+                             "the pixel at row %zu, column %zu is %s, which is no CT number",
+                             i / cols, i % cols, isnan(value) ? "NaN" : "infinite");
+        min = value < min ? value : min;
+        max = value > max ? value : max;
+    }
+    *scale = sampler_scale(config, &(Scan){.min = fmaxf(min, HU_FLOOR), .max = max});
+    return true;
+}
+
+/* The graph reflects once, which is not enough to fill out the smallest images. */
+static int64_t mirrored(int64_t index, int64_t length)
+{
+    if (index < length)
+        return index;
+    int64_t period = max64(1, 2 * (length - 1)), place = index % period;
+    return min64(place, period - place);
+}
+
+static void scale_input(const Image *input, HuScale scale, const Image *scaled)
+{
+    float *next = scaled->pixels, range = hu_scale_divisor(scale);
+    for (int64_t row = 0; row < scaled->rows; row++) {
+        const float *line = input->pixels + mirrored(row, input->rows) * input->cols;
+        for (int64_t col = 0; col < scaled->cols; col++) {
+            float value = line[mirrored(col, input->cols)];
+            *next++ = ((value < HU_FLOOR ? HU_FLOOR : value) - scale.offset) / range;
+        }
+    }
+}
+
+static bool restore_output(const Image *scaled, HuScale scale, const Image *output, DdError *error)
+{
+    float *next = output->pixels;
+    bool finite = true;
+    for (int64_t row = 0; row < output->rows; row++)
+        for (int64_t col = 0; col < output->cols; col++, next++) {
+            *next = scaled->pixels[row * scaled->cols + col] * scale.range + scale.offset;
+            finite &= isfinite(*next) != 0;
+        }
+    return finite || error_set(error, DD_FAILED, "the model's output is not finite");
+}
+
+bool enhancer_apply(Enhancer *enhancer, const Image *input, float *output, DdError *error)
+{
+    HuScale scale;
+    if (!find_scale(&enhancer->config.data, input, &scale, error) ||
+        !prepare_size(enhancer, max64(input->rows, DDNET_MIN_SIDE),
+                      max64(input->cols, DDNET_MIN_SIDE), error))
+        return false;
+    const Image *scaled = &enhancer->scaled;
+    scale_input(input, scale, scaled);
+    program_write(enhancer->program, PORT_INPUT, 0, scaled->pixels, image_pixels(scaled));
+    program_run(enhancer->program);
+    return program_read(enhancer->program, PORT_OUTPUT, scaled->pixels, error) &&
+           restore_output(scaled, scale, &(Image){input->rows, input->cols, output}, error);
+}

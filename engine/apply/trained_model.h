@@ -1,0 +1,20 @@
+/* A trained network, and the settings that it must be applied with. */
+#ifndef ENGINE_APPLY_TRAINED_MODEL_H
+#define ENGINE_APPLY_TRAINED_MODEL_H
+
+#include "engine/formats/safetensors.h"
+
+typedef struct {
+    TensorSet weights;
+    /* The defaults, but for residual, eval_stats, data.normalize and data.window where the weights
+     * state them. Set device, threads and mp before making an Enhancer. */
+    DdConfig config;
+    bool has_settings; /* false for a bare state dict */
+} TrainedModel;
+
+/* `path` is a weights file, or a run's folder, of whose checkpoints `which` chooses one. Free the
+ * model even if this fails. */
+bool trained_model_read(TrainedModel *model, const char *path, DdWeights which, DdError *error);
+void trained_model_free(TrainedModel *model);
+
+#endif
