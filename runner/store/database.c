@@ -4,6 +4,7 @@
 
 #include "engine/support/alloc.h"
 #include "runner/present/message.h"
+#include "runner/store/changes.h"
 #include "runner/store/import.h"
 #include "runner/store/lock.h"
 #include "runner/store/schema.h"
@@ -24,28 +25,34 @@ static sqlite3 *connect_to(const char *path, int flags, double wait_seconds)
     return db;
 }
 
-/* Imports the run `only`, or if that is NULL, every run that needs it. */
-static bool import_in_transaction(sqlite3 *db, const char *results, const char *only,
-                                  DdError *error)
+/* With no field set, it imports every run that needs it. */
+typedef struct {
+    const Changes *changes; /* found already */
+    const char *forgotten;  /* a run whose rows go */
+} Update;
+
+static bool update_in_transaction(sqlite3 *db, const char *results, Update update, DdError *error)
 {
-    Listing ids = {0};
-    if (only)
-        *ARRAY_PUSH(ids.names, ids.count) = text_copy(only);
+    Changes found = {0};
+    const Changes *changes = update.changes ? update.changes : &found;
     bool ok = sql_run(db, "BEGIN IMMEDIATE", error) && schema_update(db, error) &&
-              (only || import_find_stale(db, results, &ids, error)) &&
-              import_runs(db, results, &ids, error) && sql_run(db, "COMMIT", error);
-    listing_free(&ids);
+              (update.changes || changes_find(db, results, &found, error)) &&
+              (!changes_are_worth_stamping(changes) || changes_stamp(db, changes, error)) &&
+              import_runs(db, results, &changes->stale, error) &&
+              (!update.forgotten || import_forget(db, update.forgotten, error)) &&
+              sql_run(db, "COMMIT", error);
+    changes_free(&found);
     return ok;
 }
 
 /* Closing rolls back what a failure leaves open. */
-static bool import_into_file(const char *results, const char *only, double wait_seconds,
-                             bool *damaged, DdError *error)
+static bool write_to_file(const char *results, Update update, double wait_seconds, bool *damaged,
+                          DdError *error)
 {
     char *path = database_path(results);
     sqlite3 *db = connect_to(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, wait_seconds);
     bool ok = (sqlite3_errcode(db) == SQLITE_OK || sql_fail(db, error)) &&
-              import_in_transaction(db, results, only, error);
+              update_in_transaction(db, results, update, error);
     *damaged = !ok && sql_found_damage(error);
     sqlite3_close(db);
     if (!ok)
@@ -66,14 +73,14 @@ static bool set_aside_damaged(const char *results)
     return moved;
 }
 
-static bool update_file(const char *results, const char *only, double wait_seconds, DdError *error)
+static bool update_file(const char *results, Update update, double wait_seconds, DdError *error)
 {
     char *lock = text_format("%s/results.db.lock", results);
     bool ok = lock_acquire(lock, wait_seconds, error), damaged = false;
     if (ok) {
-        ok = import_into_file(results, only, wait_seconds, &damaged, error) ||
+        ok = write_to_file(results, update, wait_seconds, &damaged, error) ||
              (damaged && set_aside_damaged(results) &&
-              import_into_file(results, NULL, wait_seconds, &damaged, error));
+              write_to_file(results, (Update){0}, wait_seconds, &damaged, error));
         lock_release(lock);
     }
     free(lock);
@@ -82,7 +89,17 @@ static bool update_file(const char *results, const char *only, double wait_secon
 
 bool database_import_run(const char *results, const char *id, double wait_seconds, DdError *error)
 {
-    return update_file(results, id, wait_seconds, error);
+    Changes one = {0};
+    *ARRAY_PUSH(one.stale.names, one.stale.count) = text_copy(id);
+    bool ok = update_file(results, (Update){.changes = &one}, wait_seconds, error);
+    changes_free(&one);
+    return ok;
+}
+
+bool database_forget_run(const char *results, const char *id, DdError *error)
+{
+    Changes none = {0};
+    return update_file(results, (Update){&none, id}, 5 * QUERY_WAIT_SECONDS, error);
 }
 
 static sqlite3 *connect_read_only(const char *results, double wait_seconds)
@@ -93,15 +110,29 @@ static sqlite3 *connect_read_only(const char *results, double wait_seconds)
     return db;
 }
 
-static bool is_up_to_date(sqlite3 *db, const char *results)
+/* False if the file is missing, unreadable or of an older layout. */
+static bool find_changes(const char *results, Changes *changes)
 {
     DdError ignored; /* whatever is wrong, updating mends it or reports it */
-    Listing stale = {0};
+    sqlite3 *db = connect_read_only(results, QUERY_WAIT_SECONDS);
     bool current = false;
     current = sqlite3_errcode(db) == SQLITE_OK && schema_is_current(db, &current, &ignored) &&
-              current && import_find_stale(db, results, &stale, &ignored) && stale.count == 0;
-    listing_free(&stale);
+              current && changes_find(db, results, changes, &ignored);
+    sqlite3_close(db);
     return current;
+}
+
+static bool bring_up_to_date(const char *results, DdError *error)
+{
+    Changes changes = {0};
+    bool found = find_changes(results, &changes), ok = true;
+    Update update = {.changes = found ? &changes : NULL};
+    if (!found || changes.stale.count > 0)
+        ok = update_file(results, update, QUERY_WAIT_SECONDS, error);
+    else if (changes_are_worth_stamping(&changes))
+        update_file(results, update, 0, error); /* it only saves time, so it may fail */
+    changes_free(&changes);
+    return ok;
 }
 
 /* Starts from the file if that can be read, which spares reading every journal. */
@@ -117,7 +148,7 @@ static sqlite3 *open_in_memory(const char *results, DdError *error)
         sqlite3_backup_finish(copy);
     }
     sqlite3_close(file);
-    if (import_in_transaction(memory, results, NULL, error) &&
+    if (update_in_transaction(memory, results, (Update){0}, error) &&
         sql_run(memory, "PRAGMA query_only = 1", error))
         return memory;
     sqlite3_close(memory);
@@ -133,12 +164,8 @@ sqlite3 *database_open(const char *results, DdError *error)
     if (!in_use) /* asking about runs creates nothing */
         return open_in_memory(results, error);
 
-    sqlite3 *db = connect_read_only(results, QUERY_WAIT_SECONDS);
-    if (is_up_to_date(db, results))
-        return db;
-    sqlite3_close(db);
     DdError obstacle;
-    if (update_file(results, NULL, QUERY_WAIT_SECONDS, &obstacle))
+    if (bring_up_to_date(results, &obstacle))
         return connect_read_only(results, 5 * QUERY_WAIT_SECONDS);
     if (obstacle.status == DD_BAD_INPUT) {
         *error = obstacle;

@@ -12,4 +12,7 @@ sqlite3 *database_open(const char *results, DdError *error);
 /* Imports one run, giving up if others keep the database for longer than `wait_seconds`. */
 bool database_import_run(const char *results, const char *id, double wait_seconds, DdError *error);
 
+/* Deletes a run's rows. They come back if its folder is still there. */
+bool database_forget_run(const char *results, const char *id, DdError *error);
+
 #endif

@@ -6,91 +6,108 @@
 #include "runner/present/message.h"
 #include "runner/spec/settings.h"
 #include "runner/store/history.h"
+#include "runner/store/remarks.h"
 #include "runner/store/results.h"
-
-enum { RUNS, EPOCHS, SCORES, ATTEMPTS, TIMINGS, LAYERS, IMPORTS, TABLE_COUNT };
-
-static const char *const TABLE_NAMES[TABLE_COUNT] = {"runs",    "epochs", "scores", "attempts",
-                                                     "timings", "layers", "imports"};
+#include "runner/store/schema.h"
 
 typedef struct {
-    Table layout; /* only its columns */
+    json_t *columns;
     sqlite3_stmt *erase, *insert;
 } Writer;
 
-bool import_find_stale(sqlite3 *db, const char *results, Listing *stale, DdError *error)
+static char *erase_statement(SchemaTable table)
 {
-    *stale = (Listing){0};
-    char *runs = results_run_dir(results, "");
-    Listing ids = {0};
-    Table imported = {0};
-    bool ok = (!file_exists(runs) || folder_list(runs, &ids, error)) &&
-              sql_query(db, "SELECT run_id, signature FROM imports", NULL, &imported, error);
-    json_t *signatures = json_object();
-    for (size_t i = 0; i < json_array_size(imported.rows); i++)
-        json_object_set(signatures, json_string_value(table_get(&imported, i, "run_id")),
-                        table_get(&imported, i, "signature"));
-    for (size_t i = 0; ok && i < ids.count; i++) {
-        char *dir = results_run_dir(results, ids.names[i]), signature[DD_FINGERPRINT_SIZE];
-        history_signature(dir, signature);
-        if (folder_exists(dir) && strcmp(field_text(signatures, ids.names[i]), signature) != 0)
-            *ARRAY_PUSH(stale->names, stale->count) = text_copy(ids.names[i]);
-        free(dir);
-    }
-    json_decref(signatures);
-    table_free(&imported);
-    listing_free(&ids);
-    free(runs);
-    return ok;
+    return text_format("DELETE FROM %s WHERE %s = ?", schema_table_name(table),
+                       table == SCHEMA_RUNS ? "id" : "run_id");
 }
 
-static bool writer_open(sqlite3 *db, int table, Writer *writer, DdError *error)
+/* A run's own row is updated in place, so that columns which a user has added keep their values. */
+static char *insert_statement(SchemaTable table, json_t *columns)
 {
-    const char *name = TABLE_NAMES[table];
-    char *select = text_format("SELECT * FROM %s LIMIT 0", name);
-    bool ok = sql_query(db, select, NULL, &writer->layout, error);
-    size_t columns = json_array_size(writer->layout.columns);
-    char *marks = alloc_zeroed(2 * columns + 1, 1);
-    for (size_t i = 0; i + 1 < 2 * columns; i++)
-        marks[i] = i % 2 ? ',' : '?';
-    char *erase = text_format("DELETE FROM %s WHERE %s = ?", name, table == RUNS ? "id" : "run_id");
-    char *insert = text_format("INSERT OR REPLACE INTO %s VALUES (%s)", name, marks);
-    ok = ok && ((sqlite3_prepare_v2(db, erase, -1, &writer->erase, NULL) == SQLITE_OK &&
-                 sqlite3_prepare_v2(db, insert, -1, &writer->insert, NULL) == SQLITE_OK) ||
-                sql_fail(db, error));
-    free(select);
-    free(marks);
+    sqlite3_str *names = sqlite3_str_new(NULL), *marks = sqlite3_str_new(NULL);
+    const char *column, *comma = "";
+    json_t *type;
+    int count = 0;
+    json_object_foreach (columns, column, type) {
+        sqlite3_str_appendf(names, "%s\"%w\"", comma, column);
+        sqlite3_str_appendf(marks, "%s?%d", comma, ++count);
+        comma = ", ";
+    }
+    char *list = sql_finish_text(names), *values = sql_finish_text(marks);
+    char *sql = table == SCHEMA_RUNS
+                    ? text_format("INSERT INTO runs (%s) VALUES (%s) ON CONFLICT (id) DO UPDATE "
+                                  "SET (%s) = (%s)",
+                                  list, values, list, values)
+                    : text_format("INSERT OR REPLACE INTO %s (%s) VALUES (%s)",
+                                  schema_table_name(table), list, values);
+    free(list);
+    free(values);
+    return sql;
+}
+
+static bool writer_open(sqlite3 *db, SchemaTable table, Writer *writer, DdError *error)
+{
+    writer->columns = schema_columns(table);
+    char *erase = erase_statement(table), *insert = insert_statement(table, writer->columns);
+    bool ok = ((table == SCHEMA_RUNS ||
+                sqlite3_prepare_v2(db, erase, -1, &writer->erase, NULL) == SQLITE_OK) &&
+               sqlite3_prepare_v2(db, insert, -1, &writer->insert, NULL) == SQLITE_OK) ||
+              sql_fail(db, error);
     free(erase);
     free(insert);
     return ok;
-}
-
-static bool execute(sqlite3_stmt *statement, DdError *error)
-{
-    sqlite3_step(statement);
-    return sqlite3_reset(statement) == SQLITE_OK || sql_fail(sqlite3_db_handle(statement), error);
 }
 
 /* Replaces the run's rows. Each column takes the row's field of its name. */
 static bool writer_replace(const Writer *writer, const json_t *id, const json_t *rows,
                            DdError *error)
 {
-    sql_bind(writer->erase, 1, id);
-    bool ok = execute(writer->erase, error);
+    if (writer->erase)
+        sql_bind(writer->erase, 1, id);
+    bool ok = !writer->erase || sql_execute(writer->erase, error);
     for (size_t r = 0; ok && r < json_array_size(rows); r++) {
-        for (size_t i = 0; i < json_array_size(writer->layout.columns); i++) {
-            const char *column = json_string_value(json_array_get(writer->layout.columns, i));
-            sql_bind(writer->insert, (int)i + 1,
-                     strcmp(column, "run_id") == 0
-                         ? id
-                         : json_object_get(json_array_get(rows, r), column));
-        }
-        ok = execute(writer->insert, error);
+        const json_t *row = json_array_get(rows, r), *type;
+        const char *column;
+        int position = 0;
+        json_object_foreach (writer->columns, column, type)
+            sql_bind(writer->insert, ++position,
+                     strcmp(column, "run_id") == 0 ? id : json_object_get(row, column));
+        ok = sql_execute(writer->insert, error);
     }
     return ok;
 }
 
-static json_t *run_row(const History *history, json_t *id, const char *dir)
+static json_t *epoch_totals(const json_t *epochs)
+{
+    double seconds = 0, inherited_seconds = 0;
+    int inherited_epochs = 0;
+    for (size_t i = 0; i < json_array_size(epochs); i++) {
+        const json_t *epoch = json_array_get(epochs, i);
+        double its = json_number_value(json_object_get(epoch, "train_seconds")) +
+                     json_number_value(json_object_get(epoch, "val_seconds"));
+        bool inherited = json_is_string(json_object_get(epoch, "inherited_from"));
+        seconds += its;
+        inherited_seconds += inherited ? its : 0;
+        inherited_epochs += inherited;
+    }
+    return json_pack("{s:o, s:I, s:o, s:i}", "seconds", value_of_number(seconds), "epochs_done",
+                     (json_int_t)json_array_size(epochs), "inherited_seconds",
+                     value_of_number(inherited_seconds), "inherited_epochs", inherited_epochs);
+}
+
+static json_t *joined(const json_t *rows, const char *column, const char *separator)
+{
+    sqlite3_str *text = sqlite3_str_new(NULL);
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        sqlite3_str_appendf(text, "%s%s", i ? separator : "",
+                            field_text(json_array_get(rows, i), column));
+    char *all = sql_finish_text(text);
+    json_t *value = *all ? value_of_text(all) : json_null();
+    free(all);
+    return value;
+}
+
+static json_t *run_row(const History *history, const Remarks *remarks, json_t *id, const char *dir)
 {
     json_t *row = json_object(), *settings = json_object_get(history->start, "settings");
     for (const Setting *setting = SETTINGS; setting->key; setting++) {
@@ -113,17 +130,47 @@ static json_t *run_row(const History *history, json_t *id, const char *dir)
         json_object_update_new(row, json_pack("{s:s, s:n}", "status", "finished", "reason"));
     json_object_set(row, "started_at",
                     json_object_get(json_array_get(history->attempts, 0), "started_at"));
-
-    double seconds = 0;
-    for (size_t i = 0; i < json_array_size(history->epochs); i++) {
-        const json_t *epoch = json_array_get(history->epochs, i);
-        seconds += json_number_value(json_object_get(epoch, "train_seconds")) +
-                   json_number_value(json_object_get(epoch, "val_seconds"));
-    }
-    json_object_update_new(row, json_pack("{s:O, s:o, s:f, s:I}", "id", id, "dir",
-                                          value_of_text(dir), "seconds", seconds, "epochs_done",
-                                          (json_int_t)json_array_size(history->epochs)));
+    json_object_update_new(row, epoch_totals(history->epochs));
+    json_object_update_new(row,
+                           json_pack("{s:O, s:o, s:o, s:o}", "id", id, "dir", value_of_text(dir),
+                                     "tags", joined(remarks->tags, "tag", ", "), "notes",
+                                     joined(remarks->notes, "text", "\n")));
     return row;
+}
+
+static bool write_run(const Writer writers[], const char *name, const char *dir,
+                      const History *history, const Remarks *remarks, const char *signature,
+                      DdError *error)
+{
+    if (history->latest_attempt && !history->start)
+        message_warning("%s: left out, as its journal's first record is damaged; repeating its "
+                        "command restores it",
+                        dir);
+    /* A process or a job can die without its journal changing, so it is looked at every time. */
+    bool live = history_is(history, "running") || history_is(history, "queued");
+    json_t *id = value_of_text(name);
+    json_t *seen = json_pack("[{s:s?}]", "signature", live ? NULL : signature);
+    json_t *run = history->start ? json_pack("[o]", run_row(history, remarks, id, dir)) : NULL;
+    const json_t *rows[SCHEMA_TABLE_COUNT] = {
+        [SCHEMA_RUNS] = run,
+        [SCHEMA_EPOCHS] = history->epochs,
+        [SCHEMA_SCORES] = json_object_get(history->result, "scores"),
+        [SCHEMA_ATTEMPTS] = history->attempts,
+        [SCHEMA_TIMINGS] = history->timings,
+        [SCHEMA_LAYERS] = history->layers,
+        [SCHEMA_TAGS] = remarks->tags,
+        [SCHEMA_NOTES] = remarks->notes,
+        [SCHEMA_EVALS] = remarks->evals,
+        [SCHEMA_EVAL_SCORES] = remarks->eval_scores,
+        [SCHEMA_IMPORTS] = seen,
+    };
+    bool ok = true;
+    for (SchemaTable table = run ? 0 : SCHEMA_IMPORTS; ok && table < SCHEMA_TABLE_COUNT; table++)
+        ok = writer_replace(&writers[table], id, rows[table], error);
+    json_decref(run);
+    json_decref(seen);
+    json_decref(id);
+    return ok;
 }
 
 static bool import_run(const Writer writers[], const char *results, const char *name,
@@ -132,33 +179,14 @@ static bool import_run(const Writer writers[], const char *results, const char *
     char *dir = results_run_dir(results, name), signature[DD_FINGERPRINT_SIZE];
     history_signature(dir, signature); /* first, so that a record added meanwhile is not missed */
     History history;
+    Remarks remarks = {0};
     DdError unreadable;
-    json_t *id = value_of_text(name);
     bool ok = true;
-    if (!history_read(dir, &history, &unreadable)) {
+    if (history_read(dir, &history, &unreadable) && remarks_read(dir, &remarks, &unreadable))
+        ok = write_run(writers, name, dir, &history, &remarks, signature, error);
+    else
         message_warning("%s", unreadable.message);
-    } else {
-        if (history.latest_attempt && !history.start)
-            message_warning("%s: left out, as its journal's first record is damaged; repeating its "
-                            "command restores it",
-                            dir);
-        /* A live run can die without its journal changing, so it is looked at every time. */
-        json_t *seen =
-            json_pack("[{s:s?}]", "signature", history_is(&history, "running") ? NULL : signature);
-        json_t *run = history.start ? json_pack("[o]", run_row(&history, id, dir)) : NULL;
-        const json_t *rows[TABLE_COUNT] = {run,
-                                           history.epochs,
-                                           json_object_get(history.result, "scores"),
-                                           history.attempts,
-                                           history.timings,
-                                           history.layers,
-                                           seen};
-        for (int table = run ? RUNS : IMPORTS; ok && table < TABLE_COUNT; table++)
-            ok = writer_replace(&writers[table], id, rows[table], error);
-        json_decref(run);
-        json_decref(seen);
-    }
-    json_decref(id);
+    remarks_free(&remarks);
     history_free(&history);
     free(dir);
     return ok;
@@ -166,16 +194,27 @@ static bool import_run(const Writer writers[], const char *results, const char *
 
 bool import_runs(sqlite3 *db, const char *results, const Listing *ids, DdError *error)
 {
-    Writer writers[TABLE_COUNT] = {0};
+    Writer writers[SCHEMA_TABLE_COUNT] = {0};
     bool ok = true;
-    for (int table = 0; ok && table < TABLE_COUNT; table++)
+    for (SchemaTable table = 0; ok && table < SCHEMA_TABLE_COUNT; table++)
         ok = writer_open(db, table, &writers[table], error);
     for (size_t i = 0; ok && i < ids->count; i++)
         ok = import_run(writers, results, ids->names[i], error);
-    for (int table = 0; table < TABLE_COUNT; table++) {
-        table_free(&writers[table].layout);
+    for (SchemaTable table = 0; table < SCHEMA_TABLE_COUNT; table++) {
+        json_decref(writers[table].columns);
         sqlite3_finalize(writers[table].erase);
         sqlite3_finalize(writers[table].insert);
+    }
+    return ok;
+}
+
+bool import_forget(sqlite3 *db, const char *id, DdError *error)
+{
+    bool ok = true;
+    for (SchemaTable table = 0; ok && table < SCHEMA_TABLE_COUNT; table++) {
+        char *sql = erase_statement(table);
+        ok = sql_query(db, sql, json_pack("[o]", value_of_text(id)), NULL, error);
+        free(sql);
     }
     return ok;
 }

@@ -1,11 +1,14 @@
 #include "runner/store/schema.h"
 
+#include <string.h>
+
 #include "engine/support/alloc.h"
+#include "runner/present/message.h"
 #include "runner/spec/settings.h"
 
 /* The application id spells "DDRN". */
 #define APPLICATION_ID 1145328206
-#define SCHEMA_VERSION 1
+#define SCHEMA_VERSION 2
 #define QUOTE(text) #text
 #define TEXT_OF(macro) QUOTE(macro)
 
@@ -15,74 +18,161 @@
 
 #define ENVIRONMENT                                                                           \
     "host TEXT, device_name TEXT, device_used TEXT, threads_used INTEGER, loader_used TEXT, " \
-    "precision_used TEXT, "                                                                   \
-    "version TEXT, git_commit TEXT, libraries TEXT"
+    "precision_used TEXT, version TEXT, git_commit TEXT, libraries TEXT"
+
+#define CLUSTER "slurm_job TEXT, ranks_used INTEGER"
+
+/* A new column of `runs` must not take the name of one of `epochs` or `scores`, or the reverse:
+ * users' joins would become ambiguous. */
+static const struct {
+    const char *name;
+    int since_version;
+    const char *columns, *primary_key;
+} TABLES[SCHEMA_TABLE_COUNT] = {
+    // clang-format off
+    [SCHEMA_RUNS] = {"runs", 1,
+        "id TEXT, name TEXT, status TEXT, reason TEXT, dir TEXT, started_at TEXT, "
+        "ended_at TEXT, seconds REAL, epochs_done INTEGER, parameters INTEGER, sparsity REAL, "
+        METRICS("test_") ", " METRICS("input_") ", " ENVIRONMENT ", "
+        "pruned_sparsity REAL, pruned_val_loss REAL, " METRICS("pruned_val_") ", "
+        "identity TEXT, data_fingerprint TEXT, init_fingerprint TEXT, vgg_fingerprint TEXT, "
+        "inherited_seconds REAL, inherited_epochs INTEGER, " CLUSTER ", tags TEXT, notes TEXT",
+        "id"},
+    [SCHEMA_EPOCHS] = {"epochs", 1,
+        "run_id TEXT NOT NULL, epoch INTEGER NOT NULL, phase TEXT, lr REAL, train_loss REAL, "
+        "train_mse REAL, train_ms_ssim_2dnet REAL, train_vgg REAL, val_loss REAL, "
+        METRICS("val_") ", val_images INTEGER, sparsity REAL, flops REAL, train_seconds REAL, "
+        "val_seconds REAL, data_wait_seconds REAL, images_per_second REAL, peak_bytes INTEGER, "
+        "loss_scale REAL, skipped_steps INTEGER, comm_seconds REAL, slowest_comm_seconds REAL, "
+        "slowest_rank_seconds REAL, slowest_rank INTEGER, inherited_from TEXT",
+        "run_id, epoch"},
+    [SCHEMA_SCORES] = {"scores", 1,
+        "run_id TEXT NOT NULL, file TEXT NOT NULL, " METRICS("") ", " METRICS("input_"),
+        NULL},
+    [SCHEMA_ATTEMPTS] = {"attempts", 1,
+        "run_id TEXT NOT NULL, attempt INTEGER NOT NULL, status TEXT, reason TEXT, "
+        "started_at TEXT, ended_at TEXT, from_epoch INTEGER, from_step INTEGER, "
+        ENVIRONMENT ", " CLUSTER,
+        "run_id, attempt"},
+    [SCHEMA_TIMINGS] = {"timings", 1,
+        "run_id TEXT NOT NULL, phase TEXT NOT NULL, kernel TEXT NOT NULL, calls INTEGER, "
+        "seconds REAL, flops REAL",
+        "run_id, phase, kernel"},
+    [SCHEMA_LAYERS] = {"layers", 1,
+        "run_id TEXT NOT NULL, layer TEXT NOT NULL, inputs INTEGER, outputs INTEGER, "
+        "dense_inputs INTEGER, dense_outputs INTEGER, weights INTEGER, nonzero INTEGER, "
+        "sparsity REAL",
+        "run_id, layer"},
+    [SCHEMA_TAGS] = {"run_tags", 2, "run_id TEXT NOT NULL, tag TEXT NOT NULL", "run_id, tag"},
+    [SCHEMA_NOTES] = {"run_notes", 2,
+        "run_id TEXT NOT NULL, note INTEGER NOT NULL, written_at TEXT, text TEXT",
+        "run_id, note"},
+    [SCHEMA_EVALS] = {"evals", 2,
+        "run_id TEXT NOT NULL, eval INTEGER NOT NULL, scored_at TEXT, weights TEXT, "
+        "data_dir TEXT, data_fingerprint TEXT, overrides TEXT, images INTEGER, "
+        METRICS("test_") ", " METRICS("input_") ", " ENVIRONMENT,
+        "run_id, eval"},
+    [SCHEMA_EVAL_SCORES] = {"eval_scores", 2,
+        "run_id TEXT NOT NULL, eval INTEGER NOT NULL, file TEXT NOT NULL, "
+        METRICS("") ", " METRICS("input_"),
+        NULL},
+    [SCHEMA_IMPORTS] = {"imports", 1, "run_id TEXT, signature TEXT, folder_stamp INTEGER", "run_id"},
+    // clang-format on
+};
 
 // clang-format off
-static const char TABLES[] =
-    "CREATE TABLE IF NOT EXISTS runs ("
-    "id TEXT PRIMARY KEY, name TEXT, status TEXT, reason TEXT, dir TEXT, started_at TEXT, "
-    "ended_at TEXT, seconds REAL, epochs_done INTEGER, parameters INTEGER, sparsity REAL, "
-    METRICS("test_") ", " METRICS("input_") ", " ENVIRONMENT ", "
-    "pruned_sparsity REAL, pruned_val_loss REAL, " METRICS("pruned_val_") ", "
-    "identity TEXT, data_fingerprint TEXT, init_fingerprint TEXT, vgg_fingerprint TEXT);"
-
-    "CREATE TABLE IF NOT EXISTS epochs ("
-    "run_id TEXT NOT NULL, epoch INTEGER NOT NULL, phase TEXT, lr REAL, train_loss REAL, "
-    "train_mse REAL, train_ms_ssim_2dnet REAL, train_vgg REAL, val_loss REAL, " METRICS("val_") ", "
-    "val_images INTEGER, sparsity REAL, flops REAL, train_seconds REAL, val_seconds REAL, "
-    "data_wait_seconds REAL, images_per_second REAL, peak_bytes INTEGER, loss_scale REAL, "
-    "skipped_steps INTEGER, PRIMARY KEY (run_id, epoch));"
-
-    "CREATE TABLE IF NOT EXISTS scores ("
-    "run_id TEXT NOT NULL, file TEXT NOT NULL, " METRICS("") ", " METRICS("input_") ");"
+static const char FINISHING[] =
     "CREATE INDEX IF NOT EXISTS scores_by_run ON scores (run_id);"
-
-    "CREATE TABLE IF NOT EXISTS attempts ("
-    "run_id TEXT NOT NULL, attempt INTEGER NOT NULL, status TEXT, reason TEXT, started_at TEXT, "
-    "ended_at TEXT, from_epoch INTEGER, from_step INTEGER, " ENVIRONMENT ", "
-    "PRIMARY KEY (run_id, attempt));"
-
-    "CREATE TABLE IF NOT EXISTS timings ("
-    "run_id TEXT NOT NULL, phase TEXT NOT NULL, kernel TEXT NOT NULL, calls INTEGER, "
-    "seconds REAL, flops REAL, PRIMARY KEY (run_id, phase, kernel));"
-
-    "CREATE TABLE IF NOT EXISTS layers ("
-    "run_id TEXT NOT NULL, layer TEXT NOT NULL, inputs INTEGER, outputs INTEGER, "
-    "dense_inputs INTEGER, dense_outputs INTEGER, weights INTEGER, nonzero INTEGER, "
-    "sparsity REAL, PRIMARY KEY (run_id, layer));"
-
-    "CREATE TABLE IF NOT EXISTS imports (run_id TEXT PRIMARY KEY, signature TEXT);"
-
+    "CREATE INDEX IF NOT EXISTS eval_scores_by_run ON eval_scores (run_id);"
+    "DELETE FROM imports;" /* importing every run again fills the new columns */
     "PRAGMA application_id = " TEXT_OF(APPLICATION_ID) ";"
     "PRAGMA user_version = " TEXT_OF(SCHEMA_VERSION) ";";
 // clang-format on
 
-/* Finds the settings that have no column, and adds those if `add` is set. */
-static bool visit_missing_settings(sqlite3 *db, bool add, bool *none_missing, DdError *error)
+const char *schema_table_name(SchemaTable table)
+{
+    return TABLES[table].name;
+}
+
+json_t *schema_columns(SchemaTable table)
 {
     static const char *const TYPES[] = {
         [TYPE_TEXT] = "TEXT", [TYPE_PATH] = "TEXT",    [TYPE_INTEGER] = "INTEGER",
         [TYPE_REAL] = "REAL", [TYPE_BOOL] = "INTEGER", [TYPE_CHOICE] = "TEXT",
         [TYPE_RANGE] = "TEXT"};
-    Table existing;
-    bool ok = sql_query(db, "SELECT * FROM runs LIMIT 0", NULL, &existing, error);
-    *none_missing = true;
-    for (const Setting *setting = SETTINGS; ok && setting->key; setting++) {
+    json_t *columns = json_object();
+    char *list = text_copy(TABLES[table].columns), *rest = list;
+    for (char *name; (name = strtok_r(NULL, " ", &rest));)
+        json_object_set_new(columns, name, json_string(strtok_r(NULL, ",", &rest)));
+    free(list);
+    for (const Setting *setting = SETTINGS; table == SCHEMA_RUNS && setting->key; setting++) {
         char *column = setting_column(setting);
-        bool missing = !setting->legacy && table_column(&existing, column) < 0;
-        *none_missing &= !missing;
-        char *sql =
-            text_format("ALTER TABLE runs ADD COLUMN \"%s\" %s", column, TYPES[setting->type]);
-        ok = !(missing && add) || sql_run(db, sql, error);
-        free(sql);
+        if (!setting->legacy)
+            json_object_set_new(columns, column, json_string(TYPES[setting->type]));
         free(column);
     }
-    table_free(&existing);
+    return columns;
+}
+
+/* The columns that the table should have and lacks, or NULL. */
+static json_t *missing_columns(sqlite3 *db, SchemaTable table, bool *exists, DdError *error)
+{
+    Table present;
+    bool ok = sql_query(db, "SELECT name FROM pragma_table_info(?)",
+                        json_pack("[s]", TABLES[table].name), &present, error);
+    json_t *missing = ok ? schema_columns(table) : NULL;
+    *exists = json_array_size(present.rows) > 0;
+    for (size_t i = 0; i < json_array_size(present.rows); i++)
+        json_object_del(missing, json_string_value(table_get(&present, i, "name")));
+    table_free(&present);
+    return missing;
+}
+
+static bool create_table(sqlite3 *db, SchemaTable table, DdError *error)
+{
+    const char *key = TABLES[table].primary_key;
+    char *constraint = key ? text_format(", PRIMARY KEY (%s)", key) : text_copy("");
+    char *sql = text_format("CREATE TABLE IF NOT EXISTS %s (%s%s)", TABLES[table].name,
+                            TABLES[table].columns, constraint);
+    bool ok = sql_run(db, sql, error);
+    free(sql);
+    free(constraint);
     return ok;
 }
 
-bool schema_is_current(sqlite3 *db, bool *current, DdError *error)
+/* A table that was there before ddrun had one of that name is the user's. */
+static bool make_way(sqlite3 *db, SchemaTable table, DdError *error)
+{
+    const char *name = TABLES[table].name;
+    bool exists;
+    json_t *missing = missing_columns(db, table, &exists, error);
+    char *sql = text_format("ALTER TABLE %s RENAME TO own_%s", name, name);
+    bool in_the_way = exists && json_object_size(missing) > 0;
+    bool ok = missing && (!in_the_way || sql_run(db, sql, error));
+    if (ok && in_the_way)
+        message_warning("ddrun now has a table %s, so yours is renamed own_%s", name, name);
+    free(sql);
+    json_decref(missing);
+    return ok;
+}
+
+static bool add_columns(sqlite3 *db, SchemaTable table, DdError *error)
+{
+    bool exists;
+    json_t *missing = missing_columns(db, table, &exists, error), *type;
+    bool ok = missing != NULL;
+    const char *column;
+    json_object_foreach (missing, column, type) {
+        char *sql = text_format("ALTER TABLE %s ADD COLUMN \"%s\" %s", TABLES[table].name, column,
+                                json_string_value(type));
+        ok = ok && sql_run(db, sql, error);
+        free(sql);
+    }
+    json_decref(missing);
+    return ok;
+}
+
+static bool read_version(sqlite3 *db, json_int_t *version, DdError *error)
 {
     Table facts;
     bool ok = sql_query(
@@ -90,26 +180,44 @@ bool schema_is_current(sqlite3 *db, bool *current, DdError *error)
         "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master) AS objects "
         "FROM pragma_user_version, pragma_application_id",
         NULL, &facts, error);
-    json_int_t version = json_integer_value(table_get(&facts, 0, "user_version"));
+    *version = json_integer_value(table_get(&facts, 0, "user_version"));
     bool ours = json_integer_value(table_get(&facts, 0, "application_id")) == APPLICATION_ID;
     bool empty = json_integer_value(table_get(&facts, 0, "objects")) == 0;
     table_free(&facts);
-    *current = false;
     if (ok && !ours && !empty)
         return error_set(error, DD_BAD_INPUT,
                          "it is another program's database; choose another --results folder");
-    if (ok && version > SCHEMA_VERSION)
-        return error_set(error, DD_BAD_INPUT, "database format %lld needs a newer ddrun", version);
-    return ok && (version < SCHEMA_VERSION || visit_missing_settings(db, false, current, error));
+    if (ok && *version > SCHEMA_VERSION)
+        return error_set(error, DD_BAD_INPUT, "database format %lld needs a newer ddrun", *version);
+    return ok;
+}
+
+bool schema_is_current(sqlite3 *db, bool *current, DdError *error)
+{
+    json_int_t version;
+    bool ok = read_version(db, &version, error), exists;
+    *current = ok && version == SCHEMA_VERSION;
+    for (SchemaTable table = 0; *current && table < SCHEMA_TABLE_COUNT; table++) {
+        json_t *missing = missing_columns(db, table, &exists, error);
+        ok = missing != NULL;
+        *current = ok && json_object_size(missing) == 0;
+        json_decref(missing);
+    }
+    return ok;
 }
 
 bool schema_update(sqlite3 *db, DdError *error)
 {
     bool current;
+    json_int_t version;
     if (!schema_is_current(db, &current, error))
         return false;
-    /* Importing every run again fills the new columns. */
-    return current ||
-           (sql_run(db, TABLES, error) && visit_missing_settings(db, true, &current, error) &&
-            sql_run(db, "DELETE FROM imports", error));
+    if (current)
+        return true;
+    bool ok = read_version(db, &version, error);
+    for (SchemaTable table = 0; ok && table < SCHEMA_TABLE_COUNT; table++)
+        ok = (version == 0 || version >= TABLES[table].since_version ||
+              make_way(db, table, error)) &&
+             create_table(db, table, error) && add_columns(db, table, error);
+    return ok && sql_run(db, FINISHING, error);
 }

@@ -39,18 +39,57 @@ void sql_bind(sqlite3_stmt *statement, int position, const json_t *value)
         sqlite3_bind_null(statement, position);
 }
 
-static json_t *column_value(sqlite3_stmt *statement, int column)
+static void bind_all(sqlite3_stmt *statement, const json_t *parameters)
+{
+    for (size_t i = 0; i < json_array_size(parameters); i++)
+        sql_bind(statement, (int)i + 1, json_array_get(parameters, i));
+}
+
+bool sql_execute(sqlite3_stmt *statement, DdError *error)
+{
+    sqlite3_step(statement);
+    return sqlite3_reset(statement) == SQLITE_OK || sql_fail(sqlite3_db_handle(statement), error);
+}
+
+bool sql_for_each(sqlite3 *db, const char *sql, const json_t *parameter_lists, DdError *error)
+{
+    sqlite3_stmt *statement = NULL;
+    bool ok = sqlite3_prepare_v2(db, sql, -1, &statement, NULL) == SQLITE_OK || sql_fail(db, error);
+    for (size_t i = 0; ok && i < json_array_size(parameter_lists); i++) {
+        bind_all(statement, json_array_get(parameter_lists, i));
+        ok = sql_execute(statement, error);
+    }
+    sqlite3_finalize(statement);
+    return ok;
+}
+
+char *sql_finish_text(sqlite3_str *text)
+{
+    char *theirs = sqlite3_str_finish(text), *ours = text_copy(theirs ? theirs : "");
+    sqlite3_free(theirs);
+    return ours;
+}
+
+/* Most cells repeat the one above, and sharing that saves much time and memory. */
+static json_t *column_value(sqlite3_stmt *statement, int column, json_t *above)
 {
     switch (sqlite3_column_type(statement, column)) {
     case SQLITE_NULL:
         return json_null();
-    case SQLITE_INTEGER:
-        return json_integer(sqlite3_column_int64(statement, column));
-    case SQLITE_FLOAT:
-        return value_of_number(sqlite3_column_double(statement, column));
+    case SQLITE_INTEGER: {
+        json_int_t number = sqlite3_column_int64(statement, column);
+        bool same = json_is_integer(above) && json_integer_value(above) == number;
+        return same ? json_incref(above) : json_integer(number);
+    }
+    case SQLITE_FLOAT: {
+        double number = sqlite3_column_double(statement, column);
+        bool same = json_is_real(above) && json_real_value(above) == number;
+        return same ? json_incref(above) : value_of_number(number);
+    }
     default: {
         const char *text = (const char *)sqlite3_column_text(statement, column);
-        return value_of_text(text ? text : "");
+        text = text ? text : "";
+        return value_is_word(above, text) ? json_incref(above) : value_of_text(text);
     }
     }
 }
@@ -64,9 +103,11 @@ static bool collect(sqlite3 *db, sqlite3_stmt *statement, Table *rows, DdError *
         if (json_array_size(rows->rows) * (size_t)columns > MAX_CELLS)
             return error_set(error, DD_FAILED, "the result is over the limit of %d values",
                              MAX_CELLS);
-        json_t *row = json_array();
+        json_t *above = json_array_get(rows->rows, json_array_size(rows->rows) - 1),
+               *row = json_array();
         for (int i = 0; i < columns; i++)
-            json_array_append_new(row, column_value(statement, i));
+            json_array_append_new(row,
+                                  column_value(statement, i, json_array_get(above, (size_t)i)));
         json_array_append_new(rows->rows, row);
     }
     return step == SQLITE_DONE || sql_fail(db, error);
@@ -90,8 +131,8 @@ bool sql_query(sqlite3 *db, const char *sql, json_t *parameters, Table *rows, Dd
         sqlite3_prepare_v2(db, sql, -1, &statement, &rest) == SQLITE_OK || sql_fail(db, error);
     if (ok && (!statement || (*rest && has_statement(db, rest))))
         ok = error_set(error, DD_BAD_INPUT, "give exactly one statement");
-    for (size_t i = 0; ok && i < json_array_size(parameters); i++)
-        sql_bind(statement, (int)i + 1, json_array_get(parameters, i));
+    if (ok)
+        bind_all(statement, parameters);
     ok = ok && collect(db, statement, &result, error);
     sqlite3_finalize(statement);
     json_decref(parameters);

@@ -19,6 +19,15 @@ bool sql_run(sqlite3 *db, const char *sql, DdError *error);
 /* Truth values become 0 and 1, and a list its text. */
 void sql_bind(sqlite3_stmt *statement, int position, const json_t *value);
 
+/* Runs a prepared statement that returns no rows, and readies it to run again. */
+bool sql_execute(sqlite3_stmt *statement, DdError *error);
+
+/* Runs one such statement for each array of parameters. */
+bool sql_for_each(sqlite3 *db, const char *sql, const json_t *parameter_lists, DdError *error);
+
+/* Ends a string, and gives its text to be freed with free(). */
+char *sql_finish_text(sqlite3_str *text);
+
 /* One statement. Takes over `parameters`, an array or NULL. `rows` may be NULL; otherwise it must
  * be freed even on failure. */
 bool sql_query(sqlite3 *db, const char *sql, json_t *parameters, Table *rows, DdError *error);

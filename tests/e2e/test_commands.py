@@ -120,12 +120,12 @@ def test_a_failed_export_or_output_is_an_error(user):
 
 
 def test_help_covers_every_command_and_key(user):
-    commands = re.findall(r"^  ddrun (\w+)", user("help").stdout, re.M)
+    commands = re.findall(r"^  ddrun ((?:data )?\w+)", user("help").stdout, re.M)
     assert {"run", "resume", "check", "ls", "show", "sql", "export", "doctor", "help"} <= set(
         commands
     )
     for command in commands:
-        assert user("help", command).stdout == user(command, "--help").stdout != ""
+        assert user("help", command).stdout == user(*command.split(), "--help").stdout != ""
     assert "default  0.95" in user("help", "dr").stdout
     assert "did you mean 'run'" in user.refused("rnu")
     assert re.fullmatch(r"ddrun \d+\.\d+\.\d+ \(commit \S+\)\n", user("--version").stdout)

@@ -5,11 +5,15 @@ import shutil
 import signal
 import sqlite3
 import struct
+import tarfile
+import time
 from contextlib import closing
 
 import pytest
 import xxhash
 
+from tests.conftest import ROOT
+from tests.e2e.journals import write_run
 from tests.e2e.user import METRICS
 
 TABLES = "runs", "epochs", "scores", "attempts"
@@ -155,3 +159,60 @@ def test_a_lock_left_by_a_dead_process_is_broken(user):
     (user.results / "results.db.lock").symlink_to(json.dumps(owner))
     user.train("tiny.yaml", "seed=1")
     assert not (user.results / "results.db.lock").is_symlink()
+
+
+def unpack_released_results(user):
+    """As release 0.1.0 wrote them, less the checkpoints, and the folder of the run named gone."""
+    with tarfile.open(ROOT / "tests/e2e/results-0.1.0.tar.gz") as archive:
+        for member in archive:
+            user.write(member.name, archive.extractfile(member).read())
+
+
+def test_a_released_database_is_migrated_and_loses_nothing(user):
+    unpack_released_results(user)
+    with closing(sqlite3.connect(user.results / "results.db")) as db:
+        db.executescript(
+            "CREATE TABLE notes AS SELECT id, 'mine' AS text FROM runs;"
+            "CREATE TABLE evals AS SELECT id AS run_id FROM runs;"
+            "CREATE VIEW good AS SELECT name FROM runs WHERE test_psnr > 20;"
+            "ALTER TABLE runs ADD COLUMN rating INTEGER; UPDATE runs SET rating = length(name);"
+        )
+    tables = *TABLES, "timings", "layers", "notes", "good"
+    queries = {table: f"SELECT * FROM {table} ORDER BY 1" for table in tables}
+    before = {table: user.select(query) for table, query in queries.items()}
+    assert "renamed own_evals" in user("ls").stderr
+    for table, query in queries.items():
+        assert before[table]
+        for old, new in zip(before[table], user.select(query), strict=True):
+            assert old.items() - new.items() <= {("dir", old.get("dir"))}
+    assert len(user.select("SELECT * FROM own_evals")) == 4
+    runs = {run["name"]: run["inherited_epochs"] for run in user.rows("ls", "rating>3")}
+    assert runs == {"dense": 0, "pruned": 0, "gone": None, "blown": 0}
+    assert user.select("SELECT DISTINCT comm_seconds FROM epochs") == [{"comm_seconds": None}]
+    assert user("ls").stderr == ""
+
+
+def test_inherited_epochs_count_in_a_runs_time(user):
+    write_run(user.results, 0, {"retrain": 3}, inherited=2, facts={"slurm_job": "12_3"})
+    (run,) = user.rows("ls")
+    assert (run["seconds"], run["inherited_seconds"], run["inherited_epochs"]) == (5, 2, 2)
+    assert run["slurm_job"] == user.rows("show", "last", "--attempts")[0]["slurm_job"] == "12_3"
+
+
+def test_settled_runs_are_checked_by_their_folders_alone(fast_user):
+    user = fast_user
+    ids = [write_run(user.results, number) for number in range(120)]
+    live = write_run(user.results, 120, status="running")
+    deadline = time.monotonic() + 60
+    while user.rows("sql", "SELECT count(folder_stamp) AS n FROM imports")[0]["n"] < 100:
+        assert time.monotonic() < deadline
+        time.sleep(0.5)
+    write_run(user.results, 120)  # in place, as a live run writes
+    write_run(user.results, 121, status="failed")
+    again = user.results / "runs" / ids[0] / "attempt-000002.journal"
+    shutil.copy(user.results / "runs" / ids[1] / "attempt-000001.journal", again)
+    statuses = {run["id"]: run["status"] for run in user.rows("ls")}
+    assert (len(statuses), statuses[live]) == (122, "finished")
+    assert len(user.rows("show", ids[0], "--attempts")) == 2
+    user.results.rename(user.folder / "moved")
+    assert all("/moved/" in run["dir"] for run in user.rows("ls", "--results", "moved"))

@@ -1,0 +1,119 @@
+#include "runner/store/remarks.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "engine/support/alloc.h"
+#include "engine/support/file.h"
+#include "runner/spec/value.h"
+#include "runner/store/journal.h"
+
+static const char PREFIX[] = "remark-", SUFFIX[] = ".journal";
+
+bool remarks_own_file(const char *name)
+{
+    const char *suffix = strrchr(name, '.');
+    return strncmp(name, PREFIX, strlen(PREFIX)) == 0 && suffix && strcmp(suffix, SUFFIX) == 0;
+}
+
+static void remove_rows(json_t *rows, const char *column, const char *text)
+{
+    for (size_t i = json_array_size(rows); i-- > 0;)
+        if (strcmp(field_text(json_array_get(rows, i), column), text) == 0)
+            json_array_remove(rows, i);
+}
+
+static void apply_eval(Remarks *remarks, const json_t *record)
+{
+    json_t *row = json_pack("{s:I, s:s}", "eval", (json_int_t)json_array_size(remarks->evals) + 1,
+                            "scored_at", field_text(record, "time"));
+    json_object_update_missing(row, json_object_get(record, "values"));
+    json_t *scores = json_object_get(record, "scores");
+    for (size_t i = 0; i < json_array_size(scores); i++)
+        json_object_set(json_array_get(scores, i), "eval", json_object_get(row, "eval"));
+    json_array_extend(remarks->eval_scores, scores);
+    json_array_append_new(remarks->evals, row);
+}
+
+/* A note keeps its number when an earlier one is removed. */
+static void apply(Remarks *remarks, const char *file, const json_t *record, int *notes_written)
+{
+    const json_t *type = json_object_get(record, "type");
+    if (value_is_word(type, "tag") || value_is_word(type, "untag"))
+        remove_rows(remarks->tags, "tag", field_text(record, "tag"));
+    if (value_is_word(type, "tag"))
+        json_array_append_new(remarks->tags, json_pack("{s:s}", "tag", field_text(record, "tag")));
+    else if (value_is_word(type, "note"))
+        json_array_append_new(remarks->notes,
+                              json_pack("{s:i, s:s, s:s, s:o}", "note", ++*notes_written,
+                                        "written_at", field_text(record, "time"), "text",
+                                        field_text(record, "text"), "key", value_of_text(file)));
+    else if (value_is_word(type, "unnote"))
+        remove_rows(remarks->notes, "key", field_text(record, "key"));
+    else if (value_is_word(type, "eval"))
+        apply_eval(remarks, record);
+}
+
+bool remarks_read(const char *dir, Remarks *remarks, DdError *error)
+{
+    *remarks = (Remarks){json_array(), json_array(), json_array(), json_array()};
+    Listing files = {0};
+    bool ok = !file_exists(dir) || folder_list(dir, &files, error);
+    int notes_written = 0;
+    for (size_t i = 0; ok && i < files.count; i++) {
+        if (!remarks_own_file(files.names[i]))
+            continue;
+        char *path = text_format("%s/%s", dir, files.names[i]);
+        json_t *records = journal_read(path, error);
+        ok = records != NULL;
+        apply(remarks, files.names[i], json_array_get(records, 0), &notes_written);
+        json_decref(records);
+        free(path);
+    }
+    listing_free(&files);
+    return ok;
+}
+
+void remarks_free(Remarks *remarks)
+{
+    json_decref(remarks->tags);
+    json_decref(remarks->notes);
+    json_decref(remarks->evals);
+    json_decref(remarks->eval_scores);
+    *remarks = (Remarks){0};
+}
+
+/* A count orders the files, as hosts' clocks differ. The random part keeps apart those that are
+ * written at once, or in two copies of a folder. */
+static char *next_path(const char *dir, DdError *error)
+{
+    Listing files;
+    uint64_t unique;
+    if (getrandom(&unique, sizeof unique, 0) != sizeof unique) {
+        error_format(error, DD_FAILED, "cannot draw a random name: %s", strerror(errno));
+        return NULL;
+    }
+    if (!folder_list(dir, &files, error)) {
+        error->status = DD_FAILED;
+        return NULL;
+    }
+    unsigned long latest = 0;
+    for (size_t i = 0; i < files.count; i++)
+        if (remarks_own_file(files.names[i]))
+            latest = strtoul(files.names[i] + strlen(PREFIX), NULL, 10);
+    listing_free(&files);
+    return text_format("%s/%s%06lu-%016" PRIx64 "%s", dir, PREFIX, latest + 1, unique, SUFFIX);
+}
+
+bool remarks_add(const char *dir, json_t *record, DdError *error)
+{
+    char *path = next_path(dir, error);
+    Journal journal = {0};
+    bool ok = path && journal_create(&journal, path, json_incref(record), error) == JOURNAL_CREATED;
+    journal_close(&journal);
+    json_decref(record);
+    free(path);
+    return ok;
+}

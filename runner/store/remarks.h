@@ -1,0 +1,25 @@
+/* What commands add to a run beside its training: tags, notes and new scores. Each is a journal of
+ * one record, so any host may add one at any time, and merging folders is taking all the files. */
+#ifndef RUNNER_STORE_REMARKS_H
+#define RUNNER_STORE_REMARKS_H
+
+#include <jansson.h>
+
+#include "engine/engine.h"
+
+/* Arrays of objects, with the columns of their tables. A note also has its `key`. */
+typedef struct {
+    json_t *tags, *notes, *evals, *eval_scores;
+} Remarks;
+
+/* They must be freed even on failure. */
+bool remarks_read(const char *dir, Remarks *remarks, DdError *error);
+void remarks_free(Remarks *remarks);
+
+/* Takes over the record. docs/formats.md lists the types. */
+bool remarks_add(const char *dir, json_t *record, DdError *error);
+
+/* Whether a file of a run's folder is one of these journals. */
+bool remarks_own_file(const char *name);
+
+#endif
