@@ -3,6 +3,7 @@
 #define RUNNER_PRESENT_TABLE_H
 
 #include <jansson.h>
+#include <stdbool.h>
 
 typedef enum { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON, FORMAT_MARKDOWN, FORMAT_LATEX } Format;
 
@@ -26,6 +27,14 @@ int table_column(const Table *table, const char *column);
 
 /* The value of a column in a row, or NULL. */
 json_t *table_get(const Table *table, size_t row, const char *column);
+
+/* A cell that is already rounded, such as "97.20 ± 0.20". It is aligned as a number is, and the
+ * best of a column is in bold. Takes over `text`. */
+json_t *table_figure(char *text, bool best);
+bool table_cell_is_best(const json_t *cell);
+
+/* Any cell as people read it: rounded, and on one line. */
+char *table_cell_text(const json_t *cell);
 
 void table_print(const Table *table, Format format);
 

@@ -1,13 +1,11 @@
 #include "runner/store/query.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "engine/support/alloc.h"
-#include "runner/spec/settings.h"
-#include "runner/spec/suggest.h"
-#include "runner/spec/yaml.h"
+#include "runner/store/column.h"
 #include "runner/store/database.h"
+#include "runner/store/filter.h"
 
 static void explain_matches(const Table *matches, const char *word, DdError *error)
 {
@@ -55,128 +53,98 @@ char *query_run_id_in(const char *results, const char *word, DdError *error)
     return id;
 }
 
-typedef struct {
-    const char *written, *sql;
-    bool orders;
-} Comparison;
-
-/* Longer ones first. IS treats NULL as a value, so that != finds the runs that have none. */
-static const Comparison COMPARISONS[] = {
-    {"!=", "IS NOT", false}, {"==", "IS", false}, {"<=", "<=", true}, {">=", ">=", true},
-    {"=", "IS", false},      {"<", "<", true},    {">", ">", true},
-};
-
-static const char *const STATUSES[] = {"queued",   "running", "finished", "interrupted",
-                                       "diverged", "failed",  "lost",     NULL};
-
-/* The declared type of a column of `runs`, or NULL. */
-static const char *column_type(const Table *schema, const char *column, DdError *error)
+json_t *query_declared_columns(sqlite3 *db, DdError *error)
 {
-    Suggestion suggestion = {.typed = column};
-    for (size_t i = 0; i < json_array_size(schema->rows); i++) {
-        if (value_is_word(table_get(schema, i, "name"), column))
-            return json_string_value(table_get(schema, i, "type"));
-        suggest_consider(&suggestion, json_string_value(table_get(schema, i, "name")));
-    }
-    error_format(error, DD_BAD_INPUT, "runs have no column '%s'%s", column, suggestion.hint);
-    return NULL;
+    Table info;
+    json_t *declared =
+        sql_query(db, "SELECT name, type FROM pragma_table_info('runs')", NULL, &info, error)
+            ? json_object()
+            : NULL;
+    for (size_t i = 0; declared && i < json_array_size(info.rows); i++)
+        json_object_set(declared, json_string_value(table_get(&info, i, "name")),
+                        table_get(&info, i, "type"));
+    table_free(&info);
+    return declared;
 }
 
-static const Setting *setting_of_column(const char *column)
+json_t *query_words(char *const words[], int count)
 {
-    for (const Setting *setting = SETTINGS; setting->key; setting++) {
-        char *its = setting_column(setting);
-        bool same = strcmp(its, column) == 0;
-        free(its);
-        if (same)
-            return setting;
-    }
-    return NULL;
+    json_t *list = json_array();
+    for (int i = 0; i < count; i++)
+        json_array_append_new(list, value_of_text(words[i]));
+    return list;
 }
 
-/* A setting is spelled as in a spec, so that mp=true finds fp16 and residual=yes finds 1. */
-static json_t *filter_value(const char *column, bool numeric, bool orders, const char *text,
-                            DdError *error)
+/* As a JSON array, since a statement's parameters are limited in number. */
+static void append_ids(const json_t *ids, sqlite3_str *sql, json_t *parameters)
 {
-    const Setting *setting = setting_of_column(column);
-    char *end;
-    double number = strtod(text, &end);
-    if (numeric && *text && !*end && isfinite(number))
-        return json_real(number);
-    if (setting && setting->type != TYPE_TEXT && !orders) {
-        json_t *raw = yaml_read_value(text, error);
-        json_t *value = raw ? setting_parse(setting, raw, NULL, error) : NULL;
-        json_decref(raw);
-        return value;
-    }
-    if (strcmp(column, "status") == 0 && words_find(STATUSES, text) < 0) {
-        char *valid = words_join(STATUSES);
-        error_format(error, DD_BAD_INPUT, "a status is %s", valid);
-        free(valid);
-        return NULL;
-    }
-    if (!orders && strcmp(text, "none") == 0)
-        return json_null();
-    if (numeric)
-        error_format(error, DD_BAD_INPUT, "'%s' is not a number", text);
-    return numeric ? NULL : value_of_text(text);
+    char *list = json_dumps(ids, JSON_COMPACT);
+    sqlite3_str_appendall(sql, " JOIN (SELECT key AS chosen_place, value AS chosen_id FROM "
+                               "json_each(?) GROUP BY value) ON runs.id = chosen_id");
+    json_array_append_new(parameters, json_string(list));
+    free(list);
 }
 
-static bool add_filter(const Table *schema, const char *filter, char **where, json_t *parameters,
-                       DdError *error)
+static bool append_filters(const json_t *filters, const json_t *declared, sqlite3_str *sql,
+                           json_t *parameters, DdError *error)
 {
-    size_t key_length = strcspn(filter, "!=<>");
-    const Comparison *comparison = NULL;
-    for (size_t i = 0; !comparison && i < COUNT_OF(COMPARISONS); i++)
-        if (strncmp(filter + key_length, COMPARISONS[i].written, strlen(COMPARISONS[i].written)) ==
-            0)
-            comparison = &COMPARISONS[i];
-    if (!comparison)
-        return error_set(error, DD_BAD_INPUT,
-                         "a filter looks like model=ddnet, status!=finished or 'test_psnr>40' "
-                         "(quoted, for the shell)");
-    const char *text = filter + key_length + strlen(comparison->written);
-    text += strspn(text, " ");
-    while (key_length > 0 && filter[key_length - 1] == ' ')
-        key_length--;
-
-    char *key = text_format("%.*s", (int)key_length, filter);
-    const Setting *setting = setting_find(key);
-    char *column = setting ? setting_column(setting) : text_copy(key);
-    const char *type = column_type(schema, column, error);
-    bool numeric = type && strcmp(type, "TEXT") != 0;
-    json_t *value = type ? filter_value(column, numeric, comparison->orders, text, error) : NULL;
-    if (value) {
-        /* SQLite ranks text, such as a thread count of 'auto', above every number. */
-        char *longer =
-            sqlite3_mprintf("%s AND \"%w\" %s ? AND (%d OR typeof(\"%w\") != 'text')", *where,
-                            column, comparison->sql, !(numeric && comparison->orders), column);
-        sqlite3_free(*where);
-        *where = longer;
-        json_array_append_new(parameters, value);
+    enum { MAX_FILTERS = 200 };
+    if (json_array_size(filters) > MAX_FILTERS)
+        return error_set(error, DD_BAD_INPUT, "more than the limit of %d filters", MAX_FILTERS);
+    bool ok = true;
+    for (size_t i = 0; ok && i < json_array_size(filters); i++) {
+        Filter filter;
+        ok = filter_parse(json_string_value(json_array_get(filters, i)), declared, &filter, error);
+        if (ok) {
+            sqlite3_str_appendf(sql, " %s (%s)", i ? "AND" : "WHERE", filter.sql);
+            json_array_extend(parameters, filter.parameters);
+        }
+        filter_free(&filter);
     }
-    free(column);
-    free(key);
-    return value != NULL;
+    return ok;
+}
+
+static bool append_order(const RunQuery *query, const json_t *declared, sqlite3_str *sql,
+                         DdError *error)
+{
+    sqlite3_str_appendall(sql, " ORDER BY ");
+    for (size_t i = 0; i < json_array_size(query->sort); i++) {
+        const char *key = json_string_value(json_array_get(query->sort, i));
+        bool falling = *key == '-';
+        Column column;
+        if (!column_find(key + falling, declared, &column, error))
+            return false;
+        sqlite3_str_appendf(sql, "%s%s NULLS LAST, ", column.sql, falling ? " DESC" : "");
+    }
+    sqlite3_str_appendall(sql, query->ids ? "chosen_place" : "started_at, runs.id");
+    return true;
+}
+
+bool query_select(sqlite3 *db, const char *columns, const RunQuery *query, Table *rows,
+                  DdError *error)
+{
+    *rows = (Table){0};
+    json_t *declared = query_declared_columns(db, error), *parameters = json_array();
+    sqlite3_str *text = sqlite3_str_new(NULL);
+    sqlite3_str_appendf(text, "SELECT %s FROM runs",
+                        strcmp(columns, "*") == 0 ? "runs.*" : columns);
+    if (query->ids)
+        append_ids(query->ids, text, parameters);
+    bool ok = declared && append_filters(query->filters, declared, text, parameters, error) &&
+              append_order(query, declared, text, error);
+    char *sql = sql_finish_text(text);
+    ok = ok && sql_query(db, sql, json_incref(parameters), rows, error);
+    free(sql);
+    json_decref(parameters);
+    json_decref(declared);
+    return ok;
 }
 
 bool query_runs(sqlite3 *db, const char *columns, char *const filters[], int count, Table *rows,
                 DdError *error)
 {
-    *rows = (Table){0};
-    Table schema;
-    char *where = sqlite3_mprintf("1");
-    json_t *parameters = json_array();
-    bool ok =
-        sql_query(db, "SELECT name, type FROM pragma_table_info('runs')", NULL, &schema, error);
-    for (int i = 0; ok && i < count; i++)
-        ok = add_filter(&schema, filters[i], &where, parameters, error) ||
-             error_prefix(error, "filter '%.200s'", filters[i]);
-    char *sql = text_format("SELECT %s FROM runs WHERE %s ORDER BY started_at, id", columns, where);
-    ok = ok && sql_query(db, sql, json_incref(parameters), rows, error);
-    free(sql);
-    json_decref(parameters);
-    sqlite3_free(where);
-    table_free(&schema);
+    RunQuery query = {.filters = query_words(filters, count)};
+    bool ok = query_select(db, columns, &query, rows, error);
+    json_decref(query.filters);
     return ok;
 }

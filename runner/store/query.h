@@ -11,9 +11,25 @@ char *query_run_id(sqlite3 *db, const char *word, DdError *error);
 /* The same, opening the database only for this. */
 char *query_run_id_in(const char *results, const char *word, DdError *error);
 
-/* The runs that pass every filter, such as "test_psnr>40", oldest first. `columns` is SQL. `rows`
- * must be freed even on failure. */
+/* Each field is an array of strings, or NULL. */
+typedef struct {
+    json_t *filters; /* such as "test_psnr>40"; a run must pass them all */
+    json_t *ids;     /* only these runs, in this order; otherwise the oldest comes first */
+    json_t *sort;    /* keys; a '-' before one puts the largest first */
+} RunQuery;
+
+/* `columns` is SQL. `rows` must be freed even on failure. */
+bool query_select(sqlite3 *db, const char *columns, const RunQuery *query, Table *rows,
+                  DdError *error);
+
+/* The same, with only filters. */
 bool query_runs(sqlite3 *db, const char *columns, char *const filters[], int count, Table *rows,
                 DdError *error);
+
+/* The words as an array. */
+json_t *query_words(char *const words[], int count);
+
+/* The type of each column of `runs` by its name, with any that a user has added; or NULL. */
+json_t *query_declared_columns(sqlite3 *db, DdError *error);
 
 #endif
