@@ -176,12 +176,23 @@ static Condition read_set(const char *path, TensorSet *set, DdError *error)
     return condition;
 }
 
+static bool has_prefix(const TensorSet *set, const char *prefix)
+{
+    for (size_t i = 0; i < set->count; i++)
+        if (strncmp(set->tensors[i].name, prefix, strlen(prefix)) == 0)
+            return true;
+    return false;
+}
+
 bool checkpoint_load_state(const TensorSet *set, const State *state, DdError *error)
 {
     for (size_t i = 0; i < COUNT_OF(SAVED_BANKS); i++) {
         if (!state_bank_bytes(state, SAVED_BANKS[i].bank))
             continue;
-        if (!weights_check_bank(state, SAVED_BANKS[i].bank, SAVED_BANKS[i].prefix, set, error))
+        /* A run that prunes may branch from one that holds no weights. */
+        bool all_zero = SAVED_BANKS[i].bank == BANK_HELD && !has_prefix(set, SAVED_BANKS[i].prefix);
+        if (!all_zero &&
+            !weights_check_bank(state, SAVED_BANKS[i].bank, SAVED_BANKS[i].prefix, set, error))
             return false;
         weights_load_bank(state, SAVED_BANKS[i].bank, SAVED_BANKS[i].prefix, set);
     }

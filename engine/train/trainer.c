@@ -41,7 +41,7 @@ DdConfig dd_config_for(DdModel model)
     return config;
 }
 
-static bool check_config(const DdConfig *config, DdError *error)
+bool trainer_check_config(const DdConfig *config, DdError *error)
 {
     const DdDataConfig *data = &config->data;
     if (!data->dir == !data->phantoms)
@@ -101,7 +101,8 @@ static bool open_data(DdTrainer *trainer, const DdDataConfig *config, DdError *e
 {
     enum { MAX_EPOCH_SAMPLES = 100 * 1000 * 1000 };
     Dataset *dataset = &trainer->dataset;
-    if (!dataset_open(dataset, config, trainer->threads, &trainer->observer, error))
+    if (!trainer->borrows_data &&
+        !dataset_open(dataset, config, trainer->threads, &trainer->observer, error))
         return false;
     for (size_t i = 0; i < dataset->count; i++)
         if (!check_size(dataset, &dataset->slices[i], error))
@@ -270,7 +271,8 @@ static void describe(DdTrainer *trainer)
     memcpy(plan->data_fingerprint, dataset->fingerprint, DD_FINGERPRINT_SIZE);
 }
 
-DdTrainer *dd_trainer_create(const DdConfig *config, const DdObserver *observer, DdError *error)
+DdTrainer *trainer_create_on(const DdConfig *config, const Dataset *data,
+                             const DdObserver *observer, DdError *error)
 {
     DdTrainer *trainer = alloc_zeroed(1, sizeof *trainer);
     trainer->config = *config;
@@ -279,7 +281,12 @@ DdTrainer *dd_trainer_create(const DdConfig *config, const DdObserver *observer,
     trainer->state = (State){.backend = &trainer->backend};
     if (observer)
         trainer->observer = *observer;
-    if (check_config(config, error) &&
+    if (data) {
+        trainer->borrows_data = true;
+        trainer->dataset = *data;
+        trainer->dataset.config = trainer->config.data;
+    }
+    if (trainer_check_config(config, error) &&
         device_open(&trainer->config, &trainer->backend, &trainer->observer, error) &&
         open_data(trainer, &config->data, error) && plan_programs(trainer, error) &&
         plan_features(trainer, error) && budget_memory(trainer, error)) {
@@ -288,6 +295,11 @@ DdTrainer *dd_trainer_create(const DdConfig *config, const DdObserver *observer,
     }
     dd_trainer_destroy(trainer);
     return NULL;
+}
+
+DdTrainer *dd_trainer_create(const DdConfig *config, const DdObserver *observer, DdError *error)
+{
+    return trainer_create_on(config, NULL, observer, error);
 }
 
 void dd_trainer_destroy(DdTrainer *trainer)
@@ -307,7 +319,8 @@ void dd_trainer_destroy(DdTrainer *trainer)
     device_close(&trainer->backend);
     tensor_set_free(&trainer->initial_weights);
     tensor_set_free(&trainer->vgg_weights);
-    dataset_close(&trainer->dataset);
+    if (!trainer->borrows_data)
+        dataset_close(&trainer->dataset);
     free(trainer);
 }
 

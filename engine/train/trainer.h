@@ -25,6 +25,7 @@ struct DdTrainer {
     TensorSet vgg_weights;     /* until they are on the device */
     TargetFeatures features;
     Dataset dataset;
+    bool borrows_data;
     DataHome data_home;
     Feed *feed;
     int threads, workers; /* on the host */
@@ -38,6 +39,13 @@ struct DdTrainer {
     ScoreRow *scorecard; /* on the device */
     Profile *profile;    /* NULL unless the run is profiled */
 };
+
+/* The refusals that need neither the data nor a device. */
+bool trainer_check_config(const DdConfig *config, DdError *error);
+
+/* dd_trainer_create, unless `data` is given: then the trainer only plans, on that open data set. */
+DdTrainer *trainer_create_on(const DdConfig *config, const Dataset *data,
+                             const DdObserver *observer, DdError *error);
 
 /* Allocates the device's memory, and binds the programs to it. */
 bool trainer_allocate(DdTrainer *trainer, DdError *error);

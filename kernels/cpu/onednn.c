@@ -153,10 +153,16 @@ static dnnl_primitive_desc_t choose(const Convolution *conv, const Call *call,
     return chosen;
 }
 
+/* oneDNN counts on getting every thread that it asks for. */
+static void use_threads(const Backend *backend)
+{
+    omp_set_num_threads((int)min64(backend->threads, omp_get_thread_limit()));
+}
+
 static bool prepare(Backend *backend, const Call *call, Plan *plan)
 {
     Convolution *conv = plan->state = calloc(1, sizeof *conv);
-    omp_set_num_threads(backend->threads);
+    use_threads(backend);
     if (!conv || dnnl_engine_create(&conv->engine, dnnl_cpu, 0) != dnnl_success ||
         dnnl_stream_create(&conv->stream, conv->engine, dnnl_stream_default_flags) != dnnl_success)
         return false;
@@ -231,7 +237,7 @@ static void run(Backend *backend, const Call *call, const Plan *plan)
     char *scratch = plan->scratch;
     Role roles[ROLES];
     assign_roles(call, roles);
-    omp_set_num_threads(backend->threads);
+    use_threads(backend);
 
     dnnl_exec_arg_t arguments[ROLES + 1] = {{DNNL_ARG_SCRATCHPAD, conv->scratchpad}};
     dnnl_memory_set_data_handle(conv->scratchpad, scratch + conv->scratchpad_region.offset);
