@@ -185,7 +185,7 @@ TIDY_LIMIT := -Xclang -analyzer-config -Xclang max-nodes=30000
 
 tidy/%: FORCE
 	@echo "  tidy    $*"; output=$$(clang-tidy --quiet $* -- $(SOURCE_FLAGS) $(VERSION_FLAGS) \
-		$(ISA_FLAGS_baseline) $(CUDA_INCLUDES) $(TIDY_LIMIT) 2>&1) || { echo "$$output"; exit 1; }
+		$(ISA_FLAGS_baseline) $(CUDA_INCLUDES) $(MPI_INCLUDES) $(TIDY_LIMIT) 2>&1) || { echo "$$output"; exit 1; }
 
 lint: lint-c test-packages
 	$(PYTHON) -m ruff check tests

@@ -74,6 +74,14 @@ typedef enum {
                  moments, i64 steps */
     OP_TALLY, /* scalar -> adds attrs.gain * scalar to an f64 total */
 
+    /* Every rank must run these in the same order, and each gets the same bits. A gain of 0 leaves
+     * a rank's numbers out even if they are not finite. */
+    OP_RANK_MEAN,    /* a few rows -> the mean over the ranks of attrs.gain times them */
+    OP_RANK_MOMENTS, /* moments -> those of all the ranks' values, each weighted by its attrs.gain
+                      */
+    OP_RANK_BEGIN,   /* begins to replace output 0, which is packed, with its mean over the ranks */
+    OP_RANK_WAIT,    /* completes all that were begun, within output 0 */
+
     OP_COUNT
 } OpKind;
 
@@ -182,6 +190,13 @@ typedef struct {
     const void *context;
 } TimedCalls;
 
+/* The processes that train together. */
+typedef struct {
+    int rank, count;
+    void *context;
+    void (*broadcast)(void *context, void *data, size_t bytes); /* from rank 0; it may be slow */
+} Peers;
+
 struct Backend {
     char device_name[128];
     char libraries[512]; /* with their versions */
@@ -200,6 +215,16 @@ struct Backend {
     void (*copy)(Backend *backend, void *to, const void *from, size_t bytes);
     size_t (*available_bytes)(Backend *backend);
     size_t (*peak_bytes)(Backend *backend);
+
+    /* Until `connect` sets `linked`, and whenever that is cleared, the operations across ranks take
+     * this one to be alone. Every rank must make the same calls, but for `waited_seconds`. */
+    bool linked;
+    bool overlaps_means; /* whether kernels run between OP_RANK_BEGIN and OP_RANK_WAIT at no cost */
+    bool (*connect)(Backend *backend, const Peers *peers);
+    /* Each rank brings zeros wherever another brings something, and all leave with everything. */
+    bool (*merge)(Backend *backend, void *host, size_t bytes);
+    void (*average)(Backend *backend, void *numbers, size_t count, DType dtype); /* for kernels */
+    double (*waited_seconds)(Backend *backend); /* by kernels, for other ranks, so far */
 
     /* The rest are NULL on a back end whose kernels finish before they return. */
     bool (*wait)(Backend *backend);

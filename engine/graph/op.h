@@ -83,4 +83,7 @@ ValueId graph_control(Graph *graph, const char *name, DType dtype, double initia
 /* Adds weight * scalar to the control entry TALLY_PREFIX + name at every step. */
 void graph_tally(Graph *graph, const char *name, ValueId scalar, int64_t weight);
 
+/* ops_ranks.c; pass_allreduce adds them */
+extern const Op rank_ops[];
+
 #endif

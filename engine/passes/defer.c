@@ -1,5 +1,6 @@
-/* Nothing waits for a weight gradient until the update. Where the back end can run many as one,
- * they all move to the end of the backward pass, at the cost of keeping their inputs until then. */
+/* Nothing waits for a weight gradient until the update, or until its mean over the ranks is begun.
+ * Where the back end can run many as one, they all move there, at the cost of keeping their inputs
+ * until then. */
 #include "engine/passes/passes.h"
 #include "engine/support/alloc.h"
 
@@ -17,13 +18,11 @@ static bool can_wait(const Graph *graph, const Backend *backend, int n, int end)
     return kernel && kernel->batches;
 }
 
-void pass_defer(Graph *graph, const Backend *backend)
+static void defer_between(Graph *graph, const Backend *backend, int begin, int end)
 {
-    int end = 0, kept = 0, deferred = 0;
-    while (end < graph->node_count && graph->nodes[end].phase != PHASE_UPDATE)
-        end++;
+    int kept = begin, deferred = 0;
     Node *waiting = alloc_zeroed((size_t)end, sizeof *waiting);
-    for (int n = 0; n < end; n++)
+    for (int n = begin; n < end; n++)
         if (can_wait(graph, backend, n, end))
             waiting[deferred++] = graph->nodes[n];
         else
@@ -31,4 +30,13 @@ void pass_defer(Graph *graph, const Backend *backend)
     for (int i = 0; i < deferred; i++)
         graph->nodes[kept + i] = waiting[i];
     free(waiting);
+}
+
+void pass_defer(Graph *graph, const Backend *backend)
+{
+    for (int begin = 0, end = 0; end < graph->node_count; end++)
+        if (graph->nodes[end].phase == PHASE_UPDATE) {
+            defer_between(graph, backend, begin, end);
+            begin = end + 1;
+        }
 }

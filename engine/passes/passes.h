@@ -21,6 +21,16 @@ ValueId *pass_autodiff(Graph *graph, ValueId loss, ValueId scale);
  * would vanish, the loss is scaled, and the state gains LOSS_SCALE_ENTRY. */
 void pass_update(Graph *graph, ValueId loss);
 
+/* One rank's part in a step. With no samples of its own, it trains on one that does not count. */
+typedef struct {
+    int ranks;
+    int64_t own_samples, all_samples;
+} Share;
+
+/* Makes a step one rank's part of a larger one. Its gradients and tallies become those of all the
+ * ranks' samples, and so, with `sync_norms`, do the norms' statistics. */
+void pass_allreduce(Graph *graph, Share share, bool sync_norms);
+
 /* Removes the nodes and optional outputs that nothing outside the graph depends on. */
 void pass_sweep(Graph *graph);
 

@@ -1,6 +1,7 @@
 /* The CPU back end: which kernels it offers on this processor, best first. */
 #include <stdio.h>
 
+#include "kernels/cpu/mpi_link.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/host_memory.h"
 #include "kernels/machine.h"
@@ -12,9 +13,10 @@
         loss_kernels_##isa, ssim_kernels_##isa, adam_kernels_##isa
 
 /* Reference kernels serve the operations on a handful of numbers, and never a convolution. */
-#define SHARED_LISTS                                                     \
-    onednn_kernels, reference_pointwise_kernels, reference_norm_kernels, \
-        reference_resample_kernels, reference_loss_kernels, reference_update_kernels
+#define SHARED_LISTS                                                                  \
+    onednn_kernels, reference_pointwise_kernels, reference_norm_kernels,              \
+        reference_resample_kernels, reference_loss_kernels, reference_update_kernels, \
+        reference_rank_kernels
 
 typedef const Kernel KernelList[];
 
@@ -43,5 +45,6 @@ Backend cpu_backend(int threads, CpuIsa isa)
     snprintf(backend.device_name, sizeof backend.device_name, "%s (%s)", processor, isa_name);
     onednn_describe(backend.libraries, sizeof backend.libraries);
     host_memory_attach(&backend);
+    mpi_link_attach(&backend);
     return backend;
 }

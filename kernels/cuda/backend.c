@@ -1,4 +1,5 @@
 /* The CUDA back end's host side: the plugin's entry point, memory, copies and graph capture. */
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,8 +9,6 @@
 #include "kernels/plugin.h"
 
 enum { SLOT_BYTES = 8 << 20, COPY_ALIGNMENT = 256, MIN_OVERLAPPED_BYTES = 128 << 10 };
-
-#define CHECK(backend, call) device_check(backend, #call, call)
 
 void device_fail(Backend *backend, const char *what, const char *why)
 {
@@ -26,6 +25,14 @@ bool device_check(Backend *backend, const char *what, cudaError_t status)
     if (status != cudaSuccess)
         device_fail(backend, what, cudaGetErrorString(status));
     return status == cudaSuccess;
+}
+
+void device_bind(Backend *backend, void *library, const char *name, void *pointer, const char *what)
+{
+    void *symbol = dlsym(library, name);
+    memcpy(pointer, &symbol, sizeof symbol);
+    if (!symbol)
+        device_fail(backend, what, dlerror());
 }
 
 static bool cuda_wait(Backend *backend)
@@ -160,6 +167,7 @@ static void cuda_close(Backend *backend)
     Device *device = device_of(backend);
     if (device->stream)
         cudaStreamSynchronize(device->stream);
+    nccl_link_close(device);
     cudnn_close(device->cudnn);
     for (int i = 0; i < STAGING_SLOTS; i++)
         if (device->staging.drained[i])
@@ -197,8 +205,9 @@ static bool find_device(Backend *backend, const CudaOptions *options)
         return false;
     }
     struct cudaDeviceProp properties;
-    if (!CHECK(backend, cudaSetDevice(0)) ||
-        !CHECK(backend, cudaGetDeviceProperties(&properties, 0)))
+    int index = count > 0 ? options->local_rank % count : 0;
+    if (!CHECK(backend, cudaSetDevice(index)) ||
+        !CHECK(backend, cudaGetDeviceProperties(&properties, index)))
         return false;
     snprintf(backend->device_name, sizeof backend->device_name, "%.100s", properties.name);
     Device *device = device_of(backend);
@@ -237,11 +246,19 @@ static bool create_streams(Backend *backend)
 static bool choose_kernels(Backend *backend)
 {
     enum { MMA_LISTS = 2 };
-    static const Kernel *const kernels[] = {
-        cuda_mma_conv_kernels,  cuda_mma_weights_kernels, cuda_small_kernels,
-        cuda_pointwise_kernels, cuda_norm_kernels,        cuda_direct_conv_kernels,
-        cuda_cudnn_kernels,     cuda_resample_kernels,    cuda_loss_kernels,
-        cuda_ssim_kernels,      cuda_update_kernels,      NULL};
+    static const Kernel *const kernels[] = {cuda_mma_conv_kernels,
+                                            cuda_mma_weights_kernels,
+                                            cuda_small_kernels,
+                                            cuda_pointwise_kernels,
+                                            cuda_norm_kernels,
+                                            cuda_direct_conv_kernels,
+                                            cuda_cudnn_kernels,
+                                            cuda_resample_kernels,
+                                            cuda_loss_kernels,
+                                            cuda_ssim_kernels,
+                                            cuda_update_kernels,
+                                            cuda_rank_kernels,
+                                            NULL};
     const char *wanted = getenv("DDRUN_CUDA_CONV");
     bool cudnn_only = wanted && strcmp(wanted, "cudnn") == 0;
     if (wanted && *wanted && !cudnn_only)
@@ -251,9 +268,7 @@ static bool choose_kernels(Backend *backend)
     return CHECK(backend, cudaGetLastError()) && !backend->failure;
 }
 
-__attribute__((visibility("default"))) CudaOpen PLUGIN_ENTRY;
-
-bool PLUGIN_ENTRY(Backend *backend, const CudaOptions *options, char *reason, size_t reason_size)
+static bool open_gpu(Backend *backend, const CudaOptions *options, char *reason, size_t reason_size)
 {
     Device *device = calloc(1, sizeof *device);
     if (!device || !(device->pending = pending_create())) {
@@ -282,6 +297,7 @@ bool PLUGIN_ENTRY(Backend *backend, const CudaOptions *options, char *reason, si
         .capture_free = cuda_capture_free,
         .close = cuda_close,
     };
+    nccl_link_attach(backend);
     if (find_device(backend, options) && create_streams(backend) && choose_kernels(backend) &&
         cudnn_open(backend))
         return true;
@@ -289,3 +305,11 @@ bool PLUGIN_ENTRY(Backend *backend, const CudaOptions *options, char *reason, si
     cuda_close(backend);
     return false;
 }
+
+static int count_gpus(void)
+{
+    int count = 0;
+    return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
+}
+
+__attribute__((visibility("default"))) const CudaPlugin PLUGIN_ENTRY = {open_gpu, count_gpus};

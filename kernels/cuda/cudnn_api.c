@@ -19,14 +19,6 @@ bool cudnn_check(Backend *backend, const char *what, cudnnStatus_t status)
     return false;
 }
 
-static void bind(Backend *backend, void *library, const char *name, void *pointer)
-{
-    void *symbol = dlsym(library, name);
-    memcpy(pointer, &symbol, sizeof symbol);
-    if (!symbol)
-        device_fail(backend, "cuDNN 9.1 or later is needed", dlerror());
-}
-
 static void describe(Backend *backend, void *library)
 {
     Dl_info found = {.dli_fname = "an unknown place"};
@@ -49,7 +41,8 @@ bool cudnn_open(Backend *backend)
         device_fail(backend, "cuDNN", reason);
         return false;
     }
-#define BIND(name) bind(backend, library, #name, (void *)&cudnn->name);
+#define BIND(name) \
+    device_bind(backend, library, #name, (void *)&cudnn->name, "cuDNN 9.1 or later is needed");
     CUDNN_FUNCTIONS(BIND)
     if (backend->failure)
         return false;

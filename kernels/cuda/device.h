@@ -11,6 +11,7 @@ extern "C" {
 #endif
 
 typedef struct Cudnn Cudnn;
+typedef struct NcclLink NcclLink;
 typedef struct Pending Pending;
 typedef struct Timing Timing;
 
@@ -35,7 +36,7 @@ typedef struct {
 } Staging;
 
 typedef struct {
-    cudaStream_t stream; /* all work is on this one, in order */
+    cudaStream_t stream; /* all work but NCCL's is on this one, in order */
     Cudnn *cudnn;
     bool allow_tf32;
     int multiprocessors, code_capability;
@@ -48,6 +49,8 @@ typedef struct {
     Timing *timing;   /* NULL unless calls are being timed */
     int current_call; /* among those */
     Staging staging;
+    NcclLink *link; /* NULL for a lone rank, as is the next */
+    int64_t *waited_nanoseconds;
     size_t peak_bytes;
     char failure[768];
 } Device;
@@ -60,6 +63,16 @@ static inline Device *device_of(const Backend *backend)
 /* Both keep the first failure as the back end's. */
 void device_fail(Backend *backend, const char *what, const char *why);
 bool device_check(Backend *backend, const char *what, cudaError_t status);
+#define CHECK(backend, call) device_check(backend, #call, call)
+
+/* Sets a pointer to the library's function of that name, or fails for `what`. */
+void device_bind(Backend *backend, void *library, const char *name, void *pointer,
+                 const char *what);
+
+/* nccl_link.c. The back end's `average` only begins; later kernels wait for it after a join. */
+void nccl_link_attach(Backend *backend);
+void nccl_link_join(Backend *backend);
+void nccl_link_close(Device *device);
 
 /* pending.cu. What is pending must be launched before anything else goes on the stream. */
 Pending *pending_create(void);
@@ -77,7 +90,7 @@ void cuda_cut_samples(Backend *backend, const Cut *cuts, Shape batch, float *inp
 extern const Kernel cuda_small_kernels[], cuda_pointwise_kernels[], cuda_norm_kernels[],
     cuda_mma_conv_kernels[], cuda_mma_weights_kernels[], cuda_direct_conv_kernels[],
     cuda_ssim_kernels[], cuda_cudnn_kernels[], cuda_resample_kernels[], cuda_loss_kernels[],
-    cuda_update_kernels[];
+    cuda_update_kernels[], cuda_rank_kernels[];
 
 #ifdef __cplusplus
 }

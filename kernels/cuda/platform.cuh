@@ -86,14 +86,16 @@ __device__ inline void let_others_run()
     __nanosleep(20);
 }
 
+__device__ inline int64_t clock_nanoseconds()
+{
+    int64_t time;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+    return time;
+}
+
 __device__ inline void sleep_for(int64_t nanoseconds)
 {
-    auto now = [] {
-        int64_t time;
-        asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-        return time;
-    };
-    for (int64_t end = now() + nanoseconds; now() < end;)
+    for (int64_t end = clock_nanoseconds() + nanoseconds; clock_nanoseconds() < end;)
         __nanosleep(1000);
 }
 

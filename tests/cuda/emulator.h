@@ -3,8 +3,9 @@
  *
  * It cannot see races between blocks, tensor-core rounding, or speed. The environment sets:
  *     EMULATOR_REVERSE  run blocks and threads last to first; a race may show in only one order
+ *     EMULATOR_GPUS     how many there are, if not one
  *     EMULATOR_MEMORY   the bytes that are reported as free
- *     EMULATOR_LOG      a file that gets a line for each graph, wait and cuDNN plan */
+ *     EMULATOR_LOG      a file that gets a line for each graph, wait, all-reduce and cuDNN plan */
 #ifndef TESTS_CUDA_EMULATOR_H
 #define TESTS_CUDA_EMULATOR_H
 
@@ -12,6 +13,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "kernels/cuda/device.h"
@@ -51,6 +53,11 @@ float4 multiply_add(float4 c, uint4 a, uint2 b, bool is_bf16);
 
 /* runtime.cpp. Queues work on the stream, or into the graph being captured. */
 void enqueue(cudaStream_t stream, std::function<void()> work);
+
+/* " after node N" of the graph that is being captured, or "". */
+std::string place_in_capture(cudaStream_t stream);
+
+extern int current_gpu;
 
 struct Range {
     uintptr_t begin, end;

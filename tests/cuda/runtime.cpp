@@ -25,17 +25,23 @@ struct CUstream_st {
     std::deque<Work> pending;
     uint64_t finished = 0;
     CUgraph_st *capture = nullptr;
+    /* While it has forked into another's capture: that stream, and the work that waits for a join.
+     */
+    CUstream_st *origin = nullptr;
+    std::vector<Work> forked;
 };
 
 struct CUevent_st {
     CUstream_st *stream = nullptr;
     uint64_t position = 0;
+    bool is_captured = false;
 };
 
 namespace emulator
 {
 
 Range recent_allocation;
+int current_gpu;
 
 namespace
 {
@@ -126,10 +132,21 @@ void enqueue(cudaStream_t stream, Work work)
 {
     if (!stream)
         fail("the default stream was used");
-    if (stream->capture)
+    /* Forked work runs as late as it may, or in the reverse order as early. */
+    const char *reverse = getenv("EMULATOR_REVERSE");
+    if (stream->origin)
+        (reverse && *reverse ? stream->origin->capture->nodes : stream->forked)
+            .push_back(std::move(work));
+    else if (stream->capture)
         stream->capture->nodes.push_back(std::move(work));
     else
         stream->pending.push_back(std::move(work));
+}
+
+std::string place_in_capture(cudaStream_t stream)
+{
+    const CUgraph_st *graph = (stream->origin ? stream->origin : stream)->capture;
+    return graph ? " after node " + std::to_string(graph->nodes.size()) : "";
 }
 
 } // namespace emulator
@@ -149,13 +166,17 @@ cudaError_t cudaRuntimeGetVersion(int *version)
 
 cudaError_t cudaGetDeviceCount(int *count)
 {
-    *count = 1;
+    const char *gpus = getenv("EMULATOR_GPUS");
+    *count = gpus ? atoi(gpus) : 1;
     return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device)
 {
-    return device == 0 ? cudaSuccess : cudaErrorInvalidDevice;
+    int count;
+    cudaGetDeviceCount(&count);
+    current_gpu = device;
+    return device < count ? cudaSuccess : cudaErrorInvalidDevice;
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int)
@@ -257,6 +278,17 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned)
     return cudaSuccess;
 }
 
+cudaError_t cudaDeviceGetStreamPriorityRange(int *least, int *greatest)
+{
+    *least = *greatest = 0;
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t *stream, unsigned flags, int)
+{
+    return cudaStreamCreateWithFlags(stream, flags);
+}
+
 cudaError_t cudaStreamDestroy(cudaStream_t stream)
 {
     std::erase(streams, stream);
@@ -286,8 +318,10 @@ cudaError_t cudaEventDestroy(cudaEvent_t event)
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
 {
-    forbid_in_capture();
-    *event = {stream, stream->finished + stream->pending.size()};
+    bool is_captured = stream->capture || stream->origin;
+    if (!is_captured)
+        forbid_in_capture();
+    *event = {stream, stream->finished + stream->pending.size(), is_captured};
     return cudaSuccess;
 }
 
@@ -307,8 +341,16 @@ cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEve
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned)
 {
-    forbid_in_capture();
-    enqueue(stream, [awaited = *event] { advance(awaited.stream, awaited.position); });
+    if (!event->is_captured) {
+        forbid_in_capture();
+        enqueue(stream, [awaited = *event] { advance(awaited.stream, awaited.position); });
+    } else if (event->stream->capture) {
+        stream->origin = event->stream;
+    } else {
+        for (Work &work : std::exchange(event->stream->forked, {}))
+            enqueue(stream, std::move(work));
+        event->stream->origin = nullptr;
+    }
     return cudaSuccess;
 }
 
@@ -323,6 +365,9 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mo
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph)
 {
+    for (const CUstream_st *other : streams)
+        if (other->origin)
+            fail("a stream forked from a capture and never joined it");
     *graph = std::exchange(stream->capture, nullptr);
     return *graph ? cudaSuccess : cudaErrorIllegalState;
 }

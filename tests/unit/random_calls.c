@@ -166,6 +166,10 @@ static Call operands_of(OpKind op, bool regular, Random *random)
         [OP_ADAM] = {.in = {flat, scalar, scalar, maybe(random, flat)},
                      .out = {flat, flat, flat, counter}},
         [OP_TALLY] = {.in = {scalar}, .out = {total}},
+        [OP_RANK_MEAN] = {.in = {coeffs}, .out = {coeffs}},
+        [OP_RANK_MOMENTS] = {.in = {moments}, .out = {moments}},
+        [OP_RANK_BEGIN] = {.out = {flat}},
+        [OP_RANK_WAIT] = {.out = {flat}},
     };
     return calls[op];
 }

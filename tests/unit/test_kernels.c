@@ -29,7 +29,7 @@ static bool is_float(DType dtype)
 static bool is_updated(const Call *call)
 {
     return call->op == OP_ADAM || call->op == OP_TRACK_MOMENTS || call->op == OP_TALLY ||
-           call->op == OP_GATE;
+           call->op == OP_GATE || call->op == OP_RANK_BEGIN || call->op == OP_RANK_WAIT;
 }
 
 /* Signed values, where the operation allows them, reach both sides of each activation. */

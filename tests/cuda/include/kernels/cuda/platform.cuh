@@ -107,6 +107,13 @@ inline void let_others_run()
     emulator::fail("the last block waits for something that no other gave");
 }
 
+inline int64_t clock_nanoseconds()
+{
+    timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
 inline void sleep_for(int64_t)
 {
 }

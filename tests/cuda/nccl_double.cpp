@@ -1,0 +1,132 @@
+/* A strict double of NCCL, between processes that share a file. Ranks must make the same calls in
+ * the same order, each on a GPU of its own. */
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "kernels/cuda/nccl_api.h"
+#include "tests/cuda/emulator.h"
+
+namespace
+{
+
+constexpr int MAX_RANKS = 8;
+constexpr size_t MAX_BYTES = 4 << 20;
+
+struct Seat {
+    std::atomic<long> arrivals;
+    size_t call[3];
+    char host_and_gpu[64];
+    alignas(8) char data[MAX_BYTES];
+};
+
+struct Communicator {
+    Seat *seats;
+    int rank, count;
+
+    void meet() const
+    {
+        long arrivals = ++seats[rank].arrivals;
+        for (int other = 0; other < count; other++)
+            while (seats[other].arrivals < arrivals)
+                usleep(100);
+    }
+
+    template <class Number> void combine(Number *to, size_t length, int operation) const
+    {
+        memcpy(to, seats[0].data, length * sizeof *to);
+        for (int other = 1; other < count; other++)
+            for (size_t i = 0; i < length; i++) {
+                Number term = ((const Number *)seats[other].data)[i];
+                to[i] = operation == NCCL_MAXIMUM ? std::max(to[i], term) : to[i] + term;
+            }
+        for (size_t i = 0; operation == NCCL_MEAN && i < length; i++)
+            to[i] /= count;
+    }
+};
+
+} // namespace
+
+extern "C" {
+
+int ncclGetVersion(int *version)
+{
+    *version = NCCL_VERSION_WITH_MEANS;
+    return NCCL_OK;
+}
+
+const char *ncclGetErrorString(int)
+{
+    return "an emulated error";
+}
+
+int ncclGetUniqueId(NcclId *id)
+{
+    int file = memfd_create("nccl", 0);
+    if (ftruncate(file, MAX_RANKS * sizeof(Seat)) != 0)
+        emulator::fail("cannot make NCCL's shared file");
+    snprintf(id->bytes, sizeof id->bytes, "/proc/%d/fd/%d", getpid(), file);
+    return NCCL_OK;
+}
+
+int ncclCommInitRank(void **made, int count, NcclId id, int rank)
+{
+    int file = open(id.bytes, O_RDWR);
+    if (file < 0 || count > MAX_RANKS)
+        emulator::fail("NCCL was not given rank 0's id, or has too many ranks");
+    Communicator self = {(Seat *)mmap(nullptr, MAX_RANKS * sizeof(Seat), PROT_READ | PROT_WRITE,
+                                      MAP_SHARED, file, 0),
+                         rank, count};
+    close(file);
+    Seat &own = self.seats[rank];
+    snprintf(own.host_and_gpu, sizeof own.host_and_gpu, "%s %d", getenv("NCCL_HOSTID") ?: "",
+             emulator::current_gpu);
+    self.meet();
+    for (int other = 0; other < count; other++)
+        if (other != rank && strcmp(self.seats[other].host_and_gpu, own.host_and_gpu) == 0)
+            return NCCL_MISUSED;
+    *made = new Communicator(self);
+    return NCCL_OK;
+}
+
+int ncclAllReduce(const void *from, void *to, size_t count, int type, int operation,
+                  void *communicator, cudaStream_t stream)
+{
+    size_t bytes = count * (type == NCCL_F64 ? 8 : type == NCCL_F32 ? 4 : 1);
+    if (bytes > MAX_BYTES)
+        emulator::fail("an all-reduce is too large for the double");
+    emulator::require_device(from, bytes);
+    emulator::require_device(to, bytes);
+    emulator::log("all-reduce %zu bytes of type %d%s", bytes, type,
+                  emulator::place_in_capture(stream).c_str());
+    emulator::enqueue(stream, [=, self = *(Communicator *)communicator] {
+        Seat &own = self.seats[self.rank];
+        const size_t call[] = {count, (size_t)type, (size_t)operation};
+        memcpy(own.call, call, sizeof call);
+        memcpy(own.data, from, bytes);
+        self.meet();
+        if (memcmp(self.seats[0].call, call, sizeof call) != 0)
+            emulator::fail("the ranks made different NCCL calls");
+        if (type == NCCL_F64)
+            self.combine((double *)to, count, operation);
+        else if (type == NCCL_F32)
+            self.combine((float *)to, count, operation);
+        else
+            self.combine((uint8_t *)to, count, operation);
+        self.meet();
+    });
+    return NCCL_OK;
+}
+
+int ncclCommDestroy(void *communicator)
+{
+    delete (Communicator *)communicator;
+    return NCCL_OK;
+}
+}
