@@ -1,7 +1,14 @@
+#include <stdlib.h>
+#include <string.h>
+
 #include "runner/commands/command.h"
 #include "runner/launch/job.h"
 #include "runner/present/message.h"
+#include "runner/store/database.h"
 #include "runner/store/query.h"
+#include "runner/tensorboard/tensorboard.h"
+
+#define LOG_USAGE "[RUN ...|FILTER ...] --format tensorboard -o FOLDER"
 
 static bool export_run(const Job *job, const Arguments *arguments, DdError *error)
 {
@@ -25,34 +32,96 @@ static bool export_run(const Job *job, const Arguments *arguments, DdError *erro
     return dd_export(job->dir, which, option_value(arguments, "--output"), error);
 }
 
-static int export(const Arguments *arguments, DdError *error)
+static bool export_weights(const Arguments *arguments, DdError *error)
 {
-    if (!option_value(arguments, "--output")) {
-        error_format(error, DD_BAD_INPUT, "usage: ddrun export %s", export_command.usage);
-        return DD_BAD_INPUT;
-    }
+    if (arguments->count != 1)
+        return error_set(error, DD_BAD_INPUT, "usage: ddrun export %s", export_command.usage);
     Job job = {.results = arguments->results};
     char *id = query_run_id_in(arguments->results, arguments->words[0], error);
     bool ok = id && job_open_run(&job, id, error) && export_run(&job, arguments, error);
     job_free(&job);
+    return ok;
+}
+
+/* The words name runs if the first does, since a name may look like a filter. */
+static bool choose_runs(sqlite3 *db, const Arguments *arguments, Table *runs, DdError *error)
+{
+    char *first = arguments->count ? query_run_id(db, arguments->words[0], error) : NULL;
+    bool named = first || (arguments->count && !strpbrk(arguments->words[0], "=<>"));
+    free(first);
+    *error = (DdError){0};
+    if (!named)
+        return query_runs(db, "id", arguments->words, arguments->count, runs, error);
+    *runs = table_create((const char *[]){"id", NULL});
+    for (int i = 0; i < arguments->count; i++) {
+        char *id = query_run_id(db, arguments->words[i], error);
+        if (!id)
+            return false;
+        json_array_append_new(runs->rows, json_pack("[s]", id));
+        free(id);
+    }
+    return true;
+}
+
+static bool export_logs(const Arguments *arguments, DdError *error)
+{
+    if (option_given(arguments, "--best"))
+        return error_set(error, DD_BAD_INPUT, "--best chooses weights, and a log holds none");
+    sqlite3 *db = database_open(arguments->results, error);
+    Table runs = {0};
+    bool ok = db && choose_runs(db, arguments, &runs, error);
+    if (ok && json_array_size(runs.rows) == 0)
+        ok = error_set(error, DD_BAD_INPUT, "no runs%s in %s", arguments->count ? " match" : "",
+                       arguments->results);
+    for (size_t i = 0; ok && i < json_array_size(runs.rows); i++) {
+        char *folder = tensorboard_export(db, json_string_value(table_get(&runs, i, "id")),
+                                          option_value(arguments, "--output"), error);
+        ok = folder != NULL;
+        if (ok)
+            puts(folder);
+        free(folder);
+    }
+    table_free(&runs);
+    sqlite3_close(db);
+    return ok;
+}
+
+static int export(const Arguments *arguments, DdError *error)
+{
+    enum { SAFETENSORS, TENSORBOARD };
+    const char *name = option_value(arguments, "--format");
+    int format = name ? words_find((const char *[]){"safetensors", "tensorboard", NULL}, name) : 0;
+    bool ok;
+    if (format < 0)
+        ok = error_set(error, DD_BAD_INPUT, "--format must be safetensors or tensorboard, not '%s'",
+                       name);
+    else if (!option_value(arguments, "--output"))
+        ok = error_set(error, DD_BAD_INPUT, "usage: ddrun export %s",
+                       format == TENSORBOARD ? LOG_USAGE : export_command.usage);
+    else
+        ok = (format == TENSORBOARD ? export_logs : export_weights)(arguments, error);
     return exit_status(ok, error);
 }
 
 static const Option OPTIONS[] = {
-    {"--output", 'o', "FILE", "the file to write"},
+    {"--output", 'o', "FILE", "the file to write; for tensorboard, a folder"},
     {"--best", 0, NULL,
      "the weights of the epoch with the lowest val_loss; if pruned, a sparse one"},
+    {"--format", 0, "safetensors|tensorboard", "the weights, by default, or the run's curves"},
     {0},
 };
 
 const Command export_command = {
     .name = "export",
     .usage = "RUN -o FILE.safetensors",
-    .summary = "Write a run's weights for PyTorch",
-    .details = "The file is a state dict with 2dnet's names and shapes. It holds no id, name or\n"
-               "time, so equal weights give equal files.\n",
-    .min_words = 1,
-    .max_words = 1,
+    .summary = "Write weights for PyTorch, or logs for TensorBoard",
+    .details =
+        "The file is a state dict with 2dnet's names and shapes. It holds no id, name or\n"
+        "time, so equal weights give equal files.\n"
+        "For TensorBoard, each run gets a folder with its settings, epochs and test scores.\n"
+        "With no run or filter, all are written:\n"
+        "  ddrun export " LOG_USAGE "\n",
+    .max_words = ANY_NUMBER,
     .options = OPTIONS,
     .run = export,
 };
