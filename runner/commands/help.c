@@ -2,24 +2,48 @@
 
 #include "engine/support/alloc.h"
 #include "runner/commands/command.h"
-#include "runner/spec/settings.h"
+#include "runner/manual/manual.h"
 #include "runner/spec/suggest.h"
 
-static const char RUN_MEANING[] = "RUN is an id, the start of one, a name, or 'last'.";
+enum { PAGE_WIDTH = 100, SUMMARY_COLUMN = 44, OPTION_COLUMN = 24, VALUE_COLUMN = 11 };
+
+/* Goes on from `column`, with each line of the text at `indent`. */
+static void print_wrapped(FILE *stream, int column, int indent, const char *text)
+{
+    if (indent && column + 2 > indent) {
+        fputc('\n', stream);
+        column = 0;
+    }
+    while (*text) {
+        int length = (int)strcspn(text, " ");
+        if (column > indent && column + 1 + length > PAGE_WIDTH) {
+            fputc('\n', stream);
+            column = 0;
+        }
+        column +=
+            fprintf(stream, "%*s%.*s", column <= indent ? indent - column : 1, "", length, text);
+        text += length;
+        text += strspn(text, " ");
+    }
+    fputc('\n', stream);
+}
+
+static void print_summary(FILE *stream, const Command *command)
+{
+    int column = fprintf(stream, "  ddrun %s %s", command->name, command->usage);
+    print_wrapped(stream, column, SUMMARY_COLUMN, command->summary);
+}
 
 void help_print_overview(FILE *stream)
 {
-    fputs(
-        "ddrun trains DDNet on low-dose CT from a YAML spec, and keeps the results in SQLite.\n\n",
-        stream);
-    for (const Command *const *command = COMMANDS; *command; command++)
-        fprintf(stream, "  ddrun %-7s%-25s%s\n", (*command)->name, (*command)->usage,
-                (*command)->summary);
-    fprintf(
-        stream,
-        "  ddrun --version\n\n%s\n"
-        "Exit status: 0 done; 1 failed; 2 bad usage, spec or data; 75 stopped, checkpoint saved.\n",
-        RUN_MEANING);
+    fprintf(stream, "ddrun %s.\n", MANUAL_PURPOSE);
+    for (const char *const *section = MANUAL_SECTIONS; *section; section++) {
+        fprintf(stream, "\n%s\n", *section);
+        for (const Command *const *command = COMMANDS; *command; command++)
+            if (manual_section(*command) == *section)
+                print_summary(stream, *command);
+    }
+    fprintf(stream, "  ddrun --version\n\n%s\n%s\n%s\n", MANUAL_RUN, MANUAL_FILTER, MANUAL_STATUS);
 }
 
 static void print_command(const Command *command)
@@ -27,27 +51,52 @@ static void print_command(const Command *command)
     printf("usage: ddrun %s %s\n\n%s.\n%s", command->name, command->usage, command->summary,
            command->details);
     if (strstr(command->usage, "RUN"))
-        puts(RUN_MEANING);
+        puts(MANUAL_RUN);
     putchar('\n');
     const Option *options[MAX_OPTIONS];
     for (int i = 0, count = command_options(command, options); i < count; i++) {
         const Option *option = options[i];
         int width = option->letter ? printf("  -%c, ", option->letter) : printf("  ");
-        width += printf("%s %s", option->name, option->value ? option->value : "");
-        printf("%*s%s\n", 22 - width, "", option->help);
+        width += printf("%s%s%s", option->name, option->value ? " " : "",
+                        option->value ? option->value : "");
+        print_wrapped(stdout, width, OPTION_COLUMN, option->help);
     }
 }
 
-static char *values_in_this_release(const Setting *setting)
+/* The commands whose names start with this word, such as `data`. False if there are none. */
+static bool print_family(const char *word)
 {
-    return setting->supported[0] ? words_join(setting->supported)
-                                 : setting_describe_values(setting);
+    bool any = false;
+    for (const Command *const *command = COMMANDS; *command; command++)
+        if (strncmp((*command)->name, word, strlen(word)) == 0 &&
+            (*command)->name[strlen(word)] == ' ') {
+            print_summary(stdout, *command);
+            any = true;
+        }
+    return any;
+}
+
+/* Likewise the settings in a section of a spec, such as `prune`. */
+static bool print_section(const char *word, bool after_commands)
+{
+    bool any = false;
+    for (const Setting *setting = SETTINGS; setting->key; setting++)
+        if (strncmp(setting->key, word, strlen(word)) == 0 && setting->key[strlen(word)] == '.') {
+            if (!any)
+                printf("%sSettings\n", after_commands ? "\n" : "");
+            print_wrapped(stdout, printf("  %s", setting->key), OPTION_COLUMN + 2, setting->help);
+            any = true;
+        }
+    return any;
 }
 
 static void print_setting(const Setting *setting)
 {
-    char *values = values_in_this_release(setting);
-    printf("%s: %s\n\n  values   %s\n", setting->key, setting->help, values);
+    char *values = manual_values(setting),
+         *title = text_format("%s: %s", setting->key, setting->help);
+    print_wrapped(stdout, 0, 0, title);
+    print_wrapped(stdout, printf("\n  values") - 1, VALUE_COLUMN, values);
+    free(title);
     free(values);
     for (int i = 0; i < MAX_SYNONYMS && setting->synonyms[i].word; i++)
         printf("           %s means %s\n", setting->synonyms[i].word, setting->synonyms[i].means);
@@ -56,59 +105,99 @@ static void print_setting(const Setting *setting)
         printf("  2dnet    %s\n", setting->alias);
 }
 
-static void print_settings(Format format)
+/* The other columns are too wide for a terminal; `help KEY` has them. */
+static void list_settings(void)
+{
+    enum { MEANING_COLUMN = 42 };
+    print_wrapped(stdout, printf("%-24s default", "key"), MEANING_COLUMN, "meaning");
+    for (const Setting *setting = SETTINGS; setting->key; setting++)
+        if (!setting->legacy)
+            print_wrapped(stdout, printf("%-24s %s", setting->key, setting->fallback),
+                          MEANING_COLUMN, setting->help);
+}
+
+static void tabulate_settings(Format format)
 {
     Table table =
         table_create((const char *[]){"key", "default", "values", "2dnet", "meaning", NULL});
     for (const Setting *setting = SETTINGS; setting->key; setting++) {
-        char *values = values_in_this_release(setting);
+        char *values = manual_values(setting);
         if (!setting->legacy)
             json_array_append_new(table.rows,
                                   json_pack("[s,s,s,s?,s]", setting->key, setting->fallback, values,
                                             setting->alias, setting->help));
         free(values);
     }
-    for (size_t i = 0; format == FORMAT_TABLE && i <= json_array_size(table.rows); i++) {
-        /* Too wide for a terminal; `help KEY` has them. */
-        json_t *line = i ? json_array_get(table.rows, i - 1) : table.columns;
-        json_array_remove(line, 3);
-        json_array_remove(line, 2);
-    }
     table_print(&table, format);
     table_free(&table);
 }
 
-static int help(const Arguments *arguments, DdError *error)
+static bool refuse_topic(const char *topic, DdError *error)
 {
-    const char *topic = arguments->count ? arguments->words[0] : NULL;
-    if (!topic) {
-        help_print_overview(stdout);
-    } else if (command_find(topic)) {
+    Suggestion suggestion = {.typed = topic};
+    suggest_consider(&suggestion, "settings");
+    for (const Command *const *command = COMMANDS; *command; command++)
+        suggest_consider(&suggestion, (*command)->name);
+    for (const Setting *setting = SETTINGS; setting->key; setting++)
+        suggest_consider(&suggestion, setting->key);
+    return error_set(error, DD_BAD_INPUT, "no command or key is called '%s'%s", topic,
+                     suggestion.hint);
+}
+
+static bool print_topic(const char *topic, Format format, DdError *error)
+{
+    if (command_find(topic)) {
         print_command(command_find(topic));
+    } else if (strcmp(topic, "settings") == 0 && format == FORMAT_TABLE) {
+        list_settings();
     } else if (strcmp(topic, "settings") == 0) {
-        print_settings(arguments->format);
+        tabulate_settings(format);
     } else if (setting_find(topic)) {
         print_setting(setting_find(topic));
     } else {
-        Suggestion suggestion = {.typed = topic};
-        suggest_consider(&suggestion, "settings");
-        for (const Command *const *command = COMMANDS; *command; command++)
-            suggest_consider(&suggestion, (*command)->name);
-        for (const Setting *setting = SETTINGS; setting->key; setting++)
-            suggest_consider(&suggestion, setting->key);
-        error_format(error, DD_BAD_INPUT, "no command or key is called '%s'%s", topic,
-                     suggestion.hint);
-        return DD_BAD_INPUT;
+        bool has_commands = print_family(topic);
+        return print_section(topic, has_commands) || has_commands || refuse_topic(topic, error);
     }
-    return DD_OK;
+    return true;
 }
+
+static int help(const Arguments *arguments, DdError *error)
+{
+    bool ok = true;
+    if (option_given(arguments, "--man")) {
+        manual_print_page();
+    } else if (option_given(arguments, "--bash")) {
+        manual_print_bash();
+    } else if (option_given(arguments, "--complete")) {
+        manual_complete(option_value(arguments, "--complete"));
+    } else if (arguments->count == 0) {
+        help_print_overview(stdout);
+    } else {
+        bool two = arguments->count == 2;
+        char *topic = text_format("%s%s%s", arguments->words[0], two ? " " : "",
+                                  two ? arguments->words[1] : "");
+        ok = print_topic(topic, arguments->format, error);
+        free(topic);
+    }
+    return exit_status(ok, error);
+}
+
+static const Option OPTIONS[] = {
+    {"--man", 0, NULL, "print the man page"},
+    {"--bash", 0, NULL, "print the script that completes commands in bash"},
+    {"--complete", 0, "LINE", "for that script: each way that a command line could go on"},
+    {0},
+};
 
 const Command help_command = {
     .name = "help",
     .usage = "[COMMAND|KEY|settings]",
     .summary = "Explain a command, a spec key, or all keys",
-    .details = "",
-    .max_words = 1,
+    .details = "'make install' installs the man page and the completion. Without installing:\n"
+               "  ddrun help --man | man -l -\n"
+               "  source <(ddrun help --bash)\n",
+    .max_words = 2,
+    .options = OPTIONS,
     .prints_rows = true,
     .run = help,
 };
