@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "engine/formats/state_dict.h"
 #include "engine/models/ddnet.h"
 #include "engine/support/error.h"
 #include "engine/train/checkpoint.h"
@@ -67,7 +68,7 @@ bool trained_model_read(TrainedModel *model, const char *path, DdWeights which, 
     *model = (TrainedModel){.config = dd_config_default()};
     char fingerprint[DD_FINGERPRINT_SIZE];
     if (folder_exists(path) ? !checkpoint_read_model(path, which, &model->weights, error)
-                            : !weights_read_any(path, &model->weights, fingerprint, error))
+                            : !state_dict_read(path, &model->weights, fingerprint, error))
         return false;
     return (read_settings(model, error) && check_weights(model, error)) ||
            error_prefix(error, "%s", path);

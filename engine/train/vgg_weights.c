@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "engine/formats/state_dict.h"
 #include "engine/models/vgg.h"
 #include "engine/support/alloc.h"
 #include "engine/support/fingerprint.h"
@@ -44,7 +45,7 @@ bool vgg_weights_read(DdModel model, FILE *file, TensorSet *set,
 {
     State layers = layers_of(model);
     TensorSet found;
-    bool ok = safetensors_read_some(file, is_layer, &layers, &found, error) &&
+    bool ok = state_dict_read_some(file, is_layer, &layers, &found, error) &&
               weights_check_bank(&layers, BANK_FROZEN, "", &found, error);
     *set = ok ? canonical(&layers, &found) : (TensorSet){0};
     const char *broken = weights_find_non_finite(set);

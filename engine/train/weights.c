@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "engine/formats/state_dict.h"
 #include "engine/support/alloc.h"
-#include "engine/support/fingerprint.h"
 #include "kernels/random.h"
 
 static bool is_in_bank(const StateEntry *entry, Bank bank)
@@ -197,12 +197,7 @@ bool weights_filters_fit(const State *state, const TensorSet *set)
 
 bool weights_fit(const State *state, TensorSet *set, DdError *error)
 {
-    static const char WRAPPER[] = "module."; /* from PyTorch's DistributedDataParallel */
-    for (size_t i = 0; i < set->count; i++) {
-        char *name = set->tensors[i].name;
-        if (strncmp(name, WRAPPER, strlen(WRAPPER)) == 0)
-            memmove(name, name + strlen(WRAPPER), strlen(name) - strlen(WRAPPER) + 1);
-    }
+    state_dict_tidy(set);
     if (!weights_check_bank(state, BANK_PARAMETERS, "", set, error) ||
         !weights_check_bank(state, BANK_BUFFERS, "", set, error))
         return false;
@@ -216,25 +211,10 @@ bool weights_fit(const State *state, TensorSet *set, DdError *error)
     return !broken || error_set(error, DD_BAD_INPUT, "'%s' holds a NaN or an infinity", broken);
 }
 
-bool weights_read_any(const char *path, TensorSet *set, char fingerprint[DD_FINGERPRINT_SIZE],
-                      DdError *error)
-{
-    Bytes bytes;
-    if (!file_read(path, MAX_TENSOR_FILE_BYTES, &bytes, error))
-        return false;
-    fingerprint_of(bytes.data, bytes.size, fingerprint);
-    bool ok = safetensors_decode(bytes.data, bytes.size, set, error);
-    if (!ok && (strncmp(bytes.data, "PK\3\4", 4) == 0 || strncmp(bytes.data, "\x80\2", 2) == 0))
-        error_format(error, DD_BAD_INPUT,
-                     "is in PyTorch's own format; convert it with safetensors.torch.save_file");
-    free(bytes.data);
-    return ok || error_prefix(error, "%s", path);
-}
-
 bool weights_read_file(const State *state, const char *path, TensorSet *set,
                        char fingerprint[DD_FINGERPRINT_SIZE], DdError *error)
 {
-    if (!weights_read_any(path, set, fingerprint, error))
+    if (!state_dict_read(path, set, fingerprint, error))
         return false;
     if (weights_fit(state, set, error))
         return true;

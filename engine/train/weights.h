@@ -26,12 +26,9 @@ void weights_start(const State *state, uint64_t seed, const TensorSet *given);
 /* Whether a narrow state has a place for every weight of these dense filters that is not zero. */
 bool weights_filters_fit(const State *state, const TensorSet *set);
 
-/* Reads a state dict, whatever its model. The fingerprint is of the file. */
-bool weights_read_any(const char *path, TensorSet *set, char fingerprint[DD_FINGERPRINT_SIZE],
-                      DdError *error);
-/* Takes any "module." off the names, and checks that the set is just the model's, and finite. */
+/* Tidies a state dict, and checks that it is just the model's, and finite. */
 bool weights_fit(const State *state, TensorSet *set, DdError *error);
-/* One after the other. */
+/* Reads one, and does that. */
 bool weights_read_file(const State *state, const char *path, TensorSet *set,
                        char fingerprint[DD_FINGERPRINT_SIZE], DdError *error);
 

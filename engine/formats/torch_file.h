@@ -1,0 +1,38 @@
+/* The two containers that torch.save has written: a pickle, and the storages that it refers to. */
+#ifndef ENGINE_FORMATS_TORCH_FILE_H
+#define ENGINE_FORMATS_TORCH_FILE_H
+
+#include <jansson.h>
+
+#include "engine/formats/pickle.h"
+#include "engine/formats/zip.h"
+#include "kernels/tensor.h"
+
+typedef struct {
+    const char *name; /* of its class */
+    size_t bytes;
+    DType dtype; /* that its values are read as, or DTYPE_NONE if they are not */
+    float (*widen)(uint16_t bits);
+} StorageType;
+
+typedef struct {
+    const StorageType *type;
+    Span bytes;
+} Storage;
+
+typedef struct {
+    Pickle pickle;
+    ZipMember *members; /* a legacy file's storages are listed as if they were */
+    size_t member_count;
+    json_t *members_by_key;
+} TorchFile;
+
+/* It points into `bytes`. Close it even on failure. */
+bool torch_file_open(TorchFile *file, Span bytes, DdError *error);
+void torch_file_close(TorchFile *file);
+
+/* What a persistent object of the pickle stands for. */
+bool torch_file_storage(TorchFile *file, const PickleObject *persistent, Storage *storage,
+                        DdError *error);
+
+#endif
