@@ -30,12 +30,6 @@ static json_t *record_to_json(const DdRecord *record)
     return object;
 }
 
-static void on_message(void *context, DdSeverity severity, const char *text)
-{
-    (void)context;
-    (severity == DD_WARNING ? message_warning : message_note)("%s", text);
-}
-
 static void on_progress(void *context, const DdProgress *progress)
 {
     (void)context;
@@ -152,7 +146,7 @@ static bool on_saved(void *context, int64_t epochs_done, DdError *error)
 
 DdObserver job_observer(Job *job)
 {
-    return (DdObserver){job,        on_message, on_progress,    should_stop,
-                        on_began,   on_epoch,   on_image_score, on_result,
-                        on_timings, on_layers,  on_pruned,      on_saved};
+    return (DdObserver){job,        message_observe, on_progress,    should_stop,
+                        on_began,   on_epoch,        on_image_score, on_result,
+                        on_timings, on_layers,       on_pruned,      on_saved};
 }

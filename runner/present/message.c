@@ -54,10 +54,21 @@ DEFINE_MESSAGE(message_note, "note: ")
 DEFINE_MESSAGE(message_warning, "warning: ")
 DEFINE_MESSAGE(message_error, "error: ")
 
-void message_status(const char *text)
+void message_observe(void *context, DdSeverity severity, const char *text)
+{
+    (void)context;
+    (severity == DD_WARNING ? message_warning : message_note)("%s", text);
+}
+
+bool message_has_screen(void)
 {
     const char *terminal = getenv("TERM");
-    if (muted || !isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0))
+    return isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+void message_status(const char *text)
+{
+    if (muted || !message_has_screen())
         return;
     /* A line that wraps could not be erased. */
     struct winsize size = {0};

@@ -15,6 +15,12 @@ void message_status(const char *text);
 /* From now on, none of those prints anything. */
 void message_mute(void);
 
+/* A DdObserver's `message`. */
+void message_observe(void *context, DdSeverity severity, const char *text);
+
+/* Whether message_status shows anything. */
+bool message_has_screen(void);
+
 /* A copy in which control characters are spelled out, so that text cannot steer a terminal. */
 char *text_printable(const char *text);
 

@@ -7,6 +7,10 @@
 /* A bar, on a terminal only. */
 void progress_show(const DdProgress *progress);
 
+/* A DdObserver's `progress`, where the steps are slices: a bar on a terminal, and elsewhere a line
+ * every ten seconds. */
+void progress_show_slices(void *context, const DdProgress *progress);
+
 /* A line that stays. */
 void progress_log_epoch(const DdRecord *record, int64_t epochs);
 void progress_log_pruning(const DdRecord *record, const char *type, const DdPlan *plan);
