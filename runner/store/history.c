@@ -97,7 +97,10 @@ void history_await_job(History *history)
 
 static void apply_queued(History *history, json_t *record)
 {
-    add_row(history, record, json_object_get(record, "slurm"), false);
+    const json_t *job = json_object_get(record, "slurm");
+    if (!json_object_get(job, "job") || !json_object_get(job, "cluster"))
+        return;
+    add_row(history, record, job, false);
     replace(&history->start, record);
     replace(&history->submission, record);
 }
@@ -107,20 +110,20 @@ static void drop_pruning_unless_past(History *history, const json_t *began)
 {
     json_int_t dense_epochs =
         json_integer_value(json_object_get(json_object_get(history->start, "settings"), "epochs"));
-    json_int_t epochs_begun = json_integer_value(json_object_get(began, "epochs_done")) +
-                              (json_integer_value(json_object_get(began, "steps_done")) > 0);
-    if (epochs_begun <= dense_epochs) {
+    json_int_t epochs_done = json_integer_value(json_object_get(began, "epochs_done"));
+    bool mid_epoch = json_integer_value(json_object_get(began, "steps_done")) > 0;
+    if (mid_epoch ? epochs_done < dense_epochs : epochs_done <= dense_epochs) {
         replace(&history->pruned, NULL);
         replace(&history->layers, NULL);
     }
 }
 
 /* Epochs past a checkpoint that a run went back to are trained, and recorded, again. */
-static void drop_epochs_after(History *history, json_int_t epoch)
+static void drop_epochs_after(History *history, double epoch)
 {
     for (size_t count = json_array_size(history->epochs); count > 0; count--)
-        if (json_number_value(json_object_get(json_array_get(history->epochs, count - 1),
-                                              "epoch")) > (double)epoch)
+        if (json_number_value(
+                json_object_get(json_array_get(history->epochs, count - 1), "epoch")) > epoch)
             json_array_remove(history->epochs, count - 1);
 }
 
@@ -166,16 +169,16 @@ static void apply(History *history, json_t *record)
         apply_dequeued(history, record);
     } else if (value_is_word(type, "began")) {
         json_t *epochs_done = json_object_get(record, "epochs_done");
-        drop_epochs_after(history, json_integer_value(epochs_done));
+        drop_epochs_after(history, (double)json_integer_value(epochs_done));
         drop_pruning_unless_past(history, record);
         history->retrained = true;
         json_object_set(latest_row(history), "from_epoch", epochs_done);
         json_object_set(latest_row(history), "from_step", json_object_get(record, "steps_done"));
     } else if (value_is_word(type, "epoch")) {
         json_t *values = json_object_get(record, "values");
-        json_int_t epoch = (json_int_t)json_number_value(json_object_get(values, "epoch"));
+        double epoch = json_number_value(json_object_get(values, "epoch"));
         json_t *last = json_array_get(history->epochs, json_array_size(history->epochs) - 1);
-        if (json_number_value(json_object_get(last, "epoch")) >= (double)epoch)
+        if (json_number_value(json_object_get(last, "epoch")) >= epoch)
             drop_epochs_after(history, epoch - 1);
         json_array_append(history->epochs, values);
     } else if (value_is_word(type, "pruned")) {
