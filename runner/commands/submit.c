@@ -1,16 +1,146 @@
-#include "runner/commands/command.h"
+#include <string.h>
 
-static int refuse(const Arguments *arguments, DdError *error)
+#include "engine/support/alloc.h"
+#include "runner/commands/command.h"
+#include "runner/present/message.h"
+#include "runner/slurm/client.h"
+#include "runner/slurm/request.h"
+#include "runner/slurm/script.h"
+#include "runner/slurm/submission.h"
+
+enum { USUAL_MAX_ARRAY_SIZE = 1001 };
+
+static bool plan_sweep(Sweep *sweep, SweepPlan *plan, const Arguments *arguments, DdError *error)
 {
-    error_format(error, DD_BAD_INPUT, "'ddrun %s' is not built yet", arguments->command->name);
-    return DD_BAD_INPUT;
+    if (!script_check_results(arguments->results, error) ||
+        !sweep_from_file(sweep, arguments->words[0], arguments->words + 1, arguments->count - 1,
+                         error))
+        return false;
+    for (size_t i = 0; i < sweep->count; i++)
+        if (!request_settle(&sweep->specs[i], error))
+            return false;
+    return plan_create(plan, sweep, arguments->results, option_given(arguments, "--again"), error);
 }
+
+static size_t count_due(const SweepPlan *plan)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < plan->count; i++)
+        count += plan->runs[i].due;
+    return count;
+}
+
+static void preview(const SweepPlan *plan)
+{
+    SlurmCluster cluster;
+    DdError ignored; /* a script can be read where there is no Slurm */
+    if (count_due(plan) < 2 || !slurm_cluster(&cluster, &ignored))
+        cluster.max_array_tasks = USUAL_MAX_ARRAY_SIZE;
+    SlurmArrays arrays = arrays_of_plan(plan, cluster.max_array_tasks);
+    for (size_t i = 0; i < arrays.count; i++)
+        printf("%s%s", i ? "\n" : "", arrays.items[i].script);
+    size_t branches = 0;
+    for (size_t i = 0; i < plan->count; i++)
+        branches += plan->runs[i].due && plan->runs[i].waits_for != NO_RUN;
+    message_line("would submit %zu of %zu run%s, in %zu job%s", count_due(plan), plan->count,
+                 plan->count == 1 ? "" : "s", arrays.count, arrays.count == 1 ? "" : "s");
+    if (branches)
+        message_note("%zu would wait for a run whose dense epochs they share", branches);
+    arrays_free(&arrays);
+}
+
+static void print_runs(SweepPlan *plan, char *const jobs[], Format format)
+{
+    bool swept = json_array_size(plan->sweep->varied) > 0;
+    Table table = table_create(
+        (const char *[]){"id", "name", "status", "slurm_job", swept ? "varied" : NULL, NULL});
+    for (size_t i = 0; i < plan->count; i++) {
+        PlannedRun *run = &plan->runs[i];
+        DdError ignored; /* then it shows as it was planned */
+        if (run->due && !jobs[i])
+            plan_refresh(run, NULL, &ignored);
+        json_array_append_new(table.rows, json_pack("[s, o, s, s?, o*]", run->id,
+                                                    value_of_text(spec_text(run->spec, "name")),
+                                                    jobs[i] ? "queued" : run->status, jobs[i],
+                                                    swept ? value_of_text(run->label) : NULL));
+    }
+    table_print(&table, format);
+    table_free(&table);
+}
+
+static void print_outcome(SweepPlan *plan, char *const jobs[], bool complete, Format format)
+{
+    size_t count = 0, first = 0;
+    for (size_t i = plan->count; i-- > 0;)
+        if (jobs[i]) {
+            count++;
+            first = i;
+        }
+    if (count == 0 && !complete)
+        return;
+    print_runs(plan, jobs, format);
+    if (count == 0) {
+        message_line("nothing to submit, as %s finished, diverged, queued or running",
+                     plan->count == 1 ? "the run is" : "each run is");
+        return;
+    }
+    char *log = script_file_of(plan->results, count == 1 ? jobs[first] : "JOB", "log");
+    message_line("submitted %zu of %zu run%s; %s, and the log is %s", count, plan->count,
+                 plan->count == 1 ? "" : "s",
+                 complete ? "'ddrun ls' shows the state" : "the same command submits the rest",
+                 log);
+    free(log);
+}
+
+static bool send(SweepPlan *plan, Format format, DdError *error)
+{
+    SlurmCluster cluster = {0};
+    if (count_due(plan) > 0 && !slurm_cluster(&cluster, error))
+        return false;
+    SlurmArrays arrays = arrays_of_plan(plan, cluster.max_array_tasks);
+    char **jobs = alloc_zeroed(plan->count, sizeof *jobs);
+    bool ok = submission_send(plan, &arrays, cluster.name, jobs, error);
+    print_outcome(plan, jobs, ok, format);
+    for (size_t i = 0; i < plan->count; i++)
+        free(jobs[i]);
+    free(jobs);
+    arrays_free(&arrays);
+    if (!ok)
+        error->status = DD_FAILED;
+    return ok;
+}
+
+static int submit(const Arguments *arguments, DdError *error)
+{
+    Sweep sweep = {0};
+    SweepPlan plan = {0};
+    bool ok = plan_sweep(&sweep, &plan, arguments, error);
+    if (ok && option_given(arguments, "--dry-run"))
+        preview(&plan);
+    else if (ok)
+        ok = send(&plan, arguments->format, error);
+    plan_free(&plan);
+    sweep_free(&sweep);
+    return exit_status(ok, error);
+}
+
+static const Option OPTIONS[] = {
+    {"--dry-run", 0, NULL, "print the job's script, and submit nothing"},
+    {"--again", 0, NULL, "make new runs even if there are some with these settings"},
+    {0},
+};
 
 const Command submit_command = {
     .name = "submit",
-    .usage = "",
-    .summary = "Not built yet",
-    .details = "",
+    .usage = "SPEC [key=value ...]",
+    .summary = "Train as a Slurm job, or an array for a sweep",
+    .details = "The slurm.* settings say what each run asks for, and ranks is the job's size.\n"
+               "Near its time limit, or when preempted, a job saves a checkpoint and queues\n"
+               "again. Repeating the command submits only the runs that are neither finished,\n"
+               "diverged, queued nor running.\n",
+    .min_words = 1,
     .max_words = ANY_NUMBER,
-    .run = refuse,
+    .options = OPTIONS,
+    .prints_rows = true,
+    .run = submit,
 };

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "engine/support/alloc.h"
@@ -68,4 +69,25 @@ OwnerState owner_state(const json_t *owner, const char *locked_path)
         return state;
     pid_t pid = (pid_t)json_integer_value(json_object_get(owner, "pid"));
     return pid > 0 && (kill(pid, 0) == 0 || errno == EPERM) ? OWNER_ALIVE : OWNER_GONE;
+}
+
+pid_t owner_process(const json_t *owner, const char *open_path)
+{
+    pid_t pid = (pid_t)json_integer_value(json_object_get(owner, "pid"));
+    char *folder = text_format("/proc/%d/fd", (int)pid);
+    Listing descriptors = {0};
+    DdError ignored;
+    struct stat wanted, held;
+    bool found = false;
+    if (stat(open_path, &wanted) == 0)
+        folder_list(folder, &descriptors, &ignored);
+    for (size_t i = 0; !found && i < descriptors.count; i++) {
+        char *path = text_format("%s/%s", folder, descriptors.names[i]);
+        found =
+            stat(path, &held) == 0 && held.st_dev == wanted.st_dev && held.st_ino == wanted.st_ino;
+        free(path);
+    }
+    listing_free(&descriptors);
+    free(folder);
+    return found ? pid : 0;
 }

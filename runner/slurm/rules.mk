@@ -1,0 +1,1 @@
+$(BUILD)/obj/runner/slurm/script.o: slurm/job.sbatch

@@ -1,0 +1,216 @@
+#include "runner/slurm/submission.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "engine/support/alloc.h"
+#include "engine/support/file.h"
+#include "runner/present/message.h"
+#include "runner/slurm/client.h"
+#include "runner/slurm/queue.h"
+#include "runner/slurm/request.h"
+#include "runner/slurm/script.h"
+#include "runner/store/history.h"
+#include "runner/version.h"
+
+enum { MAX_JOB_DIGITS = 16 };
+
+typedef struct {
+    const SweepPlan *plan;
+    const char *cluster;
+    char **jobs;
+    bool shared;                 /* whether the runs have been told what to take from each other */
+    char job[MAX_JOB_DIGITS];    /* of the array in hand */
+    char before[MAX_JOB_DIGITS]; /* the array that it waits for, or "" */
+} Submission;
+
+static bool submit_held(Submission *submission, const SlurmArray *array, DdError *error)
+{
+    const char *hidden[8 + REQUEST_MAX_VARIABLES] = {
+        "SBATCH_ARRAY_INX=", "SBATCH_JOB_NAME=",  "SBATCH_OUTPUT=",
+        "SBATCH_ERROR=",     "SBATCH_OPEN_MODE=", "SBATCH_WAIT="};
+    request_overriding_variables(array->spec, hidden);
+    /* Slurm limits each array by itself, so under a limit they take turns. */
+    snprintf(submission->before, sizeof submission->before, "%s",
+             request_max_parallel(array->spec) ? submission->job : "");
+    char *dependency = text_format("--dependency=afterany:%s", submission->before);
+    const char *const words[] = {"sbatch", "--parsable", "--hold",
+                                 *submission->before ? dependency : NULL, NULL};
+    char *output = slurm_call((SlurmCall){words, array->script, hidden, .changes = true}, error);
+    free(dependency);
+    if (!output)
+        return false;
+    const char *last_line = strrchr(output, '\n'); /* a site's wrapper may print more */
+    bool ok = sscanf(last_line ? last_line + 1 : output, "%15[0-9]", submission->job) == 1 ||
+              error_set(error, DD_FAILED, "sbatch gave no job id, but: %.200s", output);
+    free(output);
+    return ok;
+}
+
+/* Slurm does not make the folder for a job's output. */
+static bool keep_script(const Submission *submission, const SlurmArray *array, DdError *error)
+{
+    char *path = script_file_of(submission->plan->results, submission->job, "sbatch");
+    char *folder = text_format("%.*s", (int)(strrchr(path, '/') - path), path);
+    bool ok = folder_create(folder, error) &&
+              file_replace(path, NULL, &(Bytes){array->script, strlen(array->script)}, error);
+    free(folder);
+    free(path);
+    return ok;
+}
+
+static json_t *fingerprint_or_null(const char *fingerprint)
+{
+    return *fingerprint ? json_string(fingerprint) : json_null();
+}
+
+/* With what `ddrun resume` needs of an earlier attempt's first record. */
+static json_t *queued_record(const Submission *submission, const PlannedRun *run,
+                             const History *history, const char *job)
+{
+    json_t *settings = spec_to_stored(run->spec);
+    json_t *first_name = json_object_get(json_object_get(history->start, "settings"), "name");
+    if (first_name)
+        json_object_set(settings, "name", first_name);
+    char *log = script_file_of(submission->plan->results, job, "log");
+    // clang-format off
+    json_t *record = json_pack("{s:o, s:o, s:o, s:{s:s, s:s, s:s, s:s, s:o, s:o}}",
+        "slurm", slurm_job_name(job, submission->cluster),
+        "log", value_of_text(log),
+        "settings", settings,
+        "run",
+            "version", ddrun_version,
+            "git_commit", ddrun_commit,
+            "identity", run->identity,
+            "data_fingerprint", run->inputs.data->fingerprint,
+            "init_fingerprint", fingerprint_or_null(run->inputs.init_fingerprint),
+            "vgg_fingerprint", fingerprint_or_null(run->inputs.vgg_fingerprint));
+    // clang-format on
+    free(log);
+    return record;
+}
+
+static JournalClaim claim(const Submission *submission, const PlannedRun *run, const char *job,
+                          DdError *error)
+{
+    History history;
+    JournalClaim outcome = JOURNAL_FAILED;
+    if (history_read(run->dir, &history, error) && folder_create(run->dir, error))
+        outcome = history_is_live(&history) || history_is(&history, "finished") ||
+                          history_is(&history, "diverged")
+                      ? JOURNAL_TAKEN
+                      : history_queue(run->dir, &history,
+                                      queued_record(submission, run, &history, job), error);
+    history_free(&history);
+    return outcome;
+}
+
+static char *task_id(const Submission *submission, const SlurmArray *array, size_t task)
+{
+    return array->count == 1 ? text_copy(submission->job)
+                             : text_format("%s_%zu", submission->job, task);
+}
+
+static bool claim_all(Submission *submission, const SlurmArray *array, DdError *error)
+{
+    for (size_t task = 0; task < array->count; task++) {
+        char *job = task_id(submission, array, task);
+        JournalClaim outcome =
+            claim(submission, &submission->plan->runs[array->runs[task]], job, error);
+        if (outcome == JOURNAL_CREATED)
+            submission->jobs[array->runs[task]] = job;
+        else
+            free(job);
+        if (outcome == JOURNAL_FAILED)
+            return false;
+    }
+    return true;
+}
+
+/* After the trunk has ended in any way, as a branch that finds nothing to take trains it all. That
+ * also makes a failure here harmless. */
+static void order_branches(const Submission *submission, const SlurmArray *array)
+{
+    Bytes commands = {0};
+    FILE *stream = open_memstream(&commands.data, &commands.size);
+    if (!stream)
+        abort();
+    for (size_t task = 0; task < array->count; task++) {
+        size_t run = array->runs[task], trunk = submission->plan->runs[run].waits_for;
+        if (submission->jobs[run] && trunk != NO_RUN && submission->jobs[trunk])
+            fprintf(stream, "update JobId=%s Dependency=afterany:%s%s%s\n", submission->jobs[run],
+                    submission->jobs[trunk], *submission->before ? ":" : "", submission->before);
+    }
+    fclose(stream);
+    DdError error;
+    if (commands.size && !slurm_order((const char *[]){"scontrol", NULL}, commands.data, &error))
+        message_warning("%s; so runs may each train the epochs that they have in common",
+                        error.message);
+    free(commands.data);
+}
+
+/* One list of tasks for scancel or scontrol, as "12_[0,3]"; NULL if it would be empty. */
+static char *list_tasks(const Submission *submission, const SlurmArray *array, bool claimed)
+{
+    char *indices = alloc_zeroed(array->count, MAX_JOB_DIGITS), *end = indices;
+    size_t count = 0;
+    for (size_t task = 0; task < array->count; task++)
+        if ((submission->jobs[array->runs[task]] != NULL) == claimed)
+            end += snprintf(end, MAX_JOB_DIGITS, "%s%zu", count++ ? "," : "", task);
+    char *list = count == 0              ? NULL
+                 : count == array->count ? text_copy(submission->job)
+                                         : text_format("%s_[%s]", submission->job, indices);
+    free(indices);
+    return list;
+}
+
+static bool release(const Submission *submission, const SlurmArray *array, DdError *error)
+{
+    char *ours = list_tasks(submission, array, true), *spare = list_tasks(submission, array, false);
+    DdError obstacle;
+    if (spare && !slurm_order((const char *[]){"scancel", spare, NULL}, NULL, &obstacle))
+        message_warning("%s; job %s is not needed, and stays held", obstacle.message, spare);
+    bool ok = !ours || request_holds(array->spec) ||
+              slurm_order((const char *[]){"scontrol", "release", ours, NULL}, NULL, error) ||
+              error_prefix(error, "job %s is held until you run 'scontrol release %s'",
+                           submission->job, submission->job);
+    free(ours);
+    free(spare);
+    return ok;
+}
+
+static bool send_array(Submission *submission, const SlurmArray *array, DdError *error)
+{
+    if (!submit_held(submission, array, error))
+        return false;
+    bool ok = keep_script(submission, array, error) &&
+              (submission->shared || plan_record(submission->plan, error)) &&
+              claim_all(submission, array, error);
+    submission->shared = true;
+    order_branches(submission, array);
+    DdError second;
+    if (release(submission, array, ok ? error : &second))
+        return ok;
+    if (!ok)
+        message_warning("%s", second.message);
+    return false;
+}
+
+bool submission_send(const SweepPlan *plan, const SlurmArrays *arrays, const char *cluster,
+                     char *jobs[], DdError *error)
+{
+    Submission submission = {.plan = plan, .cluster = cluster, .jobs = jobs};
+    /* An interruption takes effect between arrays, where it leaves none held. */
+    sigset_t stopping, before;
+    sigemptyset(&stopping);
+    sigaddset(&stopping, SIGINT);
+    sigaddset(&stopping, SIGTERM);
+    sigaddset(&stopping, SIGHUP);
+    bool ok = true;
+    for (size_t i = 0; ok && i < arrays->count; i++) {
+        pthread_sigmask(SIG_BLOCK, &stopping, &before);
+        ok = send_array(&submission, &arrays->items[i], error);
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+    }
+    return ok;
+}

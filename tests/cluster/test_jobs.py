@@ -1,0 +1,167 @@
+"""Runs that train on a real cluster, and are warned, preempted, killed and cancelled there."""
+
+import os
+import signal
+
+import pytest
+
+from tests.cluster.cluster import wait_until
+from tests.e2e.user import write_pairs
+
+ENDLESS = "epochs=1000000"
+
+
+def trained_alone(user, *overrides):
+    """The export of the same run, trained in one go with no Slurm."""
+    (run,) = user.rows("run", "tiny.yaml", *overrides, "--results", "alone")
+    return run["id"], user.export(run["id"], "--results", "alone")
+
+
+def test_an_array_outlives_a_warning_and_a_kill(fast_user, cluster):
+    user, sweep = fast_user, ("epochs=12", "seed=0,1,2,3,4,5")
+    runs = user.submit(*sweep)
+    killed, warned = runs[2], runs[5]  # the last task has the array's own job id
+    victim, listener = user.freeze(killed, warned)
+    os.kill(victim, signal.SIGKILL)
+    user.warn(warned, listener)
+    wait_until(lambda: cluster.queue() == {warned["slurm_job"]: "PENDING"}, 0.2)
+    assert [cluster.job(run["slurm_job"])["Restarts"] for run in runs] == [*"000001"]
+    assert not list(user.results.glob("results.db*"))
+
+    assert user.statuses(runs) == "finished finished lost finished finished queued".split()
+    assert str(user.log(killed)) in user.listed(killed)["reason"]
+    assert [run["id"] for run in user.submit(*sweep) if run["slurm_job"]] == [killed["id"]]
+    cluster.hasten(warned["slurm_job"])
+    cluster.drain()
+
+    assert user.statuses(runs) == ["finished"] * 6
+    for run, first_ending in ((killed, "lost"), (warned, "interrupted")):
+        assert [row["status"] for row in user.attempts(run)] == [first_ending, "finished"]
+    assert user.attempts(warned)[1]["from_epoch"] >= 1
+    assert user.log(warned).read_text().count(f"run {warned['id']}\n") == 2
+    for seed, run in enumerate(runs):
+        assert [row["epoch"] for row in user.epochs(run)] == [*range(1, 13)]
+        assert (run["id"], user.export(run["id"])) == trained_alone(
+            user, "epochs=12", f"seed={seed}"
+        )
+
+
+@pytest.mark.parametrize("blow", ["terminated", "preempted", "killed and requeued"])
+def test_a_stopped_job_queues_again_and_resumes(fast_user, cluster, blow):
+    user = fast_user
+    (run,) = user.submit(ENDLESS, "slurm.extra=--nodelist=n1")
+    job = run["slurm_job"]
+    (process,) = user.freeze(run)
+    assert user.statuses([run]) == ["running"]
+    if blow == "terminated":
+        cluster("scancel", "--batch", "--signal=TERM", job)
+        os.kill(process, signal.SIGCONT)
+    elif blow == "preempted":
+        cluster("sbatch", "--partition=urgent", "--nodelist=n1", "--exclusive", "--wrap=true")
+    else:  # as when a node fails
+        os.kill(process, signal.SIGKILL)
+        cluster.drain()
+        cluster("scontrol", "requeue", job)
+    cluster.wait_for_requeue(job)
+    cluster("scontrol", "update", f"JobId={job}", "ReqNodeList=n2")
+    if blow != "killed and requeued":  # there, the job must work it out for itself
+        assert user.statuses([run]) == ["queued"]
+    cluster.hasten(job)
+    wait_until(lambda: user.has_trained(run, attempt=2))
+
+    user("cancel", run["id"])
+    first, second = user.attempts(run)
+    assert first["status"] == ("lost" if blow == "killed and requeued" else "interrupted")
+    assert (first["host"], second["host"], second["slurm_job"]) == ("n1", "n2", job)
+    assert second["status"] == "interrupted"
+    cluster.drain()
+    assert cluster.job(job)["Restarts"] == "1"
+
+
+def test_scancel_saves_a_checkpoint_and_does_not_requeue(user, cluster):
+    (run,) = user.submit(ENDLESS)
+    user.freeze(run)
+    cluster("scancel", run["slurm_job"])
+    cluster.drain()
+    assert cluster.job(run["slurm_job"])["JobState"] == "CANCELLED"
+    listed = user.listed(run)
+    assert listed["status"] == "interrupted" and "SIGTERM" in listed["reason"]
+
+
+def test_the_spec_and_the_data_are_frozen_at_submission(fast_user, cluster):
+    user = fast_user
+    write_pairs(user.folder / "pairs")
+    (same,) = user.submit("slurm.extra=--hold", "slurm.setup=echo in $PWD")
+    (changed,) = user.submit("slurm.extra=--hold", "data.dir=pairs")
+    user.write("tiny.yaml", "nonsense")
+    write_pairs(user.folder / "pairs", counts=(3, 1, 1))
+    cluster("scontrol", "release", same["slurm_job"], changed["slurm_job"])
+    cluster.drain()
+    assert user.statuses([same, changed]) == ["finished", "failed"]
+    assert "the data is not what" in user.log(changed).read_text()
+    log = user.log(same).read_text()
+    assert f"in {user.folder}\n" in log
+    assert not [word for word in ("resuming", "last ran", "no effect") if word in log]
+
+
+def test_a_run_finishes_on_two_nodes_however_it_gets_there(fast_user, cluster):
+    user = fast_user
+    (run,) = user.submit("slurm.nodes=2")
+    cluster.drain()
+    assert not list(user.results.glob("results.db*"))
+    assert cluster.job(run["slurm_job"])["NodeList"] == "n[1-2]"
+    assert (user.listed(run)["status"], user.listed(run)["ranks"]) == ("finished", 2)
+    expected = run["id"], user.export()
+    assert trained_alone(user, "ranks=2") == expected
+
+    user.launcher = ["srun", "--nodes=2", "--ntasks=2", "--mpi=none"]
+    assert "--mpi=pmix" in user("run", "tiny.yaml", "--results", "by-hand", status=2).stderr
+    assert not (user.folder / "by-hand").exists()
+    user.launcher[-1] = "--mpi=pmix"
+    user("run", "tiny.yaml", "--results", "by-hand")
+    user.launcher = []
+    assert user.export(run["id"], "--results", "by-hand") == expected[1]
+
+
+def test_two_nodes_stop_together_and_resume(fast_user, cluster):
+    (run,) = fast_user.submit(ENDLESS, "slurm.nodes=2")
+    wait_until(lambda: fast_user.has_trained(run))
+    cluster("scancel", "--batch", "--signal=USR1", run["slurm_job"])
+    cluster.wait_for_requeue(run["slurm_job"])
+    cluster.hasten(run["slurm_job"])
+    wait_until(lambda: fast_user.has_trained(run, attempt=2))
+    fast_user("cancel", "--all")
+    assert [row["status"] for row in fast_user.attempts(run)] == ["interrupted"] * 2
+
+
+VARIANTS = ("epochs=12", "retrain=1", "prune.amount=0.25,0.5,0.75")
+
+
+def inherited(user, run):
+    epochs = user.rows("show", run["id"], "--epochs")
+    assert len(epochs) == 13
+    return sum(row["inherited_from"] is not None for row in epochs)
+
+
+def test_branches_wait_for_a_trunk_that_is_requeued(fast_user, cluster):
+    user = fast_user
+    trunk, *branches = runs = user.submit(*VARIANTS)
+    user.warn(trunk, *user.freeze(trunk))
+    cluster.wait_for_requeue(trunk["slurm_job"])
+    cluster.hasten(trunk["slurm_job"])
+    cluster.drain()
+    assert [inherited(user, run) for run in runs] == [0, 12, 12]
+    alone = trained_alone(user, *VARIANTS[:2], "prune.amount=0.75")
+    assert (branches[1]["id"], user.export(branches[1]["id"])) == alone
+
+
+@pytest.mark.parametrize("fate", ["fails", "is cancelled"])
+def test_branches_go_on_without_their_trunk(fast_user, cluster, fate):
+    user = fast_user
+    setup = "slurm.setup=test $SLURM_ARRAY_TASK_ID != 0"
+    runs = user.submit("retrain=1", "prune.amount=0.25,0.5", setup, "slurm.extra=--hold")
+    if fate == "is cancelled":
+        user("cancel", runs[0]["id"])
+    cluster("scontrol", "release", *cluster.queue())
+    cluster.drain()
+    assert user.statuses(runs) == ["failed" if fate == "fails" else "interrupted", "finished"]
