@@ -1,16 +1,64 @@
-#include "runner/commands/command.h"
+#include "runner/commands/lists.h"
+#include "runner/present/message.h"
+#include "runner/spec/settings.h"
+#include "runner/tables/comparison.h"
 
-static int refuse(const Arguments *arguments, DdError *error)
+static bool read_decimals(const Arguments *arguments, ComparisonRequest *request, DdError *error)
 {
-    error_format(error, DD_BAD_INPUT, "'ddrun %s' is not built yet", arguments->command->name);
-    return DD_BAD_INPUT;
+    static const Setting DECIMALS = {
+        .key = "--decimals", .type = TYPE_INTEGER, .fallback = "0", .max = 12};
+    const char *text = option_value(arguments, DECIMALS.key);
+    if (!text)
+        return true;
+    json_t *raw = value_of_text(text), *value = setting_parse(&DECIMALS, raw, NULL, error);
+    bool ok = value != NULL;
+    request->decimals = 1 + (int)json_integer_value(value);
+    if (ok && (arguments->format == FORMAT_CSV || arguments->format == FORMAT_JSON))
+        message_note("--decimals has no effect, as CSV and JSON have exact numbers");
+    json_decref(value);
+    json_decref(raw);
+    return ok;
 }
+
+static int table(const Arguments *arguments, DdError *error)
+{
+    ComparisonRequest request = {
+        .runs.filters = query_words(arguments->words, arguments->count),
+        .by = option_keys(arguments, "--by"),
+        .metrics = option_keys(arguments, "--metrics"),
+        .baseline = option_values(arguments, "--baseline"),
+        .pool = option_keys(arguments, "--pool"),
+    };
+    bool ok = read_decimals(arguments, &request, error) &&
+              comparison_print(arguments->results, &request, arguments->format, error);
+    json_decref(request.runs.filters);
+    json_decref(request.by);
+    json_decref(request.metrics);
+    json_decref(request.baseline);
+    json_decref(request.pool);
+    return exit_status(ok, error);
+}
+
+static const Option OPTIONS[] = {
+    {"--by", 0, "KEYS", "a row for each value of these; by default, all the settings that differ"},
+    {"--metrics", 0, "NAMES", "by default test_psnr,test_ssim,seconds; NAME% is times 100"},
+    {"--baseline", 0, "FILTER", "add the speed-up over these runs; repeat it to narrow them"},
+    {"--pool", 0, "KEYS", "let runs that differ in these share a row"},
+    {"--decimals", 0, "N", "decimal places; by default, enough for four digits"},
+    {0},
+};
 
 const Command table_command = {
     .name = "table",
-    .usage = "",
-    .summary = "Not built yet",
-    .details = "",
+    .usage = "[FILTER ...]",
+    .summary = "Print mean and sd over seeds, as for a paper",
+    .details =
+        "Only finished runs count, and the other seeds are listed. Runs that differ in data, or\n"
+        "in any setting but the seed, get rows of their own. The best of a column is bold, or\n"
+        "starred in a file. For example:\n"
+        "  ddrun table --by prune.type,mp --metrics psnr,seconds --baseline retrain=0\n",
     .max_words = ANY_NUMBER,
-    .run = refuse,
+    .options = OPTIONS,
+    .prints_rows = true,
+    .run = table,
 };

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "engine/support/alloc.h"
 #include "runner/present/message.h"
@@ -50,6 +51,25 @@ json_t *table_get(const Table *table, size_t row, const char *column)
     return position < 0 ? NULL : json_array_get(json_array_get(table->rows, row), (size_t)position);
 }
 
+json_t *table_figure(char *text, bool best)
+{
+    json_t *cell = json_pack("{s:o, s:b}", "text", value_of_text(text), "best", best);
+    free(text);
+    return cell;
+}
+
+bool table_cell_is_best(const json_t *cell)
+{
+    return json_is_true(json_object_get(cell, "best"));
+}
+
+bool table_can_embolden(void)
+{
+    const char *terminal = getenv("TERM");
+    return isatty(STDOUT_FILENO) && terminal && strcmp(terminal, "dumb") != 0 &&
+           !getenv("NO_COLOR");
+}
+
 /* Line 0 is the header. */
 static size_t line_count(const Table *table)
 {
@@ -66,16 +86,17 @@ static bool is_numeric(const Table *table, size_t column)
     bool any = false;
     for (size_t line = 1; line < line_count(table); line++) {
         const json_t *cell = cell_at(table, line, column);
-        if (!json_is_number(cell) && !json_is_null(cell))
+        if (!json_is_number(cell) && !json_is_object(cell) && !json_is_null(cell))
             return false;
-        any |= json_is_number(cell);
+        any |= !json_is_null(cell);
     }
     return any;
 }
 
-/* For people: rounded, and on one line. */
-static char *cell_for_reading(const json_t *cell)
+char *table_cell_text(const json_t *cell)
 {
+    if (json_is_object(cell))
+        return text_printable(field_text(cell, "text"));
     if (json_is_null(cell))
         return text_copy("");
     if (json_is_real(cell))
@@ -93,38 +114,52 @@ static int character_count(const char *text)
     return count;
 }
 
+static char *aligned_text(const json_t *cell, bool can_embolden)
+{
+    char *text = table_cell_text(cell);
+    if (can_embolden || !table_cell_is_best(cell))
+        return text;
+    char *starred = text_format("*%s", text);
+    free(text);
+    return starred;
+}
+
 static void print_aligned(const Table *table)
 {
     size_t columns = json_array_size(table->columns);
+    bool can_embolden = table_can_embolden();
+    char **texts = alloc_zeroed(line_count(table) * columns, sizeof *texts);
     struct {
         int width;
         bool numeric;
     } *layout = alloc_zeroed(columns, sizeof *layout);
-    for (size_t column = 0; column < columns; column++) {
+    for (size_t column = 0; column < columns; column++)
         layout[column].numeric = is_numeric(table, column);
-        for (size_t line = 0; line < line_count(table); line++) {
-            char *text = cell_for_reading(cell_at(table, line, column));
-            if (character_count(text) > layout[column].width)
-                layout[column].width = character_count(text);
-            free(text);
-        }
+    for (size_t i = 0; i < line_count(table) * columns; i++) {
+        texts[i] = aligned_text(cell_at(table, i / columns, i % columns), can_embolden);
+        if (character_count(texts[i]) > layout[i % columns].width)
+            layout[i % columns].width = character_count(texts[i]);
     }
     for (size_t line = 0; line < line_count(table); line++) {
         int owed = 0; /* spaces wait for text to follow them, so no line ends in any */
         for (size_t column = 0; column < columns; column++) {
-            char *text = cell_for_reading(cell_at(table, line, column));
-            int spare = layout[column].width - character_count(text);
+            char *text = texts[line * columns + column];
+            int spare = layout[column].width - character_count(text), length = (int)strlen(text);
+            while (length > 0 && text[length - 1] == ' ')
+                length--;
             owed += layout[column].numeric ? spare : 0;
-            if (*text) {
-                printf("%*s%s", owed, "", text);
+            if (length > 0) {
+                bool bold = can_embolden && table_cell_is_best(cell_at(table, line, column));
+                printf(bold ? "%*s\033[1m%.*s\033[m" : "%*s%.*s", owed, "", length, text);
                 owed = 0;
             }
-            owed += 2 + (layout[column].numeric ? 0 : spare);
+            owed += 2 + (int)strlen(text + length) + (layout[column].numeric ? 0 : spare);
             free(text);
         }
         putchar('\n');
     }
     free(layout);
+    free(texts);
 }
 
 static void print_csv_cell(const json_t *cell)
@@ -145,7 +180,9 @@ static void print_csv_cell(const json_t *cell)
 
 static void print_markdown_cell(const json_t *cell)
 {
-    char *text = cell_for_reading(cell);
+    char *text = table_cell_text(cell);
+    const char *emphasis = table_cell_is_best(cell) ? "**" : "";
+    fputs(emphasis, stdout);
     for (const char *c = text; *c; c++) {
         /* An underscore between letters is safe, and every column name has one. */
         bool inner =
@@ -154,7 +191,26 @@ static void print_markdown_cell(const json_t *cell)
             putchar('\\');
         putchar(*c);
     }
+    fputs(emphasis, stdout);
     free(text);
+}
+
+/* pdfLaTeX stops at most characters beyond Latin-1, so it is given their numbers; XeLaTeX and
+ * LuaLaTeX, which alone define \Umathchar, get the characters. Returns the length in bytes. */
+static int print_latex_beyond_ascii(const unsigned char *text)
+{
+    int length = *text >= 0xF0 ? 4 : *text >= 0xE0 ? 3 : 2;
+    unsigned code = *text & (0xFFU >> (length + 1));
+    for (int i = 1; i < length; i++)
+        code = code << 6 | (text[i] & 0x3FU);
+    bool icelandic = (code | 0x20) == 0xF0 || (code | 0x20) == 0xFE; /* which needs other fonts */
+    if (code == 0xB1 || code == 0xD7)
+        fputs(code == 0xB1 ? "$\\pm$" : "$\\times$", stdout);
+    else if (code >= 0xC0 && code <= 0xFF && !icelandic)
+        printf("%.*s", length, text);
+    else
+        printf("\\ifdefined\\Umathchar{}%.*s\\else{}U+%04X\\fi{}", length, text, code);
+    return length;
 }
 
 static void print_latex_cell(const json_t *cell)
@@ -169,13 +225,17 @@ static void print_latex_cell(const json_t *cell)
         ['['] = "{[}",
         ['*'] = "{*}", /* either could continue the \\ above it */
     };
-    char *text = cell_for_reading(cell);
+    char *text = table_cell_text(cell);
+    fputs(table_cell_is_best(cell) ? "\\textbf{" : "", stdout);
     for (const unsigned char *c = (const unsigned char *)text; *c; c++)
-        if (*c < COUNT_OF(SPELLED) && SPELLED[*c])
+        if (*c >= COUNT_OF(SPELLED))
+            c += print_latex_beyond_ascii(c) - 1;
+        else if (SPELLED[*c])
             fputs(SPELLED[*c], stdout);
         else
             printf("%s%c%s", strchr("#$%&_{}", *c) ? "\\" : "", *c,
                    *c == '-' && c[1] == '-' ? "{}" : "");
+    fputs(table_cell_is_best(cell) ? "}" : "", stdout);
     free(text);
 }
 

@@ -33,6 +33,9 @@ json_t *table_get(const Table *table, size_t row, const char *column);
 json_t *table_figure(char *text, bool best);
 bool table_cell_is_best(const json_t *cell);
 
+/* Whether standard output is a terminal with bold type. Elsewhere, plain text stars the best. */
+bool table_can_embolden(void);
+
 /* Any cell as people read it: rounded, and on one line. */
 char *table_cell_text(const json_t *cell);
 

@@ -5,7 +5,7 @@
 
 #include "runner/spec/settings.h"
 
-enum { COLUMN_NAME_SIZE = 64 };
+enum { COLUMN_NAME_SIZE = 64, SHORT_FINGERPRINT = 8 /* the digits that people are shown */ };
 
 typedef struct {
     char name[COLUMN_NAME_SIZE]; /* as the database spells it */

@@ -146,10 +146,9 @@ static bool write_run(const Writer writers[], const char *name, const char *dir,
         message_warning("%s: left out, as its journal's first record is damaged; repeating its "
                         "command restores it",
                         dir);
-    /* A process or a job can die without its journal changing, so it is looked at every time. */
-    bool live = history_is(history, "running") || history_is(history, "queued");
     json_t *id = value_of_text(name);
-    json_t *seen = json_pack("[{s:s?}]", "signature", live ? NULL : signature);
+    /* With no signature, a run is looked at again at every query. */
+    json_t *seen = json_pack("[{s:s?}]", "signature", history->may_change ? NULL : signature);
     json_t *run = history->start ? json_pack("[o]", run_row(history, remarks, id, dir)) : NULL;
     const json_t *rows[SCHEMA_TABLE_COUNT] = {
         [SCHEMA_RUNS] = run,

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "engine/support/alloc.h"
-#include "engine/support/file.h"
 
 enum { ID_DIGITS = 12 };
 
@@ -27,24 +26,37 @@ char *results_run_dir(const char *results, const char *id)
     return text_format("%s/runs/%s", results, id);
 }
 
+char *results_run_id_among(const Listing *ids, const char *identity, bool again)
+{
+    size_t first = 0;
+    for (size_t end = ids->count; first < end;) {
+        size_t middle = first + (end - first) / 2;
+        if (strncmp(ids->names[middle], identity, ID_DIGITS) < 0)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    long latest = 0;
+    for (size_t i = first; i < ids->count && strncmp(ids->names[i], identity, ID_DIGITS) == 0;
+         i++) {
+        const char *id = ids->names[i];
+        long repeat =
+            id[ID_DIGITS] == '-' ? strtol(id + ID_DIGITS + 1, NULL, 10) : id[ID_DIGITS] == '\0';
+        latest = repeat > latest ? repeat : latest;
+    }
+    long repeat = latest + again;
+    return repeat > 1 ? text_format("%.*s-%ld", ID_DIGITS, identity, repeat)
+                      : text_format("%.*s", ID_DIGITS, identity);
+}
+
 char *results_run_id(const char *results, const char *identity, bool again)
 {
     char *runs = results_run_dir(results, "");
     Listing ids;
     DdError ignored; /* before the first run there is no folder */
     folder_list(runs, &ids, &ignored);
-    long latest = 0;
-    for (size_t i = 0; i < ids.count; i++) {
-        const char *id = ids.names[i];
-        if (strncmp(id, identity, ID_DIGITS) != 0)
-            continue;
-        long repeat =
-            id[ID_DIGITS] == '-' ? strtol(id + ID_DIGITS + 1, NULL, 10) : id[ID_DIGITS] == '\0';
-        latest = repeat > latest ? repeat : latest;
-    }
+    char *id = results_run_id_among(&ids, identity, again);
     listing_free(&ids);
     free(runs);
-    long repeat = latest + again;
-    return repeat > 1 ? text_format("%.*s-%ld", ID_DIGITS, identity, repeat)
-                      : text_format("%.*s", ID_DIGITS, identity);
+    return id;
 }

@@ -2,7 +2,7 @@
 #ifndef RUNNER_STORE_RESULTS_H
 #define RUNNER_STORE_RESULTS_H
 
-#include "engine/engine.h"
+#include "engine/support/file.h"
 
 /* --results, else $DDRUN_RESULTS, else ./results; absolute, though it need not exist. */
 char *results_locate(const char *option);
@@ -12,5 +12,9 @@ char *results_run_dir(const char *results, const char *id);
 /* A run's id is the start of its identity; repeats made with --again add -2, -3 and so on.
  * Returns the id of the latest run with this identity, or with `again` of the next one. */
 char *results_run_id(const char *results, const char *identity, bool again);
+
+/* The same, given a listing of runs/. It takes a time that grows with the logarithm of its length.
+ */
+char *results_run_id_among(const Listing *ids, const char *identity, bool again);
 
 #endif

@@ -1,0 +1,202 @@
+#include "runner/tables/comparison.h"
+
+#include "engine/support/alloc.h"
+#include "runner/present/message.h"
+#include "runner/store/database.h"
+#include "runner/store/filter.h"
+#include "runner/tables/grouping.h"
+
+static bool check_filters(const json_t *filters, DdError *error)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < json_array_size(filters); i++) {
+        Filter filter;
+        ok = filter_parse(json_string_value(json_array_get(filters, i)), NULL, &filter, error);
+        filter_free(&filter);
+    }
+    return ok;
+}
+
+bool comparison_check(const ComparisonRequest *request, DdError *error)
+{
+    Grouping grouping;
+    bool ok = grouping_open(&grouping, NULL, request, error) &&
+              check_filters(request->runs.filters, error) &&
+              check_filters(request->baseline, error);
+    for (size_t i = 0; ok && i < json_array_size(request->reported); i++)
+        ok = check_filters(json_object_get(json_array_get(request->reported, i), "where"), error);
+    grouping_free(&grouping);
+    return ok;
+}
+
+/* An array of the ids of the runs, or NULL. */
+static json_t *find_ids(sqlite3 *db, const RunQuery *query, DdError *error)
+{
+    Table rows;
+    json_t *ids = query_select(db, "id", query, &rows, error) ? json_array() : NULL;
+    for (size_t i = 0; ids && i < json_array_size(rows.rows); i++)
+        json_array_extend(ids, json_array_get(rows.rows, i));
+    table_free(&rows);
+    return ids;
+}
+
+/* An object with the ids of the runs that pass the filters as its keys, or NULL. */
+static json_t *find_matches(sqlite3 *db, const ComparisonRequest *request, json_t *filters,
+                            DdError *error)
+{
+    json_t *ids = find_ids(db, &(RunQuery){.filters = filters, .ids = request->runs.ids}, error);
+    json_t *matches = ids ? json_object() : NULL;
+    for (size_t i = 0; i < json_array_size(ids); i++)
+        json_object_set(matches, json_string_value(json_array_get(ids, i)), json_true());
+    json_decref(ids);
+    return matches;
+}
+
+static bool has_match(const ComparisonRow *row, const json_t *matches)
+{
+    for (size_t i = 0; i < json_array_size(row->run_ids); i++)
+        if (json_object_get(matches, json_string_value(json_array_get(row->run_ids, i))))
+            return true;
+    return false;
+}
+
+/* Filters such as retrain>0 leave out the very baseline that they are to be measured against. */
+static bool take_in_baseline(Grouping *grouping, sqlite3 *db, json_t *baseline,
+                             RunComparison *comparison, DdError *error)
+{
+    RunSet *set = &grouping->set;
+    for (size_t run = 0; run < set->count; run++)
+        if (json_object_get(baseline, json_string_value(run_set_get(set, run, grouping->id))))
+            return true;
+    json_t *ids = json_array(), *unused;
+    for (size_t run = 0; run < set->count; run++)
+        json_array_append(ids, run_set_get(set, run, grouping->id));
+    const char *id;
+    json_object_foreach (baseline, id, unused)
+        json_array_append_new(ids, json_string(id));
+    json_array_append_new(comparison->notes,
+                          json_string("the baseline's runs are included, though none passes the "
+                                      "table's filters"));
+    bool ok = run_set_load(set, db, &(RunQuery){.ids = ids}, error);
+    json_decref(ids);
+    return ok;
+}
+
+static bool add_reported(sqlite3 *db, const ComparisonRequest *request, RunComparison *comparison,
+                         DdError *error)
+{
+    json_t *headings = json_object(), *unused;
+    bool ok = true;
+    for (size_t i = 0; ok && i < json_array_size(request->reported); i++) {
+        json_t *entry = json_array_get(request->reported, i),
+               *values = json_object_get(entry, "values"),
+               *matches = find_matches(db, request, json_object_get(entry, "where"), error);
+        ok = matches != NULL;
+        json_object_update(headings, values);
+        for (size_t row = 0; row < comparison->count; row++)
+            if (has_match(&comparison->rows[row], matches))
+                json_object_update(comparison->rows[row].reported, values);
+        json_decref(matches);
+    }
+    const char *heading;
+    json_object_foreach (headings, heading, unused)
+        json_array_append_new(comparison->reported, json_string(heading));
+    json_decref(headings);
+    return ok;
+}
+
+static void fill(Grouping *grouping, const ComparisonRequest *request, const json_t *baseline,
+                 RunComparison *comparison)
+{
+    const Column *columns = grouping->set.columns;
+    grouping_divide(grouping, request->runs.ids || json_array_size(request->runs.sort));
+    for (size_t i = 0; i < grouping->keys.count; i++)
+        json_array_append_new(comparison->keys, json_string(columns[grouping->keys.items[i]].name));
+    for (size_t i = 0; i < grouping->metric_count; i++)
+        json_array_append_new(comparison->metrics,
+                              json_sprintf("%s%s", columns[grouping->metrics[i].column].name,
+                                           grouping->metrics[i].scale == 1 ? "" : "_percent"));
+    summaries_add(grouping, comparison);
+    for (size_t i = 0; request->decimals && i < grouping->metric_count; i++)
+        comparison->decimals[i] = request->decimals - 1;
+    for (size_t i = 0; i < comparison->count; i++)
+        comparison->rows[i].is_baseline = has_match(&comparison->rows[i], baseline);
+    ranking_add(grouping, comparison);
+    caveats_add(grouping, comparison);
+}
+
+bool comparison_build(sqlite3 *db, const ComparisonRequest *request, RunComparison *comparison,
+                      DdError *error)
+{
+    *comparison = (RunComparison){.keys = json_array(),
+                                  .metrics = json_array(),
+                                  .reported = json_array(),
+                                  .has_speedup = json_array_size(request->baseline) > 0,
+                                  .notes = json_array()};
+    Grouping grouping;
+    json_t *baseline = NULL;
+    bool ok = grouping_open(&grouping, db, request, error);
+    if (ok)
+        caveats_prepare(&grouping);
+    ok = ok && run_set_load(&grouping.set, db, &request->runs, error);
+    if (ok && comparison->has_speedup) {
+        baseline = find_matches(db, request, request->baseline, error);
+        ok = baseline != NULL;
+    }
+    if (ok && baseline && grouping.set.count > 0) {
+        if (json_object_size(baseline) > 0)
+            ok = take_in_baseline(&grouping, db, baseline, comparison, error);
+        else if (!request->runs.ids) /* a sweep's baseline may have yet to start */
+            ok = error_set(error, DD_BAD_INPUT, "no run matches the baseline");
+    }
+    if (ok)
+        fill(&grouping, request, baseline, comparison);
+    json_decref(baseline);
+    grouping_free(&grouping);
+    return ok && add_reported(db, request, comparison, error);
+}
+
+void comparison_row_free(ComparisonRow *row)
+{
+    json_decref(row->keys);
+    json_decref(row->run_ids);
+    json_decref(row->finished);
+    json_decref(row->reported);
+    free(row->left_out);
+    free(row->metrics);
+}
+
+void comparison_free(RunComparison *comparison)
+{
+    for (size_t i = 0; i < comparison->count; i++)
+        comparison_row_free(&comparison->rows[i]);
+    free(comparison->rows);
+    free(comparison->decimals);
+    json_decref(comparison->keys);
+    json_decref(comparison->metrics);
+    json_decref(comparison->reported);
+    json_decref(comparison->notes);
+    *comparison = (RunComparison){0};
+}
+
+bool comparison_print(const char *results, const ComparisonRequest *request, Format format,
+                      DdError *error)
+{
+    sqlite3 *db = database_open(results, error);
+    RunComparison comparison = {0};
+    bool ok = db && comparison_build(db, request, &comparison, error);
+    sqlite3_close(db);
+    if (ok && comparison.count == 0)
+        message_line("no runs%s in %s", json_array_size(request->runs.filters) ? " match" : "",
+                     results);
+    if (ok && (comparison.count > 0 || format != FORMAT_TABLE)) {
+        Table table = comparison_table(&comparison, format);
+        table_print(&table, format);
+        table_free(&table);
+        fflush(stdout); /* so that the notes follow it where both go to one file */
+    }
+    for (size_t i = 0; ok && i < json_array_size(comparison.notes); i++)
+        message_note("%s", json_string_value(json_array_get(comparison.notes, i)));
+    comparison_free(&comparison);
+    return ok;
+}

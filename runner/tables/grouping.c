@@ -1,0 +1,193 @@
+#include "runner/tables/grouping.h"
+
+#include <string.h>
+
+#include "engine/support/alloc.h"
+
+enum { MAX_KEYS = 100 };
+
+static bool contains(const Positions *positions, size_t item)
+{
+    for (size_t i = 0; i < positions->count; i++)
+        if (positions->items[i] == item)
+            return true;
+    return false;
+}
+
+static bool add_keys(RunSet *set, const json_t *keys, Positions *columns, DdError *error)
+{
+    for (size_t i = 0, column; i < json_array_size(keys); i++) {
+        if (!run_set_add_key(set, json_string_value(json_array_get(keys, i)), &column, error))
+            return false;
+        if (!contains(columns, column))
+            *ARRAY_PUSH(columns->items, columns->count) = column;
+    }
+    return true;
+}
+
+static int direction_of(const char *name)
+{
+    static const char *const LESS[] = {"mse", "loss", "seconds", "flops", "bytes", "skipped"};
+    if (strncmp(name, "input_", 6) == 0 || strncmp(name, "inherited_", 10) == 0)
+        return 0;
+    if (strstr(name, "psnr") || strstr(name, "ssim") || strstr(name, "per_second"))
+        return 1;
+    for (size_t i = 0; i < COUNT_OF(LESS); i++)
+        if (strstr(name, LESS[i]))
+            return -1;
+    return 0;
+}
+
+static bool add_metric(Grouping *grouping, const char *word, DdError *error)
+{
+    size_t length = strlen(word);
+    bool percent = length > 0 && word[length - 1] == '%';
+    char *key = text_format("%.*s", (int)(length - percent), word);
+    Metric metric = {.scale = percent ? 100 : 1};
+    bool ok = run_set_add_key(&grouping->set, key, &metric.column, error);
+    free(key);
+    if (!ok)
+        return false;
+    Column column = grouping->set.columns[metric.column];
+    if (!column.numeric)
+        return error_set(error, DD_BAD_INPUT, "%s is not a number, so it cannot be a metric",
+                         column.name);
+    metric.direction = column.setting ? 0 : direction_of(column.name);
+    metric.is_time = strstr(column.name, "second") != NULL;
+    metric.input_column = metric.column;
+    if (strncmp(column.name, "test_", 5) == 0) {
+        char *input = text_format("input_%s", column.name + 5);
+        DdError ignored; /* a user's own column has none */
+        run_set_add_key(&grouping->set, input, &metric.input_column, &ignored);
+        free(input);
+    }
+    for (size_t i = 0; i < grouping->metric_count; i++)
+        if (grouping->metrics[i].column == metric.column &&
+            grouping->metrics[i].scale == metric.scale)
+            return true;
+    *ARRAY_PUSH(grouping->metrics, grouping->metric_count) = metric;
+    return true;
+}
+
+bool grouping_open(Grouping *grouping, sqlite3 *db, const ComparisonRequest *request,
+                   DdError *error)
+{
+    *grouping = (Grouping){0};
+    if (json_array_size(request->metrics) > MAX_KEYS)
+        return error_set(error, DD_BAD_INPUT, "more than the limit of %d metrics", MAX_KEYS);
+    RunSet *set = &grouping->set;
+    bool ok = run_set_open(set, db, error) && run_set_add_key(set, "id", &grouping->id, error) &&
+              run_set_add_key(set, "status", &grouping->status, error) &&
+              run_set_add_key(set, "seed", &grouping->seed, error) &&
+              run_set_add_key(set, "seconds", &grouping->seconds, error) &&
+              add_keys(set, request->by, &grouping->keys, error) &&
+              add_keys(set, request->pool, &grouping->pooled, error);
+    grouping->given_keys = grouping->keys.count;
+    for (size_t i = 0; ok && i < grouping->pooled.count; i++)
+        if (contains(&grouping->keys, grouping->pooled.items[i]))
+            ok = error_set(error, DD_BAD_INPUT, "rows cannot both be by %s and pool it",
+                           set->columns[grouping->pooled.items[i]].name);
+    json_t *metrics = json_array_size(request->metrics)
+                          ? json_incref(request->metrics)
+                          : json_pack("[s,s,s]", "test_psnr", "test_ssim", "seconds");
+    for (size_t i = 0; ok && i < json_array_size(metrics); i++)
+        ok = add_metric(grouping, json_string_value(json_array_get(metrics, i)), error);
+    json_decref(metrics);
+    return ok;
+}
+
+void grouping_free(Grouping *grouping)
+{
+    run_set_free(&grouping->set);
+    free(grouping->keys.items);
+    free(grouping->pooled.items);
+    free(grouping->metrics);
+    partition_free(&grouping->rows);
+    partition_free(&grouping->samples);
+    free(grouping->order);
+    *grouping = (Grouping){0};
+}
+
+bool grouping_is_finished(const Grouping *grouping, size_t run)
+{
+    return value_is_word(run_set_get(&grouping->set, run, grouping->status), "finished");
+}
+
+static void split_by(Grouping *grouping, size_t column)
+{
+    partition_refine(&grouping->rows, column);
+    partition_refine(&grouping->samples, column);
+}
+
+/* With no keys given, each setting that differs is one, even where fewer would do. */
+static void choose_keys(Grouping *grouping)
+{
+    size_t *columns = alloc_zeroed(grouping->set.trait_count, sizeof *columns);
+    size_t count = run_set_differences(&grouping->set, columns);
+    for (size_t i = 0; i < count; i++)
+        if (columns[i] != grouping->seed && partition_is_mixed(&grouping->samples, columns[i]))
+            *ARRAY_PUSH(grouping->keys.items, grouping->keys.count) = columns[i];
+    free(columns);
+}
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* No value comes first, and choices are in the order of the settings table. */
+static int compare_cells(const RunSet *set, size_t column, size_t run_a, size_t run_b)
+{
+    const json_t *a = run_set_get(set, run_a, column), *b = run_set_get(set, run_b, column);
+    const Setting *setting = set->columns[column].setting;
+    if (json_is_number(a) && json_is_number(b))
+        return COMPARE(json_number_value(a), json_number_value(b));
+    if (!json_is_string(a) || !json_is_string(b))
+        return COMPARE(json_typeof(b), json_typeof(a));
+    int by_choice = setting ? words_find(setting->choices, json_string_value(a)) -
+                                  words_find(setting->choices, json_string_value(b))
+                            : 0;
+    return by_choice ? by_choice : strcmp(json_string_value(a), json_string_value(b));
+}
+
+typedef struct {
+    const Grouping *grouping;
+    bool as_loaded;
+} Ordering;
+
+static int compare_runs(const void *first, const void *second, void *context)
+{
+    const Ordering *ordering = context;
+    const Grouping *grouping = ordering->grouping;
+    size_t a = *(const size_t *)first, b = *(const size_t *)second;
+    int by_row = COMPARE(grouping->rows.part_of[a], grouping->rows.part_of[b]), order = 0;
+    for (size_t i = 0; by_row && !ordering->as_loaded && !order && i < grouping->keys.count; i++)
+        order = compare_cells(&grouping->set, grouping->keys.items[i], a, b);
+    order = order ? order : by_row;
+    order = order ? order : compare_cells(&grouping->set, grouping->seed, a, b);
+    order = order ? order : COMPARE(grouping->samples.part_of[a], grouping->samples.part_of[b]);
+    return order ? order : COMPARE(a, b);
+}
+
+void grouping_divide(Grouping *grouping, bool as_loaded)
+{
+    const RunSet *set = &grouping->set;
+    grouping->rows = partition_create(set);
+    grouping->samples = partition_create(set);
+    for (size_t i = 0; i < grouping->pooled.count; i++)
+        partition_refine(&grouping->samples, grouping->pooled.items[i]);
+    if (grouping->given_keys == 0)
+        choose_keys(grouping);
+    for (size_t i = 0; i < grouping->keys.count; i++)
+        split_by(grouping, grouping->keys.items[i]);
+    for (size_t trait = 0; trait < set->trait_count; trait++) {
+        if (trait == grouping->seed || !partition_is_mixed(&grouping->samples, trait))
+            continue;
+        *ARRAY_PUSH(grouping->keys.items, grouping->keys.count) = trait;
+        split_by(grouping, trait);
+    }
+    partition_refine(&grouping->samples, grouping->seed);
+
+    grouping->order = alloc_zeroed(set->count + 1, sizeof *grouping->order);
+    for (size_t run = 0; run < set->count; run++)
+        grouping->order[run] = run;
+    qsort_r(grouping->order, set->count, sizeof *grouping->order, compare_runs,
+            &(Ordering){grouping, as_loaded});
+}

@@ -1,0 +1,56 @@
+/* A comparison's working: its runs, and which of them share a row. */
+#ifndef RUNNER_TABLES_GROUPING_H
+#define RUNNER_TABLES_GROUPING_H
+
+#include "runner/tables/comparison.h"
+#include "runner/tables/run_set.h"
+
+enum { SPEEDUP_DECIMALS = 2 };
+
+typedef struct {
+    size_t *items;
+    size_t count;
+} Positions;
+
+typedef struct {
+    size_t column, input_column; /* the same if the untouched images have no such score */
+    double scale;
+    int direction; /* 1 if more is better, -1 if less is, or 0 */
+    bool is_time;
+} Metric;
+
+typedef struct {
+    RunSet set;
+    size_t id, status, seed, seconds; /* columns */
+    Positions keys, pooled;           /* columns */
+    size_t given_keys;                /* those after them were added to keep runs apart */
+    Metric *metrics;
+    size_t metric_count;
+    Partition rows;
+    Partition samples; /* within a row: a seed's run, and any repeats of it */
+    size_t *order;     /* the runs, by row, seed and sample */
+} Grouping;
+
+/* Looks up the request's keys. `db` may be NULL. The grouping must be freed even on failure. */
+bool grouping_open(Grouping *grouping, sqlite3 *db, const ComparisonRequest *request,
+                   DdError *error);
+void grouping_free(Grouping *grouping);
+
+/* Once the set is loaded. Rows are in the order of their keys, unless `as_loaded`. */
+void grouping_divide(Grouping *grouping, bool as_loaded);
+
+bool grouping_is_finished(const Grouping *grouping, size_t run);
+
+void comparison_row_free(ComparisonRow *row);
+
+/* caveats.c: adds the columns that its notes need, and then the notes. */
+void caveats_prepare(Grouping *grouping);
+void caveats_add(const Grouping *grouping, RunComparison *comparison);
+
+/* summaries.c: fills in the rows, with those of the input, and chooses the decimals. */
+void summaries_add(const Grouping *grouping, RunComparison *comparison);
+
+/* ranking.c: once the baseline's rows are marked, finds the speed-ups and the best. */
+void ranking_add(const Grouping *grouping, RunComparison *comparison);
+
+#endif

@@ -1,0 +1,216 @@
+/* A comparison as rows and columns: rounded for people, or exact for programs. */
+#include <math.h>
+#include <string.h>
+
+#include "engine/support/alloc.h"
+#include "runner/tables/grouping.h"
+
+static const char *name_at(const json_t *names, size_t i)
+{
+    return json_string_value(json_array_get(names, i));
+}
+
+static char *key_text(const char *name, const json_t *value)
+{
+    if (json_is_null(value))
+        return text_copy(strcmp(name, "prune_type") == 0 ? "dense" : "-");
+    char *text = value_to_text(value);
+    if (strstr(name, "_fingerprint") && strlen(text) > SHORT_FINGERPRINT)
+        text[SHORT_FINGERPRINT] = '\0';
+    return text;
+}
+
+char *comparison_label(const RunComparison *comparison, const ComparisonRow *row)
+{
+    sqlite3_str *label = sqlite3_str_new(NULL);
+    sqlite3_str_appendall(label, row->is_input ? "input" : "");
+    for (size_t i = 0; i < json_array_size(row->keys); i++) {
+        const char *name = name_at(comparison->keys, i),
+                   *space = sqlite3_str_length(label) ? " " : "";
+        char *text = key_text(name, json_array_get(row->keys, i));
+        if (!json_is_null(json_array_get(row->keys, i)))
+            sqlite3_str_appendf(label, "%s%s=%s", space, name, text);
+        else if (!row->is_input && strcmp(name, "prune_type") == 0)
+            sqlite3_str_appendf(label, "%s%s", space, text);
+        free(text);
+    }
+    if (sqlite3_str_length(label) == 0)
+        sqlite3_str_appendall(label, json_array_size(row->keys) ? "others" : "all runs");
+    return sql_finish_text(label);
+}
+
+static void append_reported(const RunComparison *comparison, const ComparisonRow *row, bool exact,
+                            json_t *cells)
+{
+    for (size_t i = 0; i < json_array_size(comparison->reported); i++) {
+        json_t *value = json_object_get(row->reported, name_at(comparison->reported, i));
+        json_array_append_new(cells, !value  ? json_null()
+                                     : exact ? json_incref(value)
+                                             : table_figure(value_to_text(value), false));
+    }
+}
+
+static json_t *exact_cells(const RunComparison *comparison, const ComparisonRow *row)
+{
+    json_t *cells = json_pack("[s]", row->is_input      ? "input"
+                                     : row->is_baseline ? "baseline"
+                                                        : "runs");
+    json_array_extend(cells, row->keys);
+    json_array_append_new(cells, row->is_input ? json_null() : json_integer(row->n));
+    json_array_append_new(cells, row->is_input ? json_null() : json_integer(row->seeds));
+    for (size_t i = 0; i < json_array_size(comparison->metrics); i++) {
+        json_array_append_new(cells, value_of_number(row->metrics[i].mean));
+        json_array_append_new(cells, value_of_number(row->metrics[i].sd));
+    }
+    if (comparison->has_speedup)
+        json_array_append_new(cells, value_of_number(row->speedup));
+    append_reported(comparison, row, true, cells);
+    json_array_append_new(cells, *row->left_out ? json_string(row->left_out) : json_null());
+    return cells;
+}
+
+static Table exact_table(const RunComparison *comparison)
+{
+    Table table = table_create((const char *[]){"kind", NULL});
+    json_array_extend(table.columns, comparison->keys);
+    json_array_append_new(table.columns, json_string("n"));
+    json_array_append_new(table.columns, json_string("seeds"));
+    for (size_t i = 0; i < json_array_size(comparison->metrics); i++) {
+        json_array_append_new(table.columns,
+                              json_sprintf("%s_mean", name_at(comparison->metrics, i)));
+        json_array_append_new(table.columns,
+                              json_sprintf("%s_sd", name_at(comparison->metrics, i)));
+    }
+    if (comparison->has_speedup)
+        json_array_append_new(table.columns, json_string("speedup"));
+    json_array_extend(table.columns, comparison->reported);
+    json_array_append_new(table.columns, json_string("left_out"));
+    for (size_t i = 0; i < comparison->count; i++)
+        json_array_append_new(table.rows, exact_cells(comparison, &comparison->rows[i]));
+    return table;
+}
+
+/* In plain text, sds are padded to `sd_width` so that the means line up. */
+static json_t *figure(const Statistic *statistic, int decimals, int sd_width)
+{
+    if (isnan(statistic->mean))
+        return json_null();
+    return table_figure(
+        isnan(statistic->sd)
+            ? text_format("%.*f%*s", decimals, statistic->mean, sd_width ? sd_width + 3 : 0, "")
+            : text_format("%.*f ± %*.*f", decimals, statistic->mean, sd_width, decimals,
+                          statistic->sd),
+        statistic->best);
+}
+
+static int widest_sd(const RunComparison *comparison, size_t metric)
+{
+    double largest = NAN;
+    for (size_t i = 0; i < comparison->count; i++)
+        largest = fmax(largest, comparison->rows[i].metrics[metric].sd);
+    return isnan(largest) ? 0 : snprintf(NULL, 0, "%.*f", comparison->decimals[metric], largest);
+}
+
+static json_t *key_cells(const RunComparison *comparison, const ComparisonRow *row)
+{
+    if (json_array_size(row->keys) == 0)
+        return json_pack("[s]", row->is_input ? "input" : "all");
+    json_t *cells = json_array();
+    for (size_t i = 0; i < json_array_size(row->keys); i++) {
+        const json_t *value = json_array_get(row->keys, i);
+        char *text = key_text(name_at(comparison->keys, i), value);
+        if (!row->is_input || (i > 0 && !json_is_null(value)))
+            json_array_append_new(cells, json_string(text));
+        else if (json_is_null(value))
+            json_array_append_new(cells, json_string(i == 0 ? "input" : ""));
+        else
+            json_array_append_new(cells, json_sprintf("input (%s)", text));
+        free(text);
+    }
+    return cells;
+}
+
+static json_t *rounded_cells(const RunComparison *comparison, const ComparisonRow *row,
+                             const int sd_widths[], bool with_left_out)
+{
+    json_t *cells = key_cells(comparison, row);
+    json_array_append_new(
+        cells, row->is_input ? json_null()
+                             : table_figure(row->n == row->seeds
+                                                ? text_format("%d", row->n)
+                                                : text_format("%d of %d", row->n, row->seeds),
+                                            false));
+    for (size_t i = 0; i < json_array_size(comparison->metrics); i++)
+        json_array_append_new(cells,
+                              figure(&row->metrics[i], comparison->decimals[i], sd_widths[i]));
+    if (comparison->has_speedup)
+        json_array_append_new(
+            cells, isnan(row->speedup)
+                       ? json_null()
+                       : table_figure(text_format("%.*f×", SPEEDUP_DECIMALS, row->speedup),
+                                      row->is_fastest));
+    append_reported(comparison, row, false, cells);
+    if (with_left_out)
+        json_array_append_new(cells, json_string(row->left_out));
+    return cells;
+}
+
+/* A paper has no use for the database's names. */
+static json_t *paper_heading(const char *metric)
+{
+    static const char *const HEADINGS[][2] = {
+        {"test_psnr", "PSNR (dB)"},
+        {"test_ssim", "SSIM"},
+        {"test_ssim_percent", "SSIM (%)"},
+        {"test_ms_ssim", "MS-SSIM"},
+        {"test_ms_ssim_percent", "MS-SSIM (%)"},
+        {"test_ms_ssim_2dnet", "MS-SSIM (2dnet)"},
+        {"test_ms_ssim_2dnet_percent", "MS-SSIM (2dnet, %)"},
+        {"test_mse", "MSE"},
+        {"test_rmse_hu", "RMSE (HU)"},
+        {"gain_psnr", "PSNR gain (dB)"},
+        {"seconds", "Time (s)"},
+        {"epoch_seconds", "Epoch (s)"},
+        {"images_per_second", "Images/s"},
+        {"sparsity", "Sparsity"},
+        {"sparsity_percent", "Sparsity (%)"},
+    };
+    for (size_t i = 0; i < COUNT_OF(HEADINGS); i++)
+        if (strcmp(HEADINGS[i][0], metric) == 0)
+            return json_string(HEADINGS[i][1]);
+    return json_string(metric);
+}
+
+static Table rounded_table(const RunComparison *comparison, Format format)
+{
+    size_t metrics = json_array_size(comparison->metrics);
+    bool with_left_out = false, paper = format == FORMAT_LATEX;
+    for (size_t i = 0; i < comparison->count; i++)
+        with_left_out |= *comparison->rows[i].left_out != '\0';
+    Table table =
+        table_create((const char *[]){json_array_size(comparison->keys) ? NULL : "runs", NULL});
+    json_array_extend(table.columns, comparison->keys);
+    json_array_append_new(table.columns, json_string("n"));
+    int *sd_widths = alloc_zeroed(metrics + 1, sizeof *sd_widths);
+    for (size_t i = 0; i < metrics; i++) {
+        const char *name = name_at(comparison->metrics, i);
+        json_array_append_new(table.columns, paper ? paper_heading(name) : json_string(name));
+        sd_widths[i] = format == FORMAT_TABLE ? widest_sd(comparison, i) : 0;
+    }
+    if (comparison->has_speedup)
+        json_array_append_new(table.columns, json_string(paper ? "Speed-up" : "speed-up"));
+    json_array_extend(table.columns, comparison->reported);
+    if (with_left_out)
+        json_array_append_new(table.columns, json_string(paper ? "Left out" : "left out"));
+    for (size_t i = 0; i < comparison->count; i++)
+        json_array_append_new(
+            table.rows, rounded_cells(comparison, &comparison->rows[i], sd_widths, with_left_out));
+    free(sd_widths);
+    return table;
+}
+
+Table comparison_table(const RunComparison *comparison, Format format)
+{
+    return format == FORMAT_CSV || format == FORMAT_JSON ? exact_table(comparison)
+                                                         : rounded_table(comparison, format);
+}

@@ -1,0 +1,102 @@
+/* Speed-ups over the baseline, and the best of each column. */
+#include <math.h>
+
+#include "engine/support/alloc.h"
+#include "runner/tables/grouping.h"
+
+/* The row's values of the keys that tell the baseline's rows apart. */
+static char *partner_key(const ComparisonRow *row, const bool tells_apart[])
+{
+    json_t *values = json_array();
+    for (size_t i = 0; i < json_array_size(row->keys); i++)
+        if (tells_apart[i])
+            json_array_append(values, json_array_get(row->keys, i));
+    char *key = json_dumps(values, JSON_COMPACT);
+    json_decref(values);
+    return key;
+}
+
+static void find_speedups(RunComparison *comparison)
+{
+    ComparisonRow *rows = comparison->rows, *end = rows + comparison->count, *first = NULL;
+    bool *tells_apart = alloc_zeroed(json_array_size(comparison->keys) + 1, sizeof(bool));
+    for (ComparisonRow *row = rows; row < end; row++) {
+        first = !first && row->is_baseline ? row : first;
+        for (size_t i = 0; row->is_baseline && i < json_array_size(row->keys); i++)
+            tells_apart[i] |=
+                !json_equal(json_array_get(row->keys, i), json_array_get(first->keys, i));
+    }
+    json_t *baseline_seconds = json_object();
+    for (ComparisonRow *row = rows; row < end; row++) {
+        char *key = row->is_baseline ? partner_key(row, tells_apart) : NULL;
+        if (key)
+            json_object_set_new(baseline_seconds, key, value_of_number(row->seconds.mean));
+        free(key);
+    }
+    for (ComparisonRow *row = rows; row < end; row++) {
+        char *key = partner_key(row, tells_apart);
+        double seconds = json_number_value(json_object_get(baseline_seconds, key));
+        if (seconds > 0 && row->seconds.mean > 0)
+            row->speedup = seconds / row->seconds.mean;
+        free(key);
+    }
+    json_decref(baseline_seconds);
+    free(tells_apart);
+}
+
+/* As it is printed, so that figures which look the same are treated the same. */
+static double rounded(double number, int decimals)
+{
+    char *text = text_format("%.*f", decimals, number);
+    number = strtod(text, NULL);
+    free(text);
+    return number;
+}
+
+/* `merits` has a number for each row, or NaN. Each becomes 1 if it is the best, or else 0. Where
+ * all are equal, none is best. */
+static void judge(const RunComparison *comparison, double merits[])
+{
+    struct {
+        double best, worst;
+    } *contests = alloc_zeroed(comparison->count, sizeof *contests);
+    for (size_t i = 0; i < comparison->count; i++)
+        contests[i].best = contests[i].worst = NAN;
+    for (size_t i = 0; i < comparison->count; i++) {
+        int data = comparison->rows[i].data_set;
+        merits[i] = comparison->rows[i].is_input ? NAN : merits[i];
+        contests[data].best = fmax(contests[data].best, merits[i]);
+        contests[data].worst = fmin(contests[data].worst, merits[i]);
+    }
+    for (size_t i = 0; i < comparison->count; i++) {
+        int data = comparison->rows[i].data_set;
+        merits[i] = merits[i] == contests[data].best && merits[i] > contests[data].worst;
+    }
+    free(contests);
+}
+
+void ranking_add(const Grouping *grouping, RunComparison *comparison)
+{
+    ComparisonRow *rows = comparison->rows;
+    double *merits = alloc_zeroed(comparison->count, sizeof *merits);
+    for (size_t metric = 0; metric < grouping->metric_count; metric++) {
+        int direction = grouping->metrics[metric].direction;
+        if (direction == 0)
+            continue;
+        for (size_t i = 0; i < comparison->count; i++)
+            merits[i] =
+                direction * rounded(rows[i].metrics[metric].mean, comparison->decimals[metric]);
+        judge(comparison, merits);
+        for (size_t i = 0; i < comparison->count; i++)
+            rows[i].metrics[metric].best = merits[i] > 0;
+    }
+    if (comparison->has_speedup) {
+        find_speedups(comparison);
+        for (size_t i = 0; i < comparison->count; i++)
+            merits[i] = rounded(rows[i].speedup, SPEEDUP_DECIMALS);
+        judge(comparison, merits);
+        for (size_t i = 0; i < comparison->count; i++)
+            rows[i].is_fastest = merits[i] > 0;
+    }
+    free(merits);
+}

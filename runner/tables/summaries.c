@@ -1,0 +1,239 @@
+/* Each row's statistics over its seeds, and the rows of the untouched input. */
+#include <math.h>
+#include <string.h>
+
+#include "engine/support/alloc.h"
+#include "runner/tables/grouping.h"
+
+/* Some runs, which are next to each other in the grouping's order. */
+typedef struct {
+    const size_t *begin, *end;
+} Span;
+
+static Span first_part(const Partition *partition, Span span)
+{
+    const size_t *end = span.begin;
+    while (end < span.end && partition->part_of[*end] == partition->part_of[*span.begin])
+        end++;
+    return (Span){span.begin, end};
+}
+
+#define FOR_EACH_PART(part, partition, span)                                 \
+    for (Span part = first_part(partition, span); (part).begin < (part).end; \
+         (part) = first_part(partition, (Span){(part).end, (span).end}))
+
+/* Repeats of a seed are not more evidence, so they count once, with their mean. */
+static double sample_value(const Grouping *grouping, Span sample, size_t column)
+{
+    double total = 0;
+    int count = 0;
+    for (const size_t *run = sample.begin; run < sample.end; run++) {
+        const json_t *value = run_set_get(&grouping->set, *run, column);
+        if (json_is_number(value) && grouping_is_finished(grouping, *run)) {
+            total += json_number_value(value);
+            count++;
+        }
+    }
+    return count ? total / count : NAN;
+}
+
+/* By Welford's method, which stays accurate where the values are close together. */
+static Statistic statistic_of(const Grouping *grouping, Span row, size_t column, double scale)
+{
+    double mean = 0, squares = 0;
+    int n = 0;
+    FOR_EACH_PART(sample, &grouping->samples, row)
+    {
+        double value = scale * sample_value(grouping, sample, column), before = value - mean;
+        if (isnan(value))
+            continue;
+        mean += before / ++n;
+        squares += before * (value - mean);
+    }
+    return (Statistic){n ? mean : NAN, n > 1 ? sqrt(squares / (n - 1)) : NAN, n, false};
+}
+
+/* From the seeds by status: "seeds 2, 3 running; seed 4 diverged". */
+static char *describe_left_out(json_t *seeds_by_status)
+{
+    enum { SHOWN = 6 };
+    sqlite3_str *text = sqlite3_str_new(NULL);
+    const char *status;
+    json_t *seeds;
+    json_object_foreach (seeds_by_status, status, seeds) {
+        size_t count = json_array_size(seeds);
+        sqlite3_str_appendf(text, "%sseed%s ", sqlite3_str_length(text) ? "; " : "",
+                            count > 1 ? "s" : "");
+        for (size_t i = 0; i < count && i < SHOWN; i++)
+            sqlite3_str_appendf(text, "%s%lld", i ? ", " : "",
+                                json_integer_value(json_array_get(seeds, i)));
+        if (count > SHOWN)
+            sqlite3_str_appendf(text, " and %d more", (int)(count - SHOWN));
+        sqlite3_str_appendf(text, " %s", status);
+    }
+    return sql_finish_text(text);
+}
+
+static void count_seeds(const Grouping *grouping, Span runs, ComparisonRow *row)
+{
+    const RunSet *set = &grouping->set;
+    json_t *left_out = json_object();
+    FOR_EACH_PART(sample, &grouping->samples, runs)
+    {
+        size_t finished_before = json_array_size(row->finished), latest = sample.end[-1];
+        for (const size_t *run = sample.begin; run < sample.end; run++) {
+            json_array_append(row->run_ids, run_set_get(set, *run, grouping->id));
+            if (grouping_is_finished(grouping, *run))
+                json_array_append(row->finished, run_set_get(set, *run, grouping->id));
+        }
+        row->seeds++;
+        if (json_array_size(row->finished) > finished_before) {
+            row->n++;
+            continue;
+        }
+        char *status = value_to_text(run_set_get(set, latest, grouping->status));
+        if (!json_object_get(left_out, status))
+            json_object_set_new(left_out, status, json_array());
+        json_t *seeds = json_object_get(left_out, status),
+               *seed = run_set_get(set, latest, grouping->seed);
+        if (!json_equal(seed, json_array_get(seeds, json_array_size(seeds) - 1)))
+            json_array_append(seeds, seed); /* a row that pools has each seed several times */
+        free(status);
+    }
+    row->left_out = describe_left_out(left_out);
+    json_decref(left_out);
+}
+
+static ComparisonRow empty_row(const Grouping *grouping)
+{
+    return (ComparisonRow){.keys = json_array(),
+                           .run_ids = json_array(),
+                           .finished = json_array(),
+                           .metrics = alloc_zeroed(grouping->metric_count, sizeof(Statistic)),
+                           .seconds = {NAN, NAN, 0, false},
+                           .speedup = NAN,
+                           .reported = json_object()};
+}
+
+static ComparisonRow row_of_runs(const Grouping *grouping, Span runs)
+{
+    ComparisonRow row = empty_row(grouping);
+    for (size_t i = 0; i < grouping->keys.count; i++)
+        json_array_append(row.keys,
+                          run_set_get(&grouping->set, *runs.begin, grouping->keys.items[i]));
+    count_seeds(grouping, runs, &row);
+    for (size_t i = 0; i < grouping->metric_count; i++)
+        row.metrics[i] =
+            statistic_of(grouping, runs, grouping->metrics[i].column, grouping->metrics[i].scale);
+    row.seconds = statistic_of(grouping, runs, grouping->seconds, 1);
+    return row;
+}
+
+/* The images, and their scaling, are all that the input's scores depend on. */
+static Partition divide_by_data(const RunSet *set)
+{
+    Partition data = partition_create(set);
+    partition_refine(&data, run_set_column(set, "data_fingerprint"));
+    partition_refine(&data, run_set_column(set, "data_normalize"));
+    partition_refine(&data, run_set_column(set, "data_window"));
+    return data;
+}
+
+/* A row that pools data has a mixture, which is numbered as a set of its own. */
+static int number_data_set(const Partition *data, Span runs, json_t *numbers)
+{
+    json_t *parts = json_object();
+    for (const size_t *run = runs.begin; run < runs.end; run++) {
+        char part[24];
+        snprintf(part, sizeof part, "%zu", data->part_of[*run]);
+        json_object_set(parts, part, json_true());
+    }
+    char *key = json_dumps(parts, JSON_SORT_KEYS);
+    if (!json_object_get(numbers, key))
+        json_object_set_new(numbers, key, json_integer((json_int_t)json_object_size(numbers)));
+    int number = (int)json_integer_value(json_object_get(numbers, key));
+    free(key);
+    json_decref(parts);
+    return number;
+}
+
+/* An input row has the keys on which all the rows of its data agree. */
+static void add_to_input(const Grouping *grouping, Span runs, const ComparisonRow *row,
+                         ComparisonRow *input)
+{
+    if (!input->is_input) {
+        *input = empty_row(grouping);
+        input->is_input = true;
+        input->data_set = row->data_set;
+        input->left_out = text_copy("");
+        json_array_extend(input->keys, row->keys);
+    }
+    for (size_t i = 0; i < grouping->keys.count; i++)
+        if (!json_equal(json_array_get(input->keys, i), json_array_get(row->keys, i)))
+            json_array_set(input->keys, i, json_null());
+    for (size_t i = 0; i < grouping->metric_count; i++) {
+        const Metric *metric = &grouping->metrics[i];
+        if (input->metrics[i].n > 0)
+            continue;
+        double mean = metric->input_column == metric->column
+                          ? NAN
+                          : statistic_of(grouping, runs, metric->input_column, metric->scale).mean;
+        input->metrics[i] = (Statistic){mean, NAN, !isnan(mean), false};
+    }
+}
+
+static bool has_scores(const Grouping *grouping, const ComparisonRow *row)
+{
+    for (size_t i = 0; i < grouping->metric_count; i++)
+        if (row->metrics[i].n > 0)
+            return true;
+    return false;
+}
+
+/* Four digits of the largest mean, and up to two more if the largest sd would round to nothing. */
+static int choose_decimals(const RunComparison *comparison, size_t metric)
+{
+    enum { MAX_DECIMALS = 12 };
+    double mean = 0, sd = 0;
+    for (size_t i = 0; i < comparison->count; i++) {
+        mean = fmax(mean, fabs(comparison->rows[i].metrics[metric].mean));
+        sd = fmax(sd, comparison->rows[i].metrics[metric].sd);
+    }
+    double decimals = mean > 0 ? 3 - floor(log10(mean)) : 2;
+    if (sd > 0 && -floor(log10(2 * sd)) <= decimals + 2)
+        decimals = fmax(decimals, -floor(log10(2 * sd)));
+    return (int)fmin(fmax(decimals, 0), MAX_DECIMALS);
+}
+
+void summaries_add(const Grouping *grouping, RunComparison *comparison)
+{
+    size_t count = 0, most = grouping->rows.count;
+    ComparisonRow *rows = alloc_zeroed(most + 1, sizeof *rows),
+                  *inputs = alloc_zeroed(most + 1, sizeof *inputs);
+    Partition data = divide_by_data(&grouping->set);
+    json_t *data_sets = json_object();
+    Span all = {grouping->order, grouping->order + grouping->set.count};
+    FOR_EACH_PART(runs, &grouping->rows, all)
+    {
+        ComparisonRow *row = &rows[count++];
+        *row = row_of_runs(grouping, runs);
+        row->data_set = number_data_set(&data, runs, data_sets);
+        add_to_input(grouping, runs, row, &inputs[row->data_set]);
+    }
+    for (size_t i = 0; json_object_size(data_sets) == 1 && i < grouping->keys.count; i++)
+        json_array_set(inputs[0].keys, i, json_null());
+    for (size_t i = 0; i < json_object_size(data_sets); i++)
+        if (has_scores(grouping, &inputs[i]))
+            *ARRAY_PUSH(comparison->rows, comparison->count) = inputs[i];
+        else
+            comparison_row_free(&inputs[i]);
+    for (size_t i = 0; i < count; i++)
+        *ARRAY_PUSH(comparison->rows, comparison->count) = rows[i];
+    comparison->decimals = alloc_zeroed(grouping->metric_count, sizeof(int));
+    for (size_t i = 0; i < grouping->metric_count; i++)
+        comparison->decimals[i] = choose_decimals(comparison, i);
+    json_decref(data_sets);
+    partition_free(&data);
+    free(inputs);
+    free(rows);
+}
