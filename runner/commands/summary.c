@@ -2,6 +2,7 @@
 
 #include "engine/support/alloc.h"
 #include "engine/support/file.h"
+#include "runner/launch/job.h"
 #include "runner/present/message.h"
 #include "runner/spec/value.h"
 #include "runner/store/database.h"
@@ -104,7 +105,8 @@ bool summary_print_outcome(sqlite3 *db, const Table *run, DdError *error)
 
 bool summary_print_run(const char *results, const char *id, Format format, DdError *error)
 {
-    sqlite3 *db = database_open(results, error);
+    sqlite3 *db = job_may_use_database() ? database_open(results, error)
+                                         : database_of_run(results, id, error);
     Table run = {0};
     bool ok = db &&
               summary_print_query(db, "SELECT " SUMMARY_COLUMNS " FROM runs WHERE id = ?", id,

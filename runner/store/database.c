@@ -87,13 +87,30 @@ static bool update_file(const char *results, Update update, double wait_seconds,
     return ok;
 }
 
+static Changes only(const char *id)
+{
+    Changes changes = {0};
+    *ARRAY_PUSH(changes.stale.names, changes.stale.count) = text_copy(id);
+    return changes;
+}
+
 bool database_import_run(const char *results, const char *id, double wait_seconds, DdError *error)
 {
-    Changes one = {0};
-    *ARRAY_PUSH(one.stale.names, one.stale.count) = text_copy(id);
+    Changes one = only(id);
     bool ok = update_file(results, (Update){.changes = &one}, wait_seconds, error);
     changes_free(&one);
     return ok;
+}
+
+sqlite3 *database_of_run(const char *results, const char *id, DdError *error)
+{
+    sqlite3 *memory = connect_to(":memory:", SQLITE_OPEN_READWRITE, 0);
+    Changes one = only(id);
+    bool ok = update_in_transaction(memory, results, (Update){.changes = &one}, error);
+    changes_free(&one);
+    if (!ok)
+        sqlite3_close(memory);
+    return ok ? memory : NULL;
 }
 
 bool database_forget_run(const char *results, const char *id, DdError *error)

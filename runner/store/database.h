@@ -9,6 +9,9 @@
  * this is a copy in memory that has been. Close it with sqlite3_close. */
 sqlite3 *database_open(const char *results, DdError *error);
 
+/* The same with only this run, in memory. It never touches the file, so Slurm jobs may use it. */
+sqlite3 *database_of_run(const char *results, const char *id, DdError *error);
+
 /* Imports one run, giving up if others keep the database for longer than `wait_seconds`. */
 bool database_import_run(const char *results, const char *id, double wait_seconds, DdError *error);
 

@@ -6,6 +6,7 @@
 #include "runner/store/column.h"
 #include "runner/store/database.h"
 #include "runner/store/filter.h"
+#include "runner/store/results.h"
 
 static void explain_matches(const Table *matches, const char *word, DdError *error)
 {
@@ -45,8 +46,20 @@ char *query_run_id(sqlite3 *db, const char *word, DdError *error)
     return id;
 }
 
+static bool names_folder_of_run(const char *results, const char *word)
+{
+    if (*word == '\0' || *word == '.' || strchr(word, '/'))
+        return false;
+    char *dir = results_run_dir(results, word);
+    bool exists = folder_exists(dir);
+    free(dir);
+    return exists;
+}
+
 char *query_run_id_in(const char *results, const char *word, DdError *error)
 {
+    if (names_folder_of_run(results, word))
+        return text_copy(word);
     sqlite3 *db = database_open(results, error);
     char *id = db ? query_run_id(db, word, error) : NULL;
     sqlite3_close(db);

@@ -8,7 +8,7 @@
  * unique prefix of an id. */
 char *query_run_id(sqlite3 *db, const char *word, DdError *error);
 
-/* The same, opening the database only for this. */
+/* The same, opening the database only for this, and not at all for the name of a run's folder. */
 char *query_run_id_in(const char *results, const char *word, DdError *error);
 
 /* Each field is an array of strings, or NULL. */

@@ -216,3 +216,10 @@ def test_settled_runs_are_checked_by_their_folders_alone(fast_user):
     assert len(user.rows("show", ids[0], "--attempts")) == 2
     user.results.rename(user.folder / "moved")
     assert all("/moved/" in run["dir"] for run in user.rows("ls", "--results", "moved"))
+
+
+def test_a_slurm_job_prints_its_run_without_the_database(user):
+    run_id = write_run(user.results, 0, {"data.size": 32})
+    user.environment["SLURM_JOB_ID"] = "7"
+    assert user.rows("resume", run_id)[0]["test_psnr"] == 40
+    assert not (user.results / "results.db").exists()
