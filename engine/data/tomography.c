@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
-#include "kernels/tensor.h"
 
 static const double WATER_PER_MM = 0.0192; /* attenuation at about 70 keV */
 
@@ -66,16 +65,22 @@ int64_t random_poisson(Random *random, double mean)
     }
 }
 
-static void count_photons(const Scanner *scanner, const View *view, Random *random, float *rays)
+/* Box and Muller's. */
+static double random_normal(Random *random)
 {
-    double per_pixel = WATER_PER_MM * scanner->pixel_mm;
-    for (int64_t i = 0; i < view->detectors; i++) {
-        int64_t counted = random_poisson(random, scanner->photons * exp(-per_pixel * rays[i]));
-        rays[i] = (float)(log(scanner->photons / (double)max64(counted, 1)) / per_pixel);
-    }
+    double radius = sqrt(-2 * log(1 - random_unit(random)));
+    return radius * cos(2 * M_PI * random_unit(random));
 }
 
-/* `kernel` has 2 * detectors - 1 taps. */
+float tomography_measure(const Scanner *scanner, float ray, Random *random)
+{
+    double per_pixel = WATER_PER_MM * scanner->pixel_mm;
+    double signal = (double)random_poisson(random, scanner->photons * exp(-per_pixel * ray));
+    if (scanner->electronic_noise > 0)
+        signal += scanner->electronic_noise * random_normal(random);
+    return (float)(log(scanner->photons / fmax(signal, 1)) / per_pixel);
+}
+
 static void filter(const View *view, const float *kernel, const float *rays, float *filtered)
 {
     memset(filtered, 0, (size_t)view->detectors * sizeof *filtered);
@@ -103,7 +108,7 @@ static void back_project(const View *view, const float *filtered, float *image)
     }
 }
 
-static float *shepp_logan_kernel(int64_t detectors)
+float *shepp_logan_kernel(int64_t detectors)
 {
     float *kernel = alloc_zeroed((size_t)(2 * detectors - 1), sizeof *kernel);
     for (int64_t i = 1 - detectors; i < detectors; i++)
@@ -111,7 +116,7 @@ static float *shepp_logan_kernel(int64_t detectors)
     return kernel;
 }
 
-/* Attenuation relative to water, in the padded form that project() reads. */
+/* Densities, in the padded form that project() reads. */
 static float *density_lines(const Image *object, bool transposed)
 {
     int64_t side = object->rows;
@@ -119,7 +124,7 @@ static float *density_lines(const Image *object, bool transposed)
     for (int64_t line = 0; line < side; line++)
         for (int64_t i = 0; i < side; i++) {
             float hu = object->pixels[transposed ? i * side + line : line * side + i];
-            lines[line * (side + 3) + 1 + i] = fmaxf(0, 1 + hu / 1000);
+            lines[line * (side + 3) + 1 + i] = density_of_hu(hu);
         }
     return lines;
 }
@@ -141,8 +146,8 @@ void tomography_scan(const Scanner *scanner, const Image *object, Random *random
             project(&view, rows, view.cosine, view.sine, rays);
         else
             project(&view, columns, view.sine, view.cosine, rays);
-        if (scanner->photons > 0)
-            count_photons(scanner, &view, random, rays);
+        for (int64_t ray = 0; scanner->photons > 0 && ray < view.detectors; ray++)
+            rays[ray] = tomography_measure(scanner, rays[ray], random);
         filter(&view, kernel, rays, filtered);
         back_project(&view, filtered, scan->pixels);
     }
