@@ -5,10 +5,27 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "runner/slurm/queue.h"
+#include "runner/spec/value.h"
 #include "runner/store/history.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { MAX_ATTEMPTS = 4 };
+
+/* The linker sends slurm_job_ask here. The job's name chooses the answer. */
+SlurmJob answer_for_slurm(const json_t *name) __asm__("__wrap_slurm_job_ask");
+
+SlurmJob answer_for_slurm(const json_t *name)
+{
+    static const SlurmJob ANSWERS[] = {{SLURM_LIVE, "RUNNING", "None", 0},
+                                       {SLURM_LIVE, "PENDING", "Priority", 1},
+                                       {SLURM_LIVE, "COMPLETING", "None", 1},
+                                       {SLURM_ENDED, "CANCELLED", "None", 0},
+                                       {SLURM_ENDED, "NODE_FAIL", "None", 1},
+                                       {.fate = SLURM_ENDED},
+                                       {.fate = SLURM_UNKNOWN}};
+    return ANSWERS[(unsigned char)*field_text(name, "job") % COUNT_OF(ANSWERS)];
+}
 
 static void write_journals(const uint8_t *line, const uint8_t *file_end)
 {
@@ -30,9 +47,8 @@ static void write_journals(const uint8_t *line, const uint8_t *file_end)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    /* A journal may name a Slurm job, and no real cluster is to be asked about it. */
     const char *dir = fuzz_empty_folder();
-    setenv("PATH", dir, true);
+    setenv("PATH", dir, true); /* so that nothing can reach a real cluster */
     write_journals(data, data + size);
 
     History history;

@@ -14,8 +14,10 @@ FUZZ_FILES_imagej := engine/formats/imagej.c
 FUZZ_FILES_safetensors := engine/formats/safetensors.c tests/fuzz/mutate_json.c
 FUZZ_FILES_checkpoint := $(FUZZ_FILES_safetensors) engine/train/checkpoint.c \
 	engine/train/weights.c engine/passes/narrow.c
-FUZZ_FILES_journal := runner/store/journal.c runner/store/history.c runner/store/owner.c \
-	tests/fuzz/mutate_json.c
+FUZZ_FILES_journal := $(wildcard runner/store/history*.c) runner/store/journal.c \
+	runner/store/owner.c tests/fuzz/mutate_json.c
+FUZZ_LINK_journal := -Wl,--wrap=slurm_job_ask
+FUZZ_FILES_params := $(wildcard runner/import/*.c)
 
 FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -37,7 +39,7 @@ $(FUZZ_DIR)/rest.a: $(ENGINE_OBJECTS) $(filter-out %/main.o,$(RUNNER_OBJECTS))
 define fuzzer
 $(FUZZ_DIR)/$(1): $(call fuzz_objects,$(1)) $(FUZZ_DIR)/rest.a
 	@echo "  link    $$@"; $$(FUZZ_CC) $$(FUZZ_SANITIZERS) -fsanitize=fuzzer $$(LDFLAGS) $$^ \
-		-Wl,--as-needed $$(LIBS) -lgomp -o $$@
+		$(FUZZ_LINK_$(1)) -Wl,--as-needed $$(LIBS) -lgomp -o $$@
 -include $(patsubst %.o,%.d,$(call fuzz_objects,$(1)))
 endef
 $(foreach name,$(FUZZERS),$(eval $(call fuzzer,$(name))))
