@@ -1,18 +1,94 @@
+#include <string.h>
+
+#include "engine/support/alloc.h"
 #include "runner/commands/training.h"
+#include "runner/launch/signals.h"
+#include "runner/present/message.h"
+#include "runner/sweep/outcome.h"
+#include "runner/sweep/queue.h"
+
+static bool read_jobs(const Arguments *arguments, size_t *jobs, DdError *error)
+{
+    static const Setting JOBS = {"--jobs", TYPE_INTEGER, "auto", .min = 1, .max = MAX_JOBS};
+    const char *given = option_value(arguments, JOBS.key);
+    json_t *raw = value_of_text(given ? given : JOBS.fallback);
+    json_t *value = setting_parse(&JOBS, raw, NULL, error);
+    bool ok = value != NULL;
+    *jobs = (size_t)json_integer_value(value);
+    json_decref(raw);
+    json_decref(value);
+    return ok;
+}
+
+static void announce(const SweepPlan *plan)
+{
+    char *description = plan_describe(plan);
+    message_line("sweep of %s", description);
+    free(description);
+}
+
+static int conclude(const SweepPlan *plan, Format format, DdError *error)
+{
+    size_t failed = 0, unfinished = 0;
+    for (const PlannedRun *run = plan->runs; run < plan->runs + plan->count; run++) {
+        failed += plan_run_failed(run);
+        unfinished += strcmp(run->status, "new") == 0 || strcmp(run->status, "interrupted") == 0;
+    }
+    char *tally = plan_tally(plan);
+    DdError unprinted; /* the status is the runs', whatever becomes of the summary */
+    if (!signals_received() && !outcome_print(plan, format, &unprinted))
+        message_warning("%s", unprinted.message);
+    int status = DD_OK;
+    if (unfinished && (signals_received() || !failed)) {
+        message_line(
+            "stopped with %s; the checkpoints are saved. To continue, repeat the command%s", tally,
+            plan->again ? " without --again" : "");
+        status = EXIT_STOPPED;
+    } else if (failed) {
+        error_format(error, DD_FAILED, "%s; 'ddrun show RUN' says why", tally);
+        status = DD_FAILED;
+    } else {
+        message_line("%s", tally);
+    }
+    free(tally);
+    return status;
+}
+
+static int run_sweep(const Sweep *sweep, size_t jobs, const Arguments *arguments, DdError *error)
+{
+    SweepPlan plan;
+    bool ok =
+        plan_create(&plan, sweep, arguments->results, option_given(arguments, "--again"), error);
+    if (ok)
+        announce(&plan);
+    ok = ok && plan_record(&plan, error) && queue_run(&plan, jobs, error);
+    int status = ok ? conclude(&plan, arguments->format, error) : (int)error->status;
+    plan_free(&plan);
+    return status;
+}
 
 static int run(const Arguments *arguments, DdError *error)
 {
-    Spec spec;
-    int status = spec_from_file(&spec, arguments->words[0], arguments->words + 1,
-                                arguments->count - 1, error)
-                     ? training_run_spec(&spec, arguments, error)
-                     : (int)error->status;
-    spec_free(&spec);
+    Sweep sweep = {0};
+    size_t jobs;
+    int status = exit_status(read_jobs(arguments, &jobs, error) &&
+                                 sweep_from_file(&sweep, arguments->words[0], arguments->words + 1,
+                                                 arguments->count - 1, error),
+                             error);
+    if (status == DD_OK && !sweep_is_one_run(&sweep)) {
+        status = run_sweep(&sweep, jobs, arguments, error);
+    } else if (status == DD_OK) {
+        if (jobs)
+            message_note("--jobs has no effect, as there is one run");
+        status = training_run_spec(&sweep.specs[0], arguments, error);
+    }
+    sweep_free(&sweep);
     return status;
 }
 
 static const Option OPTIONS[] = {
     {"--again", 0, NULL, "make a new run even if there is one with these settings"},
+    {"--jobs", 'j', "N", "a sweep's runs at a time; by default one on each GPU, or one on the CPU"},
     {0},
 };
 
@@ -20,7 +96,9 @@ const Command run_command = {
     .name = "run",
     .usage = "SPEC [key=value ...]",
     .summary = "Train, validating each epoch, then test",
-    .details = "Each key=value overrides the spec; write a list as key=[a,b].\n"
+    .details = "Each key=value overrides the spec; write a list as key=[a,b]. A sweep block, or\n"
+               "key=a,b,c, makes a run of each combination; those whose dense epochs agree train\n"
+               "them once.\n"
                "The same settings on the same data are the same run. It is skipped if it is\n"
                "finished, diverged or live, and otherwise resumed from its checkpoint.\n",
     .min_words = 1,

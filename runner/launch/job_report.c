@@ -53,11 +53,12 @@ static bool write_record(Job *job, json_t *record, DdError *error)
 static bool on_began(void *context, int64_t epochs_done, int64_t steps_done, DdError *error)
 {
     Job *job = context;
-    if (job->history.start && steps_done)
+    bool resumed = history_last_started(&job->history) != NULL;
+    if (resumed && steps_done)
         message_line("resuming after step %ld of epoch %ld", steps_done, epochs_done + 1);
-    else if (job->history.start && epochs_done)
+    else if (resumed && epochs_done)
         message_line("resuming after epoch %ld", epochs_done);
-    else if (job->history.start)
+    else if (resumed)
         message_line("resuming from the start");
     if (steps_done == 0) /* a kill may have come just before on_saved */
         branch_keep(job, epochs_done);

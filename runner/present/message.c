@@ -8,8 +8,8 @@
 
 #include "engine/support/alloc.h"
 
-static const char ERASE_LINE[] = "\r\033[K";
-static bool status_shown, muted;
+static int status_lines;
+static bool muted;
 
 void message_mute(void)
 {
@@ -27,6 +27,18 @@ char *text_printable(const char *text)
     return copy;
 }
 
+/* What to print first, to take the status off the screen. */
+static const char *erase_status(void)
+{
+    static char codes[32];
+    if (status_lines > 1)
+        snprintf(codes, sizeof codes, "\r\033[%dA\033[J", status_lines - 1);
+    else
+        snprintf(codes, sizeof codes, "%s", status_lines ? "\r\033[K" : "");
+    status_lines = 0;
+    return codes;
+}
+
 __attribute__((format(printf, 2, 0))) static void print(const char *label, const char *format,
                                                         va_list arguments)
 {
@@ -35,9 +47,8 @@ __attribute__((format(printf, 2, 0))) static void print(const char *label, const
     char text[4096];
     vsnprintf(text, sizeof text, format, arguments);
     char *printable = text_printable(text);
-    fprintf(stderr, "%s%s%s\n", status_shown ? ERASE_LINE : "", label, printable);
+    fprintf(stderr, "%s%s%s\n", erase_status(), label, printable);
     free(printable);
-    status_shown = false;
 }
 
 #define DEFINE_MESSAGE(name, label)      \
@@ -66,13 +77,35 @@ bool message_has_screen(void)
     return isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
-void message_status(const char *text)
+/* Cut to the screen, as a line that wraps or scrolls away could not be erased. */
+static void draw_status(const char *text)
 {
-    if (muted || !message_has_screen())
-        return;
-    /* A line that wraps could not be erased. */
     struct winsize size = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-    fprintf(stderr, "%s%.*s", ERASE_LINE, (size.ws_col ? size.ws_col : 80) - 1, text);
-    status_shown = true;
+    int columns = size.ws_col ? size.ws_col : 80, rows = size.ws_row > 1 ? size.ws_row : 24;
+    char *screen = text_copy(erase_status());
+    for (const char *line = text; line && status_lines < rows - 1; status_lines++) {
+        const char *end = strchrnul(line, '\n');
+        char *plain = text_format("%.*s", (int)(end - line), line);
+        char *printable = text_printable(plain);
+        char *longer =
+            text_format("%s%s%.*s", screen, status_lines ? "\n" : "", columns - 1, printable);
+        free(plain);
+        free(printable);
+        free(screen);
+        screen = longer;
+        line = *end ? end + 1 : NULL;
+    }
+    fputs(screen, stderr);
+    free(screen);
+}
+
+void message_status(const char *text)
+{
+    if (muted)
+        return;
+    if (getenv(MESSAGE_RELAY_VARIABLE))
+        fprintf(stderr, "%c%s\n", MESSAGE_STATUS_MARK, text);
+    else if (message_has_screen())
+        draw_status(text);
 }

@@ -9,8 +9,13 @@ PRINTF_LIKE(1) void message_note(const char *format, ...);
 PRINTF_LIKE(1) void message_warning(const char *format, ...);
 PRINTF_LIKE(1) void message_error(const char *format, ...);
 
-/* On a terminal, a last line that the next one of any kind replaces. Elsewhere, nothing. */
+/* On a terminal, last lines that the next message of any kind replaces. Elsewhere, nothing. */
 void message_status(const char *text);
+
+/* With this variable set, another ddrun reads the messages: a status is then a line after the mark.
+ */
+#define MESSAGE_RELAY_VARIABLE "DDRUN_RELAYED"
+enum { MESSAGE_STATUS_MARK = '\036' };
 
 /* From now on, none of those prints anything. */
 void message_mute(void);

@@ -4,18 +4,9 @@
 
 #include "engine/support/alloc.h"
 
-/* What follows "section." in the key, "" if it is the section itself, or NULL if it is outside. */
-static const char *within(const char *key, const char *section)
-{
-    size_t length = strlen(section);
-    if (strncmp(key, section, length) != 0 || (key[length] && key[length] != '.'))
-        return NULL;
-    return key + length + (key[length] == '.');
-}
-
 bool grid_owns(const YamlEntry *entry)
 {
-    return within(entry->key, "sweep") != NULL;
+    return yaml_key_within(entry->key, "sweep") != NULL;
 }
 
 Axis *grid_add_axis(Grid *grid, size_t count)
@@ -126,11 +117,6 @@ static bool read_condition(const Reader *reader, const YamlEntry *entry, const c
 
 typedef bool ReadKey(const Reader *reader, const YamlEntry *entry, const char *key, size_t *index);
 
-static bool is_blank(const YamlEntry *entry)
-{
-    return json_is_null(entry->raw) || (json_is_array(entry->raw) && !json_array_size(entry->raw));
-}
-
 static bool refuse_shape(const Reader *reader, const YamlEntry *entry, const char *example)
 {
     error_format(reader->error, DD_BAD_INPUT, "%s must be written as in %s", entry->key, example);
@@ -142,7 +128,7 @@ static bool read_groups(const Reader *reader, const YamlEntry *entry, ReadKey *r
                         const char *example)
 {
     if (!entry->items)
-        return is_blank(entry) || refuse_shape(reader, entry, example);
+        return yaml_is_blank(entry) || refuse_shape(reader, entry, example);
     for (const YamlFile *item = entry->items; item < entry->items + entry->item_count; item++) {
         size_t index = SIZE_MAX;
         for (size_t i = 0; i < item->count; i++)
@@ -155,7 +141,7 @@ static bool read_groups(const Reader *reader, const YamlEntry *entry, ReadKey *r
 static bool read_cases(const Reader *reader, const YamlEntry *entry, const char *rest)
 {
     if (*rest || !entry->items)
-        return (!*rest && is_blank(entry)) ||
+        return (!*rest && yaml_is_blank(entry)) ||
                refuse_shape(reader, entry, "cases: [{retrain: 0}, {prune.type: mag}]");
     Axis *axis = grid_add_axis(reader->grid, entry->item_count);
     axis->is_cases = true;
@@ -176,20 +162,20 @@ bool grid_read(Grid *grid, const YamlFile *file, const Source *source, DdError *
     bool ok = true;
     for (size_t i = 0; ok && i < file->count; i++) {
         const YamlEntry *entry = &file->entries[i];
-        const char *key = within(entry->key, "sweep"), *rest;
+        const char *key = yaml_key_within(entry->key, "sweep"), *rest;
         if (!key)
             continue;
         if (!*key)
-            ok = is_blank(entry) || refuse_shape(&reader, entry, "sweep: {seed: [0, 1]}");
-        else if ((rest = within(key, "together")))
+            ok = yaml_is_blank(entry) || refuse_shape(&reader, entry, "sweep: {seed: [0, 1]}");
+        else if ((rest = yaml_key_within(key, "together")))
             ok = *rest ? read_column(&reader, entry, rest, &together)
                        : read_groups(&reader, entry, read_column,
                                      "together: {epochs: [10, 20], retrain: [40, 30]}");
-        else if ((rest = within(key, "exclude")))
+        else if ((rest = yaml_key_within(key, "exclude")))
             ok = *rest ? read_condition(&reader, entry, rest, &exclusion)
                        : read_groups(&reader, entry, read_condition,
                                      "exclude: [{mp: fp16, seed: 1}]");
-        else if ((rest = within(key, "cases")))
+        else if ((rest = yaml_key_within(key, "cases")))
             ok = read_cases(&reader, entry, rest);
         else
             ok = read_column(&reader, entry, key, &(size_t){SIZE_MAX});

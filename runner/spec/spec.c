@@ -30,6 +30,14 @@ const char *spec_origin(const Spec *spec, const char *key)
     return json_string_value(json_object_get(spec->origins, key));
 }
 
+bool spec_locate_error(const Spec *spec, DdError *error)
+{
+    char key[64];
+    snprintf(key, sizeof key, "%.*s", (int)strcspn(error->message, " :"), error->message);
+    const char *origin = spec_origin(spec, key);
+    return origin && error_prefix(error, "%s", origin);
+}
+
 static const char *idle_because(const Spec *spec, const Setting *setting)
 {
     return setting->idle_because ? setting->idle_because(spec->values) : NULL;

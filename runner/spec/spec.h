@@ -35,6 +35,10 @@ const char *spec_origin(const Spec *spec, const char *key);
 /* Whether the setting has no effect on this run. */
 bool spec_is_idle(const Spec *spec, const char *key);
 
+/* The engine's errors start with the key at fault, if there is one. This adds where that was set,
+ * and returns false. */
+bool spec_locate_error(const Spec *spec, DdError *error);
+
 /* Notes each setting that was given and has no effect. */
 void spec_note_idle(const Spec *spec);
 

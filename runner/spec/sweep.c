@@ -7,6 +7,7 @@
 #include "engine/support/file.h"
 #include "runner/present/message.h"
 #include "runner/spec/overrides.h"
+#include "runner/spec/table_block.h"
 
 enum { MAX_BASES = 16 };
 
@@ -14,6 +15,7 @@ enum { MAX_BASES = 16 };
 typedef struct {
     Spec common;
     Grid grid;
+    json_t *table;
     int bases;
 } Stack;
 
@@ -70,7 +72,7 @@ static bool read_settings(Stack *stack, Layer *layer, const YamlFile *file, cons
         const YamlEntry *entry = &file->entries[i];
         if (strcmp(entry->key, "base") == 0)
             base = entry;
-        else if (!grid_owns(entry) &&
+        else if (!grid_owns(entry) && !table_block_owns(entry) &&
                  !layer_set_entry(layer, entry->key, entry->raw, source, entry, error))
             return false;
     }
@@ -87,7 +89,8 @@ static bool push_file(Stack *stack, const char *path, bool is_base, DdError *err
     Layer layer = layer_create();
     Grid grid = {0};
     bool ok = read_settings(stack, &layer, &file, &source, error) &&
-              grid_read(&grid, &file, &source, error);
+              grid_read(&grid, &file, &source, error) &&
+              table_block_read(stack->table, &file, &source, error);
     if (is_base) { /* a base's name is its own */
         json_object_del(layer.values, "name");
         json_object_del(layer.origins, "name");
@@ -190,9 +193,11 @@ bool sweep_from_file(Sweep *sweep, const char *path, char *const overrides[], in
                      DdError *error)
 {
     *sweep = (Sweep){0};
-    Stack stack = {.common = spec_of_defaults()};
+    Stack stack = {.common = spec_of_defaults(), .table = json_object()};
     bool ok = push_file(&stack, path, false, error) &&
               push_overrides(&stack, overrides, count, error) && expand(sweep, &stack, path, error);
+    sweep->table = json_object_size(stack.table) ? json_incref(stack.table) : NULL;
+    json_decref(stack.table);
     spec_free(&stack.common);
     grid_free(&stack.grid);
     return ok;
@@ -204,7 +209,13 @@ void sweep_free(Sweep *sweep)
         spec_free(&sweep->specs[i]);
     free(sweep->specs);
     json_decref(sweep->varied);
+    json_decref(sweep->table);
     *sweep = (Sweep){0};
+}
+
+bool sweep_is_one_run(const Sweep *sweep)
+{
+    return sweep->count == 1 && json_array_size(sweep->varied) == 0 && !sweep->table;
 }
 
 bool spec_from_file(Spec *spec, const char *path, char *const overrides[], int count,

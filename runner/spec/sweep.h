@@ -13,11 +13,15 @@ typedef struct {
     size_t count;
     size_t excluded;
     json_t *varied; /* an array of the keys that the sweep varies; empty if there is no sweep */
+    json_t *table;  /* the `table:` block, as table_block.h describes it, or NULL */
 } Sweep;
 
 /* Takes the overrides as "key=value" or "key=a,b,c". The sweep must be freed even on failure. */
 bool sweep_from_file(Sweep *sweep, const char *path, char *const overrides[], int count,
                      DdError *error);
 void sweep_free(Sweep *sweep);
+
+/* Whether it varies nothing, and declares no table. */
+bool sweep_is_one_run(const Sweep *sweep);
 
 #endif

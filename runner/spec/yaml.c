@@ -294,6 +294,19 @@ void yaml_file_free(YamlFile *file)
     *file = (YamlFile){0};
 }
 
+const char *yaml_key_within(const char *key, const char *section)
+{
+    size_t length = strlen(section);
+    if (strncmp(key, section, length) != 0 || (key[length] && key[length] != '.'))
+        return NULL;
+    return key + length + (key[length] == '.');
+}
+
+bool yaml_is_blank(const YamlEntry *entry)
+{
+    return json_is_null(entry->raw) || (json_is_array(entry->raw) && !json_array_size(entry->raw));
+}
+
 json_t *yaml_read_value(const char *text, DdError *error)
 {
     if (!*text || !strchr("[\"'", *text))

@@ -26,6 +26,12 @@ struct YamlFile {
 bool yaml_read_file(const char *path, YamlFile *file, DdError *error);
 void yaml_file_free(YamlFile *file);
 
+/* What follows "section." in the key, "" if it is the section itself, or NULL if it is outside. */
+const char *yaml_key_within(const char *key, const char *section);
+
+/* Nothing, or an empty list. */
+bool yaml_is_blank(const YamlEntry *entry);
+
 /* A value from the command line: YAML if it starts with a bracket or a quote, else plain text. */
 json_t *yaml_read_value(const char *text, DdError *error);
 

@@ -5,6 +5,7 @@
 #include "engine/support/alloc.h"
 #include "kernels/machine.h"
 #include "runner/launch/job.h"
+#include "runner/present/message.h"
 
 /* These apply to slices once they are read. Any other data setting may change which are. */
 static const char *const APPLIED_LATER[] = {"data.normalize",         "data.window",  "data.patch",
@@ -26,6 +27,15 @@ static char *data_key(const Spec *spec)
     return key;
 }
 
+static void say(void *said, DdSeverity severity, const char *text)
+{
+    char *line = text_format("%s: %s", severity == DD_WARNING ? "warning" : "note", text);
+    if (!json_object_get(said, line))
+        message_line("%s", line);
+    json_object_set_new_nocheck(said, line, json_true());
+    free(line);
+}
+
 static const Dataset *read_data(Inputs *inputs, const Spec *spec, DdError *error)
 {
     char *key = data_key(spec);
@@ -33,7 +43,7 @@ static const Dataset *read_data(Inputs *inputs, const Spec *spec, DdError *error
     Dataset *data = index ? inputs->datasets[json_integer_value(index)] : NULL;
     if (!data) {
         DdConfig config = spec_config(spec);
-        DdObserver observer = {.message = job_observer(NULL).message};
+        DdObserver observer = {.context = inputs->said, .message = say};
         data = *ARRAY_PUSH(inputs->datasets, inputs->dataset_count) = alloc_zeroed(1, sizeof *data);
         if (dataset_open(data, &config.data, machine_usable_cores(), &observer, error))
             json_object_set_new_nocheck(inputs->known, key,
@@ -49,14 +59,13 @@ static const Dataset *read_data(Inputs *inputs, const Spec *spec, DdError *error
 static json_t *read_weights(const Spec *spec, DdError *error)
 {
     static const char *const KEPT[] = {"model", "residual", "init", "vgg_weights", "loss.vgg"};
-    char *const least[] = {"data.phantoms=1", "data.size=32", "device=cpu", "threads=1",
-                           "loader=doll"};
-    json_t *kept = json_object(), *fingerprints = NULL;
+    json_t *fingerprints = NULL;
+    json_t *kept = json_pack("{s:i, s:i, s:s, s:i, s:s}", "data.phantoms", 1, "data.size", 32,
+                             "device", "cpu", "threads", 1, "loader", "doll");
     for (size_t i = 0; i < COUNT_OF(KEPT); i++)
         json_object_set(kept, KEPT[i], json_object_get(spec->values, KEPT[i]));
     Job job = {0};
-    bool ok = spec_from_stored(&job.spec, kept, least, COUNT_OF(least), error);
-    json_object_clear(job.spec.origins);
+    bool ok = spec_from_stored(&job.spec, kept, NULL, 0, error);
     for (size_t i = 0; i < COUNT_OF(KEPT); i++)
         if (!spec_is_idle(spec, KEPT[i]))
             json_object_set(job.spec.origins, KEPT[i], json_object_get(spec->origins, KEPT[i]));
@@ -88,7 +97,7 @@ static bool find_weights(Inputs *inputs, const Spec *spec, RunInputs *found, DdE
 bool inputs_read(Inputs *inputs, const Spec *spec, RunInputs *found, DdError *error)
 {
     if (!inputs->known)
-        inputs->known = json_object();
+        *inputs = (Inputs){.known = json_object(), .said = json_object()};
     return find_weights(inputs, spec, found, error) &&
            (found->data = read_data(inputs, spec, error)) != NULL;
 }
@@ -101,5 +110,6 @@ void inputs_free(Inputs *inputs)
     }
     free(inputs->datasets);
     json_decref(inputs->known);
+    json_decref(inputs->said);
     *inputs = (Inputs){0};
 }

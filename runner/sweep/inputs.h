@@ -11,6 +11,7 @@ typedef struct {
         *known; /* by the settings that choose a file: its fingerprint, or its data set's index */
     Dataset **datasets;
     size_t dataset_count;
+    json_t *said; /* its keys are the messages that reading them gave */
 } Inputs;
 
 /* All valid until the inputs are freed. The fingerprint of a file that is not used is "". */

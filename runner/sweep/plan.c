@@ -3,9 +3,11 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "engine/train/trainer.h"
 #include "runner/present/message.h"
 #include "runner/store/history.h"
 #include "runner/store/results.h"
+#include "runner/sweep/outcome.h"
 
 /* A setting that matters to some of the runs is not worth a note. */
 static void note_idle(const Sweep *sweep)
@@ -58,19 +60,70 @@ static void find_lineage(PlannedRun *run)
     spec_free(&dense);
 }
 
-bool plan_refresh(PlannedRun *run, char **reason, DdError *error)
+bool plan_refresh(PlannedRun *run, DdError *error)
 {
-    static const char *const SETTLED[] = {"finished", "diverged", "running", "queued", NULL};
     History history;
     bool ok = history_read(run->dir, &history, error);
     const char *status = ok ? history_status(&history) : "";
     snprintf(run->status, sizeof run->status, "%s", *status ? status : "new");
-    run->due = words_find(SETTLED, status) < 0;
+    run->due = !ok || !(history_is_live(&history) || history_is(&history, "finished") ||
+                        history_is(&history, "diverged"));
     run->epochs_done = (int64_t)json_array_size(history.epochs);
-    if (reason)
-        *reason = text_copy(field_text(history.end, "reason"));
     history_free(&history);
     return ok;
+}
+
+bool plan_run_failed(const PlannedRun *run)
+{
+    return words_find((const char *[]){"failed", "lost", "diverged", NULL}, run->status) >= 0;
+}
+
+char *plan_tally(const SweepPlan *plan)
+{
+    static const char *const STATUSES[] = {"finished", "running", "queued", "interrupted",
+                                           "diverged", "failed",  "lost",   "new"};
+    char *text = text_format("%zu run%s", plan->count, plan->count == 1 ? "" : "s");
+    const char *separator = ": ";
+    for (size_t s = 0; s < COUNT_OF(STATUSES); s++) {
+        size_t count = 0;
+        for (size_t i = 0; i < plan->count; i++)
+            count += strcmp(plan->runs[i].status, STATUSES[s]) == 0;
+        if (count == 0)
+            continue;
+        char *longer = text_format("%s%s%zu %s", text, separator, count, STATUSES[s]);
+        free(text);
+        text = longer;
+        separator = ", ";
+    }
+    return text;
+}
+
+char *plan_describe(const SweepPlan *plan)
+{
+    int64_t trained = 0, inherited = 0;
+    for (const PlannedRun *run = plan->runs; run < plan->runs + plan->count; run++) {
+        inherited += run->inherited;
+        if (run->due)
+            trained += run->epochs - (run->inherited ? run->inherited : run->epochs_done);
+    }
+    char *tally = plan_tally(plan), excluded[64] = "", repeats[64] = "", shared[64] = "";
+    if (plan->sweep->excluded)
+        snprintf(excluded, sizeof excluded, "; %zu excluded", plan->sweep->excluded);
+    if (plan->sweep->count > plan->count)
+        snprintf(repeats, sizeof repeats, "; %zu more would be the same runs",
+                 plan->sweep->count - plan->count);
+    if (inherited)
+        snprintf(shared, sizeof shared, ", and %ld to inherit", inherited);
+    char *text = text_format("%s%s%s; %ld epoch%s to train%s", tally, excluded, repeats, trained,
+                             trained == 1 ? "" : "s", shared);
+    free(tally);
+    return text;
+}
+
+bool plan_locate_error(const PlannedRun *run, DdError *error)
+{
+    spec_locate_error(run->spec, error);
+    return *run->label && error_prefix(error, "with %s", run->label);
 }
 
 static bool add_run(SweepPlan *plan, const Spec *spec, json_t *seen, DdError *error)
@@ -89,7 +142,8 @@ static bool add_run(SweepPlan *plan, const Spec *spec, json_t *seen, DdError *er
     run.dir = results_run_dir(plan->results, run.id);
     run.label = label_of(spec, plan->sweep->varied);
     *ARRAY_PUSH(plan->runs, plan->count) = run;
-    return plan_refresh(&plan->runs[plan->count - 1], NULL, error);
+    return (trainer_check_config(&config, error) || plan_locate_error(&run, error)) &&
+           plan_refresh(&plan->runs[plan->count - 1], error);
 }
 
 bool plan_create(SweepPlan *plan, const Sweep *sweep, const char *results, bool again,
@@ -98,7 +152,7 @@ bool plan_create(SweepPlan *plan, const Sweep *sweep, const char *results, bool 
     *plan = (SweepPlan){.sweep = sweep, .results = results, .again = again};
     note_idle(sweep);
     json_t *seen = json_object();
-    bool ok = true;
+    bool ok = outcome_check(sweep, error);
     for (size_t i = 0; ok && i < sweep->count; i++)
         ok = add_run(plan, &sweep->specs[i], seen, error);
     json_decref(seen);

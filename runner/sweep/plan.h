@@ -41,8 +41,20 @@ bool plan_create(SweepPlan *plan, const Sweep *sweep, const char *results, bool 
                  DdError *error);
 void plan_free(SweepPlan *plan);
 
-/* Reads the run's status again. `reason`, unless NULL, is set to a copy of why it ended, or "". */
-bool plan_refresh(PlannedRun *run, char **reason, DdError *error);
+/* Reads the run's status again. */
+bool plan_refresh(PlannedRun *run, DdError *error);
+
+/* Failed, lost or diverged. */
+bool plan_run_failed(const PlannedRun *run);
+
+/* Such as "12 runs: 4 finished, 8 new". */
+char *plan_tally(const SweepPlan *plan);
+
+/* That, with what was left out, and the epochs that the due runs will train and inherit. */
+char *plan_describe(const SweepPlan *plan);
+
+/* Puts the run's label, and where the key at fault was set, before an engine's error. */
+bool plan_locate_error(const PlannedRun *run, DdError *error);
 
 /* Decides which due runs branch from which. plan_create has done so once. */
 void plan_share(SweepPlan *plan);
@@ -50,5 +62,8 @@ void plan_share(SweepPlan *plan);
 /* Writes that in their folders, where `ddrun run` and `resume` find it. With `again` it makes every
  * run's folder, so that they are then started without --again. */
 bool plan_record(const SweepPlan *plan, DdError *error);
+
+/* Both, for the due runs of this one's lineage, once it has ended short of their branch points. */
+bool plan_share_again(SweepPlan *plan, const PlannedRun *trunk, DdError *error);
 
 #endif

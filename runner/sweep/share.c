@@ -91,26 +91,33 @@ static int compare_members(const void *left, const void *right)
     return order ? order : (a > b) - (a < b);
 }
 
-void plan_share(SweepPlan *plan)
+static bool is_of(const PlannedRun *run, const char *lineage)
+{
+    return !lineage || strcmp(run->lineage, lineage) == 0;
+}
+
+/* Here and below, a NULL lineage means all. */
+static void share(SweepPlan *plan, const char *lineage)
 {
     Member *members = alloc_zeroed(plan->count, sizeof *members);
-    for (size_t i = 0; i < plan->count; i++) {
-        PlannedRun *run = &plan->runs[i];
+    size_t count = 0;
+    for (PlannedRun *run = plan->runs; run < plan->runs + plan->count; run++) {
+        if (!is_of(run, lineage))
+            continue;
         run->source = run->waits_for = NO_RUN;
         run->inherited = 0;
-        members[i] = (Member){.run = run, .can_inherit = can_inherit(run)};
+        members[count++] = (Member){.run = run, .can_inherit = can_inherit(run)};
     }
-    qsort(members, plan->count, sizeof *members, compare_members);
-    for (size_t first = 0, end = 0; first < plan->count; first = end) {
-        while (end < plan->count &&
-               strcmp(members[end].run->lineage, members[first].run->lineage) == 0)
+    qsort(members, count, sizeof *members, compare_members);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && is_of(members[end].run, members[first].run->lineage))
             end++;
         share_family(plan, members + first, end - first);
     }
     free(members);
 }
 
-bool plan_record(const SweepPlan *plan, DdError *error)
+static bool record(const SweepPlan *plan, const char *lineage, DdError *error)
 {
     json_t **kept = alloc_zeroed(plan->count, sizeof(json_t *));
     for (size_t i = 0; i < plan->count; i++)
@@ -127,11 +134,27 @@ bool plan_record(const SweepPlan *plan, DdError *error)
     for (size_t i = 0; i < plan->count; i++) {
         const PlannedRun *run = &plan->runs[i];
         const char *source = run->source == NO_RUN ? NULL : plan->runs[run->source].id;
-        if (ok && run->due)
+        if (ok && run->due && is_of(run, lineage))
             ok = (!plan->again || folder_create(run->dir, error)) &&
                  branch_instruct(run->dir, source, run->inherited, kept[i], error);
         json_decref(kept[i]);
     }
     free(kept);
     return ok;
+}
+
+void plan_share(SweepPlan *plan)
+{
+    share(plan, NULL);
+}
+
+bool plan_record(const SweepPlan *plan, DdError *error)
+{
+    return record(plan, NULL, error);
+}
+
+bool plan_share_again(SweepPlan *plan, const PlannedRun *trunk, DdError *error)
+{
+    share(plan, trunk->lineage);
+    return record(plan, trunk->lineage, error);
 }

@@ -1,0 +1,118 @@
+#include "runner/sweep/outcome.h"
+
+#include "engine/support/alloc.h"
+#include "runner/commands/summary.h"
+#include "runner/present/message.h"
+#include "runner/store/database.h"
+#include "runner/tables/comparison.h"
+
+static json_t *list_of(const json_t *table, const char *key)
+{
+    json_t *list = json_object_get(table, key);
+    return json_array_size(list) ? list : NULL;
+}
+
+static ComparisonRequest request_of(const json_t *table, json_t *ids)
+{
+    const json_t *decimals = json_object_get(table, "decimals");
+    return (ComparisonRequest){
+        .runs = {.ids = ids},
+        .by = list_of(table, "by"),
+        .metrics = list_of(table, "metrics"),
+        .baseline = list_of(table, "baseline"),
+        .pool = list_of(table, "pool"),
+        .decimals = json_is_integer(decimals) ? 1 + (int)json_integer_value(decimals) : 0,
+        .reported = list_of(table, "reported")};
+}
+
+bool outcome_check(const Sweep *sweep, DdError *error)
+{
+    ComparisonRequest request = request_of(sweep->table, NULL);
+    return !sweep->table || comparison_check(&request, error) ||
+           error_prefix(error, "%s: table", field_text(sweep->table, "origin"));
+}
+
+json_t *outcome_row(const SweepPlan *plan, const PlannedRun *run)
+{
+    json_t *row = json_pack("{s:s}", "id", run->id), *stored = spec_to_stored(run->spec);
+    for (size_t i = 0; i < json_array_size(plan->sweep->varied); i++) {
+        const char *key = json_string_value(json_array_get(plan->sweep->varied, i));
+        char *column = setting_column(setting_find(key));
+        json_object_set(row, column,
+                        spec_is_idle(run->spec, key) ? json_null() : json_object_get(stored, key));
+        free(column);
+    }
+    json_object_set_new(row, "status", json_string(run->status));
+    json_decref(stored);
+    return row;
+}
+
+void outcome_print_rows(json_t *rows, Format format)
+{
+    Table table = table_of_object(json_array_get(rows, 0));
+    for (size_t r = 1; r < json_array_size(rows); r++) {
+        json_t *cells = json_array();
+        for (size_t c = 0; c < json_array_size(table.columns); c++) {
+            json_t *cell = json_object_get(json_array_get(rows, r),
+                                           json_string_value(json_array_get(table.columns, c)));
+            json_array_append(cells, cell ? cell : json_null());
+        }
+        json_array_append_new(table.rows, cells);
+    }
+    table_print(&table, format);
+    table_free(&table);
+    json_decref(rows);
+}
+
+/* A run that failed before its first record is in the plan, but not in the database. */
+static json_t *join_rows(const SweepPlan *plan, const Table *stored)
+{
+    json_t *rows = json_array();
+    size_t next = 0;
+    for (const PlannedRun *run = plan->runs; run < plan->runs + plan->count; run++) {
+        json_t *row = outcome_row(plan, run);
+        bool found = value_is_word(table_get(stored, next, "id"), run->id);
+        for (size_t c = 0; c < json_array_size(stored->columns); c++) {
+            const char *column = json_string_value(json_array_get(stored->columns, c));
+            if (!json_object_get(row, column))
+                json_object_set(row, column, found ? table_get(stored, next, column) : json_null());
+        }
+        next += found;
+        json_array_append_new(rows, row);
+    }
+    return rows;
+}
+
+static bool print_runs(const SweepPlan *plan, json_t *ids, Format format, DdError *error)
+{
+    const char *columns = format == FORMAT_TABLE
+                              ? "id, epochs_done, seconds, input_psnr, test_psnr, test_ssim"
+                              : SUMMARY_COLUMNS;
+    sqlite3 *db = database_open(plan->results, error);
+    Table stored = {0};
+    bool ok = db && query_select(db, columns, &(RunQuery){.ids = ids}, &stored, error);
+    if (ok)
+        outcome_print_rows(join_rows(plan, &stored), format);
+    table_free(&stored);
+    sqlite3_close(db);
+    return ok;
+}
+
+bool outcome_print(const SweepPlan *plan, Format format, DdError *error)
+{
+    const json_t *table = plan->sweep->table;
+    json_t *ids = json_array();
+    for (size_t i = 0; i < plan->count; i++)
+        json_array_append_new(ids, json_string(plan->runs[i].id));
+    bool ok = (table && format != FORMAT_TABLE) || print_runs(plan, ids, format, error);
+    if (ok && table) {
+        ComparisonRequest request = request_of(table, ids);
+        if (format == FORMAT_TABLE)
+            putchar('\n');
+        ok = comparison_print(plan->results, &request, format, error);
+        if (ok && *field_text(table, "source"))
+            message_note("%s", field_text(table, "source"));
+    }
+    json_decref(ids);
+    return ok;
+}

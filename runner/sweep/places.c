@@ -1,0 +1,125 @@
+#include "runner/sweep/places.h"
+
+#include <string.h>
+
+#include "engine/support/alloc.h"
+#include "kernels/kernel.h"
+#include "kernels/machine.h"
+#include "runner/present/message.h"
+#include "runner/sweep/gpus.h"
+
+static size_t ranks_of(const Spec *spec)
+{
+    return (size_t)json_integer_value(json_object_get(spec->values, "ranks"));
+}
+
+static size_t gpus_wanted(const Spec *spec)
+{
+    return strcmp(spec_text(spec, "device"), "cpu") == 0 ? 0 : ranks_of(spec);
+}
+
+static size_t clamp(size_t value, size_t most)
+{
+    return value > most && most ? most : value ? value : 1;
+}
+
+Places places_create(const SweepPlan *plan, size_t jobs)
+{
+    size_t due = 0, wanted = 0;
+    for (size_t i = 0; i < plan->count; i++) {
+        due += plan->runs[i].due;
+        wanted += plan->runs[i].due ? gpus_wanted(plan->runs[i].spec) : 0;
+    }
+    Places places = {.gpus = gpus_find(wanted), .cpu_jobs = clamp(jobs, due)};
+    size_t gpus = places.gpus.count;
+    places.jobs = clamp(jobs ? jobs : gpus, due);
+    places.jobs_per_gpu = gpus ? (places.jobs + gpus - 1) / gpus : 0;
+    places.held = alloc_zeroed(places.jobs * (gpus + 1), sizeof *places.held);
+    if (places.jobs > 1 && (gpus == 0 || places.jobs_per_gpu > 1))
+        message_note("%zu jobs share the %s, so their times are not those of a run alone",
+                     places.jobs,
+                     gpus == 0   ? "CPU"
+                     : gpus == 1 ? "GPU"
+                                 : "GPUs");
+    return places;
+}
+
+void places_free(Places *places)
+{
+    listing_free(&places->gpus);
+    free(places->held);
+}
+
+static bool *held_by(const Places *places, size_t job)
+{
+    return places->held + job * (places->gpus.count + 1);
+}
+
+static size_t load_of(const Places *places, size_t device)
+{
+    size_t load = 0;
+    for (size_t job = 0; job < places->jobs; job++)
+        load += held_by(places, job)[device];
+    return load;
+}
+
+void places_release(Places *places, size_t job)
+{
+    memset(held_by(places, job), 0, (places->gpus.count + 1) * sizeof *places->held);
+}
+
+/* The least busy ones, as a list for CUDA_VISIBLE_DEVICES; or NULL. */
+static json_t *take_gpus(Places *places, size_t job, size_t count)
+{
+    bool *held = held_by(places, job);
+    json_t *names = json_string("");
+    for (size_t load = 0; load < places->jobs_per_gpu; load++)
+        for (size_t gpu = 0; count > 0 && gpu < places->gpus.count; gpu++)
+            if (!held[gpu] && load_of(places, gpu) == load) {
+                held[gpu] = true;
+                count--;
+                json_t *longer =
+                    json_sprintf("%s%s%s", json_string_value(names),
+                                 json_string_length(names) ? "," : "", places->gpus.names[gpu]);
+                json_decref(names);
+                names = longer;
+            }
+    if (count == 0)
+        return names;
+    places_release(places, job);
+    json_decref(names);
+    return NULL;
+}
+
+/* Our kernels split their work by `threads`, however few threads then carry it out, so a limit on
+ * those changes no sum. oneDNN's splits by the threads that it gets. */
+static bool may_use_onednn(const Spec *spec)
+{
+    const char *isa = getenv("DDRUN_CPU_ISA");
+    return (isa && *isa) || spec_config(spec).gr_mode == DD_GRAPHS_AUTOTUNE ||
+           !strstr(cpu_backend(1, CPU_ISA_BEST).device_name, "(AVX2)");
+}
+
+static void share_cores(const Places *places, const Spec *spec, bool on_cpu, json_t *variables)
+{
+    size_t jobs = on_cpu && places->cpu_jobs == 1 ? 1 : places->jobs;
+    size_t threads = clamp((size_t)machine_usable_cores() / jobs / ranks_of(spec), 0);
+    if (jobs > 1 && on_cpu && may_use_onednn(spec))
+        json_object_set_new(variables, "OMP_WAIT_POLICY", json_string("passive"));
+    else if (jobs > 1)
+        json_object_set_new(variables, "OMP_THREAD_LIMIT", json_sprintf("%zu", threads));
+}
+
+json_t *places_take(Places *places, size_t job, const Spec *spec)
+{
+    /* One that needs more than there are gets them all, and says what is wrong. */
+    size_t wanted = gpus_wanted(spec), cpu = places->gpus.count;
+    wanted = wanted < places->gpus.count ? wanted : places->gpus.count;
+    json_t *gpus = wanted ? take_gpus(places, job, wanted) : NULL;
+    if (wanted ? !gpus : load_of(places, cpu) == places->cpu_jobs)
+        return NULL;
+    held_by(places, job)[cpu] = !wanted;
+    json_t *variables = json_pack("{s:o*}", "CUDA_VISIBLE_DEVICES", gpus);
+    share_cores(places, spec, !wanted, variables);
+    return variables;
+}
