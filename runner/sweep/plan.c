@@ -126,7 +126,8 @@ bool plan_locate_error(const PlannedRun *run, DdError *error)
     return *run->label && error_prefix(error, "with %s", run->label);
 }
 
-static bool add_run(SweepPlan *plan, const Spec *spec, json_t *seen, DdError *error)
+static bool add_run(SweepPlan *plan, const Spec *spec, const Listing *ids, json_t *seen,
+                    DdError *error)
 {
     DdConfig config = spec_config(spec);
     PlannedRun run = {
@@ -138,7 +139,7 @@ static bool add_run(SweepPlan *plan, const Spec *spec, json_t *seen, DdError *er
         return true;
     json_object_set_new(seen, run.identity, json_true());
     find_lineage(&run);
-    run.id = results_run_id(plan->results, run.identity, plan->again);
+    run.id = results_run_id_among(ids, run.identity, plan->again);
     run.dir = results_run_dir(plan->results, run.id);
     run.label = label_of(spec, plan->sweep->varied);
     *ARRAY_PUSH(plan->runs, plan->count) = run;
@@ -152,9 +153,15 @@ bool plan_create(SweepPlan *plan, const Sweep *sweep, const char *results, bool 
     *plan = (SweepPlan){.sweep = sweep, .results = results, .again = again};
     note_idle(sweep);
     json_t *seen = json_object();
+    char *runs = results_run_dir(results, "");
+    Listing ids;
+    DdError ignored; /* before the first run there is no folder */
+    folder_list(runs, &ids, &ignored);
     bool ok = outcome_check(sweep, error);
     for (size_t i = 0; ok && i < sweep->count; i++)
-        ok = add_run(plan, &sweep->specs[i], seen, error);
+        ok = add_run(plan, &sweep->specs[i], &ids, seen, error);
+    listing_free(&ids);
+    free(runs);
     json_decref(seen);
     if (ok)
         plan_share(plan);

@@ -1,0 +1,8 @@
+# ../scaling.yaml on one and two CPU cores, in two short epochs.
+base: [../scaling.yaml, ../../laptop.yaml]
+epochs: 2
+device: cpu
+threads: 1
+
+sweep:
+  ranks: [1, 2]
