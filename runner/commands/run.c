@@ -27,6 +27,18 @@ static void announce(const SweepPlan *plan)
     free(description);
 }
 
+/* Once more at the end, where a long log has not buried it. */
+static void recall_failure(const PlannedRun *run)
+{
+    PlannedRun recorded = *run;
+    char *reason;
+    DdError ignored;
+    plan_refresh(&recorded, &reason, &ignored);
+    message_line("%s  %s, with %s: %s", run->id, run->status, run->label,
+                 plan_run_failed(&recorded) ? reason : "it could not start, as it says above");
+    free(reason);
+}
+
 static int conclude(const SweepPlan *plan, Format format, DdError *error)
 {
     size_t failed = 0, unfinished = 0;
@@ -38,6 +50,10 @@ static int conclude(const SweepPlan *plan, Format format, DdError *error)
     DdError unprinted; /* the status is the runs', whatever becomes of the summary */
     if (!signals_received() && !outcome_print(plan, format, &unprinted))
         message_warning("%s", unprinted.message);
+    fflush(stdout);
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan_run_failed(&plan->runs[i]))
+            recall_failure(&plan->runs[i]);
     int status = DD_OK;
     if (unfinished && (signals_received() || !failed)) {
         message_line(
@@ -45,7 +61,7 @@ static int conclude(const SweepPlan *plan, Format format, DdError *error)
             plan->again ? " without --again" : "");
         status = EXIT_STOPPED;
     } else if (failed) {
-        error_format(error, DD_FAILED, "%s; 'ddrun show RUN' says why", tally);
+        error_format(error, DD_FAILED, "%s", tally);
         status = DD_FAILED;
     } else {
         message_line("%s", tally);

@@ -60,7 +60,7 @@ static void find_lineage(PlannedRun *run)
     spec_free(&dense);
 }
 
-bool plan_refresh(PlannedRun *run, DdError *error)
+bool plan_refresh(PlannedRun *run, char **reason, DdError *error)
 {
     History history;
     bool ok = history_read(run->dir, &history, error);
@@ -69,6 +69,8 @@ bool plan_refresh(PlannedRun *run, DdError *error)
     run->due = !ok || !(history_is_live(&history) || history_is(&history, "finished") ||
                         history_is(&history, "diverged"));
     run->epochs_done = (int64_t)json_array_size(history.epochs);
+    if (reason)
+        *reason = text_copy(field_text(history.end, "reason"));
     history_free(&history);
     return ok;
 }
@@ -144,7 +146,7 @@ static bool add_run(SweepPlan *plan, const Spec *spec, const Listing *ids, json_
     run.label = label_of(spec, plan->sweep->varied);
     *ARRAY_PUSH(plan->runs, plan->count) = run;
     return (trainer_check_config(&config, error) || plan_locate_error(&run, error)) &&
-           plan_refresh(&plan->runs[plan->count - 1], error);
+           plan_refresh(&plan->runs[plan->count - 1], NULL, error);
 }
 
 bool plan_create(SweepPlan *plan, const Sweep *sweep, const char *results, bool again,

@@ -41,8 +41,8 @@ bool plan_create(SweepPlan *plan, const Sweep *sweep, const char *results, bool 
                  DdError *error);
 void plan_free(SweepPlan *plan);
 
-/* Reads the run's status again. */
-bool plan_refresh(PlannedRun *run, DdError *error);
+/* Reads the run's status again. `reason`, unless NULL, is set to a copy of why it ended, or "". */
+bool plan_refresh(PlannedRun *run, char **reason, DdError *error);
 
 /* Failed, lost or diverged. */
 bool plan_run_failed(const PlannedRun *run);

@@ -85,7 +85,7 @@ static void conclude(Queue *queue, size_t job)
     int status = child_reap(&queue->children[job]);
     places_release(&queue->places, job);
     DdError unreadable;
-    if (!plan_refresh(run, &unreadable))
+    if (!plan_refresh(run, NULL, &unreadable))
         message_warning("%s", unreadable.message);
     bool stopped = WIFEXITED(status) ? WEXITSTATUS(status) == EXIT_STOPPED : queue->stopping;
     if (WIFSIGNALED(status) && !stopped)
