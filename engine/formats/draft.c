@@ -23,6 +23,11 @@ bool draft_fail(const char *path, DdError *error)
     return error_set(error, DD_FAILED, "%s: cannot write: %s", path, strerror(errno ? errno : EIO));
 }
 
+bool draft_write(FILE *draft, const void *data, size_t size, const char *path, DdError *error)
+{
+    return fwrite(data, 1, size, draft) == size || draft_fail(path, error);
+}
+
 bool draft_publish(const char *path, DdError *error)
 {
     char *draft = draft_name(path);

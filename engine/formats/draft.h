@@ -11,6 +11,9 @@ char *draft_name(const char *path);
 bool draft_publish(const char *path, DdError *error);
 void draft_discard(const char *path);
 
+/* `draft` is open, and `path` is for the error. */
+bool draft_write(FILE *draft, const void *data, size_t size, const char *path, DdError *error);
+
 /* Sets the error from errno, and returns false. */
 bool draft_fail(const char *path, DdError *error);
 

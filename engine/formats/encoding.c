@@ -1,7 +1,6 @@
 #include "engine/formats/encoding.h"
 
 #include <math.h>
-#include <stdint.h>
 
 static const double AIR_HU = -1000;
 
@@ -9,35 +8,44 @@ static void store_floats(const Encoding *encoding, const float *hu, size_t count
 {
     for (size_t i = 0; i < count; i++) {
         double value = (hu[i] - encoding->intercept) / encoding->slope;
-        if (encoding->bytes == 4)
+        if (encoding->sample.bytes == 4)
             ((float *)stored)[i] = (float)value;
         else
             ((double *)stored)[i] = value;
     }
 }
 
+/* The low bytes are right, signed or not. */
+static void store_integer(int64_t value, int bytes, void *stored, size_t i)
+{
+    if (bytes == 2)
+        ((uint16_t *)stored)[i] = (uint16_t)value;
+    else if (bytes == 1)
+        ((uint8_t *)stored)[i] = (uint8_t)value;
+    else if (bytes == 4)
+        ((uint32_t *)stored)[i] = (uint32_t)value;
+    else
+        ((int64_t *)stored)[i] = value;
+}
+
 size_t encoding_store(const Encoding *encoding, const float *hu, size_t count, void *stored)
 {
-    if (encoding->kind == STORED_FLOAT) {
+    SampleType sample = encoding->sample;
+    if (sample.kind == SAMPLE_FLOAT) {
         store_floats(encoding, hu, count, stored);
         return 0;
     }
-    double span = ldexp(1, encoding->bits ? encoding->bits : 8 * encoding->bytes);
-    double low = encoding->kind == STORED_SIGNED ? -span / 2 : 0, high = low + span - 1;
-    size_t held = 0;
+    /* A double holds 53 bits exactly. */
+    double span = ldexp(1, sample.bits ? sample.bits : sample.bytes < 8 ? 8 * sample.bytes : 53);
+    double low = sample.kind == SAMPLE_SIGNED ? -span / 2 : 0, high = low + span - 1;
+    size_t clipped = 0;
     for (size_t i = 0; i < count; i++) {
         double value = rint((hu[i] - encoding->intercept) / encoding->slope);
         if (!(value >= low && value <= high)) {
             value = value > high ? high : low;
-            held += fmax(hu[i], value * encoding->slope + encoding->intercept) > AIR_HU;
+            clipped += fmax(hu[i], value * encoding->slope + encoding->intercept) > AIR_HU;
         }
-        int64_t whole = (int64_t)value; /* whose low bytes are right, signed or not */
-        if (encoding->bytes == 2)
-            ((uint16_t *)stored)[i] = (uint16_t)whole;
-        else if (encoding->bytes == 1)
-            ((uint8_t *)stored)[i] = (uint8_t)whole;
-        else
-            ((uint32_t *)stored)[i] = (uint32_t)whole;
+        store_integer((int64_t)value, sample.bytes, stored, i);
     }
-    return held;
+    return clipped;
 }

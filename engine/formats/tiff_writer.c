@@ -16,10 +16,10 @@ struct TiffWriter {
     Encoding first;
 };
 
-TiffWriter *tiff_writer_open(const char *path, size_t count, size_t pixels, DdError *error)
+TiffWriter *tiff_writer_open(const char *path, size_t count, size_t bytes, DdError *error)
 {
     /* Offsets have 32 bits unless the file is a BigTIFF, which fewer programs read. */
-    bool big = (double)count * ((double)pixels * sizeof(float) + 1024) > 4e9;
+    bool big = bytes + 1024 * count > 4000000000;
     char *draft = draft_name(path);
     int descriptor = open(draft, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     free(draft);
@@ -92,16 +92,16 @@ static void set_resolution(TIFF *tiff, const TiffStyle *style)
 bool tiff_writer_add(TiffWriter *writer, const TiffStyle *style, int64_t rows, int64_t cols,
                      const void *stored, DdError *error)
 {
-    static const int FORMATS[] = {[STORED_UNSIGNED] = SAMPLEFORMAT_UINT,
-                                  [STORED_SIGNED] = SAMPLEFORMAT_INT,
-                                  [STORED_FLOAT] = SAMPLEFORMAT_IEEEFP};
+    static const int FORMATS[] = {[SAMPLE_UNSIGNED] = SAMPLEFORMAT_UINT,
+                                  [SAMPLE_SIGNED] = SAMPLEFORMAT_INT,
+                                  [SAMPLE_FLOAT] = SAMPLEFORMAT_IEEEFP};
     TIFF *tiff = writer->tiff;
     TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, (uint32_t)rows);
     TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, (uint32_t)cols);
     TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, (uint32_t)rows);
     TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, 1);
-    TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, 8 * style->encoding.bytes);
-    TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, FORMATS[style->encoding.kind]);
+    TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, 8 * style->encoding.sample.bytes);
+    TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, FORMATS[style->encoding.sample.kind]);
     TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
     /* ImageJ takes the slices of an uncompressed stack to be adjacent, and libtiff's are not. */
     if (writer->count > 1) {
@@ -113,8 +113,8 @@ bool tiff_writer_add(TiffWriter *writer, const TiffStyle *style, int64_t rows, i
     writer->written++;
     errno = 0;
     /* libtiff changes the samples only to swap their bytes or to predict them. */
-    return (TIFFWriteEncodedStrip(tiff, 0, (void *)stored, rows * cols * style->encoding.bytes) >=
-                0 &&
+    return (TIFFWriteEncodedStrip(tiff, 0, (void *)stored,
+                                  rows * cols * style->encoding.sample.bytes) >= 0 &&
             TIFFWriteDirectory(tiff)) ||
            draft_fail(writer->path, error);
 }
@@ -130,9 +130,9 @@ void tiff_writer_close(TiffWriter *writer)
 
 bool tiff_save(const char *path, const Image *image, const TiffStyle *style, DdError *error)
 {
-    void *stored = alloc_zeroed(image_pixels(image), (size_t)style->encoding.bytes);
+    void *stored = alloc_zeroed(image_pixels(image), (size_t)style->encoding.sample.bytes);
     encoding_store(&style->encoding, image->pixels, image_pixels(image), stored);
-    TiffWriter *writer = tiff_writer_open(path, 1, image_pixels(image), error);
+    TiffWriter *writer = tiff_writer_open(path, 1, 0, error);
     bool ok = writer && tiff_writer_add(writer, style, image->rows, image->cols, stored, error);
     tiff_writer_close(writer);
     free(stored);

@@ -16,8 +16,8 @@ typedef struct {
 
 typedef struct TiffWriter TiffWriter;
 
-/* Starts the draft of `path` (see draft.h), for `count` slices of at most `pixels` each. */
-TiffWriter *tiff_writer_open(const char *path, size_t count, size_t pixels, DdError *error);
+/* Starts the draft of `path` (see draft.h), for `count` slices of about `bytes` in all. */
+TiffWriter *tiff_writer_open(const char *path, size_t count, size_t bytes, DdError *error);
 
 /* `stored` is in the style's encoding. */
 bool tiff_writer_add(TiffWriter *writer, const TiffStyle *style, int64_t rows, int64_t cols,
