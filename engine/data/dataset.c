@@ -1,21 +1,21 @@
 #include "engine/data/dataset.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "engine/data/folder.h"
+#include "engine/data/mixups.h"
 #include "engine/data/phantom.h"
+#include "engine/formats/helper.h"
+#include "engine/formats/scratch.h"
 #include "engine/support/alloc.h"
 #include "engine/support/fingerprint.h"
 #include "kernels/tensor.h"
 
 const char *const SPLIT_NAMES[SPLIT_COUNT] = {"train", "val", "test"};
-
-/* Far above any CT number, and low enough that squared errors stay finite in fp32. */
-static const float HU_LIMIT = 1e12F;
+const char *const DOSE_NAMES[DOSE_COUNT] = {"LQ", "HQ"};
 
 static size_t pair_bytes(const Slice *slice)
 {
@@ -26,19 +26,11 @@ static size_t pair_bytes(const Slice *slice)
 static bool read_scan(const Slice *slice, const Scan *scan, float *pixels, uint64_t *hash,
                       DdError *error)
 {
-    if (!tiff_read_page(scan->path, &scan->page, pixels, error))
+    if (!frame_read(scan->frame, pixels, error))
         return false;
-    size_t count = slice_pixels(slice), cols = (size_t)slice->cols;
-    for (size_t i = 0; i < count; i++) {
-        if (!isfinite(pixels[i]) || pixels[i] > HU_LIMIT) {
-            const char *page = strrchr(slice->name, '#');
-            return error_set(error, DD_BAD_INPUT,
-                             "%s%s: the pixel at row %zu, column %zu is %s, which is no CT number",
-                             scan->path, page && !strchr(page, '.') ? page : "", i / cols, i % cols,
-                             isnan(pixels[i]) ? "NaN" : "infinite or over 1e12");
-        }
+    size_t count = slice_pixels(slice);
+    for (size_t i = 0; i < count; i++)
         pixels[i] = pixels[i] < HU_FLOOR ? HU_FLOOR : pixels[i];
-    }
     *hash = XXH3_64bits(pixels, count * sizeof *pixels);
     return true;
 }
@@ -127,47 +119,23 @@ static bool for_each_slice(Dataset *dataset, Visitor visitor, int threads,
         }
     }
     free(kept);
+    helper_release(); /* there is one for each thread, and most runs never need them again */
     return first_failure == SIZE_MAX;
 }
 
 static bool inspect_slice(Dataset *dataset, Slice *slice, float *pair, DdError *error)
 {
     (void)dataset;
-    for (Scan *scan = slice->scans; scan < slice->scans + DOSE_COUNT; scan++) {
-        if (!read_scan(slice, scan, pair, &scan->hash, error))
+    for (Dose dose = DOSE_LOW; dose < DOSE_COUNT; dose++) {
+        Scan *scan = &slice->scans[dose];
+        float *pixels = pair + dose * slice_pixels(slice);
+        if (!read_scan(slice, scan, pixels, &scan->hash, error))
             return false;
-        measure_scan(slice, scan, pair);
-        scan->fits_int16 = fits_int16(pair, slice_pixels(slice));
+        measure_scan(slice, scan, pixels);
+        scan->fits_int16 = fits_int16(pixels, slice_pixels(slice));
     }
+    slice->looks_unlike = mixups_look_unlike(slice, pair);
     return true;
-}
-
-/* Headers do not show the dose, so only the noise can reveal a mix-up. */
-static void warn_of_mixups(const Split *split, const char *name, const DdObserver *observer)
-{
-    enum { LARGEST_SHIFT_HU = 100 };
-    size_t cleaner = 0, identical = 0, shifted = 0;
-    const Slice *example = NULL;
-    for (size_t i = 0; i < split->count; i++) {
-        const Scan *scans = split->slices[i].scans;
-        cleaner += scans[DOSE_LOW].roughness < scans[DOSE_FULL].roughness;
-        identical += scans[DOSE_LOW].hash == scans[DOSE_FULL].hash;
-        if (fabs(scans[DOSE_LOW].mean - scans[DOSE_FULL].mean) > LARGEST_SHIFT_HU && !shifted++)
-            example = &split->slices[i];
-    }
-    if (example)
-        observer_say(observer, DD_WARNING,
-                     "the means of LQ and HQ are over %d HU apart in %zu of %zu %s pairs, such as "
-                     "%s (%.0f and %.0f); has one lost its calibration, or its true partner?",
-                     LARGEST_SHIFT_HU, shifted, split->count, name, example->name,
-                     example->scans[DOSE_LOW].mean, example->scans[DOSE_FULL].mean);
-    if (2 * cleaner > split->count)
-        observer_say(observer, DD_WARNING,
-                     "LQ is cleaner than HQ in %zu of %zu %s pairs; are the folders swapped?",
-                     cleaner, split->count, name);
-    if (2 * identical > split->count)
-        observer_say(observer, DD_WARNING, "LQ and HQ are the same image in %zu of %zu %s pairs",
-                     identical, split->count, name);
 }
 
 /* Of the values and their order, so moving or recompressing the files changes nothing. */
@@ -231,11 +199,10 @@ bool dataset_open(Dataset *dataset, const DdDataConfig *config, int threads,
     enum { SLOW_TO_CHECK = 500 };
     *dataset = (Dataset){.config = *config};
     dataset->config.dir = NULL;
-    for (SplitId split = SPLIT_TRAIN; split < SPLIT_COUNT; split++)
-        if (config->phantoms)
-            list_phantoms(dataset, split);
-        else if (!folder_list_split(dataset, config->dir, split, observer, error))
-            return false;
+    for (SplitId split = SPLIT_TRAIN; config->phantoms && split < SPLIT_COUNT; split++)
+        list_phantoms(dataset, split);
+    if (!config->phantoms && !folder_list_slices(dataset, config->dir, threads, observer, error))
+        return false;
     lay_out(dataset);
     if (config->phantoms) {
         fingerprint_phantoms(dataset);
@@ -247,19 +214,19 @@ bool dataset_open(Dataset *dataset, const DdDataConfig *config, int threads,
     if (!for_each_slice(dataset, (Visitor){.function = inspect_slice}, threads, &(DdObserver){0},
                         error))
         return false;
-    for (SplitId split = SPLIT_TRAIN; split < SPLIT_COUNT; split++)
-        warn_of_mixups(&dataset->splits[split], SPLIT_NAMES[split], observer);
+    mixups_warn(dataset, observer);
     fingerprint_files(dataset);
     return true;
 }
 
 void dataset_close(Dataset *dataset)
 {
-    for (size_t i = 0; i < dataset->count; i++) {
+    for (size_t i = 0; i < dataset->count; i++)
         free(dataset->slices[i].name);
+    for (SplitId split = SPLIT_TRAIN; split < SPLIT_COUNT; split++)
         for (Dose dose = DOSE_LOW; dose < DOSE_COUNT; dose++)
-            free(dataset->slices[i].scans[dose].path);
-    }
+            catalog_free(&dataset->catalogs[split][dose]);
+    helper_release();
     free(dataset->slices);
     free(dataset->resident);
     if (dataset->spool)
@@ -279,15 +246,9 @@ static bool fail_spool(DdError *error)
                      strerror(errno));
 }
 
-/* Not tmpfile(), which ignores TMPDIR. */
 static FILE *open_spool(void)
 {
-    const char *folder = getenv("TMPDIR");
-    char *path = text_format("%s/ddrun-phantoms-XXXXXX", folder && *folder ? folder : "/tmp");
-    int descriptor = mkostemp(path, O_CLOEXEC);
-    if (descriptor >= 0)
-        unlink(path);
-    free(path);
+    int descriptor = scratch_create();
     return descriptor < 0 ? NULL : fdopen(descriptor, "r+");
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "engine/engine.h"
+#include "engine/formats/catalog.h"
 #include "engine/formats/tiff.h"
 
 /* Scanners pad outside their field of view with values far below air. */
@@ -14,10 +15,11 @@ typedef enum { SPLIT_TRAIN, SPLIT_VAL, SPLIT_TEST, SPLIT_COUNT } SplitId;
 typedef enum { DOSE_LOW, DOSE_FULL, DOSE_COUNT } Dose;
 
 extern const char *const SPLIT_NAMES[SPLIT_COUNT];
+extern const char *const DOSE_NAMES[DOSE_COUNT];
 
 typedef struct {
-    char *path; /* NULL for a phantom */
-    TiffPage page;
+    const char *path; /* NULL for a phantom, as is the frame */
+    const Frame *frame;
     uint64_t hash;
     float min, max;
     double mean;
@@ -29,6 +31,8 @@ typedef struct {
     char *name;
     SplitId split;
     size_t index; /* within the split */
+    const Series *series; /* of the low-dose scan; NULL for a phantom */
+    bool looks_unlike;    /* its two scans seem to show different anatomy */
     int64_t rows, cols;
     Scan scans[DOSE_COUNT];
     size_t cache_offset; /* in floats */
@@ -44,6 +48,7 @@ typedef struct {
     Slice *slices;       /* split after split */
     size_t count;
     Split splits[SPLIT_COUNT];
+    Catalog catalogs[SPLIT_COUNT][DOSE_COUNT]; /* which own the slices' frames */
     char fingerprint[DD_FINGERPRINT_SIZE];
     float *resident; /* every pair, if they are kept in memory */
     FILE *spool;     /* or every phantom, which is too slow to make twice */

@@ -1,176 +1,167 @@
 #include "engine/data/folder.h"
 
 #include <string.h>
-#include <strings.h>
+#include <xxhash.h>
 
+#include "engine/data/layout.h"
+#include "engine/data/pairing.h"
 #include "engine/support/alloc.h"
-#include "engine/support/file.h"
 
-static const char *const DOSE_FOLDERS[DOSE_COUNT] = {"LQ", "HQ"};
-
-/* The images of one dose, sorted by their names without the extension. */
-typedef struct {
-    char *path;
-    Listing files;
-} DoseFolder;
-
-static bool is_tiff_name(const char *name)
+static bool open_shelf(Catalog *catalog, const Shelf *shelf, size_t most, const char *dir,
+                       int threads, const DdObserver *observer, DdError *error)
 {
-    const char *dot = strrchr(name, '.');
-    return dot && (strcasecmp(dot, ".tif") == 0 || strcasecmp(dot, ".tiff") == 0);
-}
-
-static int compare_stems(const void *left, const void *right)
-{
-    const char *a = *(char *const *)left, *b = *(char *const *)right;
-    size_t a_length = (size_t)(strrchr(a, '.') - a), b_length = (size_t)(strrchr(b, '.') - b);
-    int order = memcmp(a, b, a_length < b_length ? a_length : b_length);
-    return order ? order : (a_length > b_length) - (a_length < b_length);
-}
-
-static bool list_images(DoseFolder *folder, const DdObserver *observer, DdError *error)
-{
-    Listing all, *files = &folder->files;
-    if (!folder_list(folder->path, &all, error))
+    Listing paths = {shelf->paths.names, shelf->paths.count < most ? shelf->paths.count : most};
+    catalog->files = alloc_zeroed(paths.count, sizeof(ImageFile *));
+    catalog->file_count = paths.count;
+    if (!catalog_open_files(dir, &paths, catalog->files, threads, error))
         return false;
-    const char *stray = NULL;
-    for (size_t i = 0; i < all.count; i++)
-        if (is_tiff_name(all.names[i]))
-            *ARRAY_PUSH(files->names, files->count) = text_copy(all.names[i]);
-        else
-            stray = all.names[i];
-    size_t kept = files->count;
-    if (stray)
-        observer_say(observer, DD_NOTE, "%s: skipping %zu not named .tif or .tiff, such as '%s'",
-                     folder->path, all.count - kept, stray);
-    listing_free(&all);
-
-    if (kept)
-        qsort(files->names, kept, sizeof *files->names, compare_stems);
-    for (size_t i = 1; i < kept; i++)
-        if (compare_stems(&files->names[i - 1], &files->names[i]) == 0)
-            return error_set(error, DD_BAD_INPUT,
-                             "%s: '%s' and '%s' would pair with the same file; remove one",
-                             folder->path, files->names[i - 1], files->names[i]);
+    for (size_t i = 0; i < paths.count; i++) {
+        free(catalog->files[i]->name);
+        catalog->files[i]->name = text_copy(shelf->names.names[i]);
+    }
+    catalog_gather(catalog, catalog->files, paths.count, shelf->folder, observer);
     return true;
 }
 
-static bool check_partners(const DoseFolder folders[DOSE_COUNT], const char *split_path,
-                           DdError *error)
+/* How many of each shelf's files to open. With data.limit, a plain split needs only its first. */
+static size_t files_needed(const Dataset *dataset, const Layout *layout, SplitId split)
 {
-    enum { MAX_NAMED = 5 };
-    char lonely[sizeof error->message] = "";
-    size_t total = 0;
+    const Listing *low = &layout->shelves[split][DOSE_LOW].names;
+    const Listing *full = &layout->shelves[split][DOSE_FULL].names;
+    bool enough = dataset->config.limit && layout->plain && low->count == full->count;
+    for (size_t i = 0; enough && i < low->count; i++)
+        enough = image_format_by_name(low->names[i]) == IMAGE_TIFF &&
+                 compare_stems(low->names[i], full->names[i]) == 0;
+    return enough ? (size_t)dataset->config.limit : SIZE_MAX;
+}
+
+static bool fail_for_lack(const Layout *layout, const char *dir, SplitId split, Dose dose,
+                          DdError *error)
+{
+    const char *folder = layout->shelves[split][dose].folder;
+    if (folder)
+        return error_set(error, DD_BAD_INPUT, "%s: has no CT in TIFF, PNG, DICOM or NIfTI", folder);
+    return error_set(error, DD_BAD_INPUT,
+                     "%s/%s%s%s: no such folder, or it is empty; data.dir must hold train/LQ, "
+                     "train/HQ, val/LQ and val/HQ, and may hold test/LQ and test/HQ; or else only "
+                     "LQ and HQ, which are then split by patient",
+                     dir, layout->unsplit ? "" : SPLIT_NAMES[split], layout->unsplit ? "" : "/",
+                     DOSE_NAMES[dose]);
+}
+
+static bool pair_split(Dataset *dataset, const Layout *layout, const char *dir, SplitId split,
+                       Pairing *pairing, int threads, const DdObserver *observer, DdError *error)
+{
+    Catalog *catalogs = dataset->catalogs[split];
+    size_t most = files_needed(dataset, layout, split);
     for (Dose dose = DOSE_LOW; dose < DOSE_COUNT; dose++) {
-        const Listing *ours = &folders[dose].files, *theirs = &folders[!dose].files;
-        int named = 0;
-        for (size_t i = 0; i < ours->count; i++) {
-            if (theirs->count && bsearch(&ours->names[i], theirs->names, theirs->count,
-                                         sizeof *theirs->names, compare_stems))
-                continue;
-            size_t used = strlen(lonely);
-            if (named++ < MAX_NAMED)
-                snprintf(lonely + used, sizeof lonely - used, "%s%s/%s", used ? ", " : "",
-                         DOSE_FOLDERS[dose], ours->names[i]);
-            else if (named == MAX_NAMED + 1)
-                snprintf(lonely + used, sizeof lonely - used, ", ...");
-            total++;
+        if (!open_shelf(&catalogs[dose], &layout->shelves[split][dose], most, dir, threads,
+                        observer, error))
+            return false;
+        if (!catalogs[dose].count && split != SPLIT_TEST)
+            return fail_for_lack(layout, dir, split, dose, error);
+    }
+    char *place = layout->unsplit ? text_copy(dir) : text_format("%s/%s", dir, SPLIT_NAMES[split]);
+    bool ok = pairing_make(pairing, catalogs, place, observer, error);
+    if (ok && !pairing->count)
+        observer_say(observer, DD_NOTE, "%s: %s, so there will be no test scores", place,
+                     file_exists(place) ? "has no slices" : "no such folder");
+    free(place);
+    return ok;
+}
+
+static void add_slice(Dataset *dataset, SplitId split, const Pair *pair)
+{
+    const Frame *low = pair->frames[DOSE_LOW], *full = pair->frames[DOSE_FULL];
+    if (dataset->config.limit && dataset->splits[split].count >= (size_t)dataset->config.limit)
+        return;
+    *ARRAY_PUSH(dataset->slices, dataset->count) = (Slice){
+        .name = frame_name(low),
+        .split = split,
+        .index = dataset->splits[split].count++,
+        .series = pair->series,
+        .rows = low->rows,
+        .cols = low->cols,
+        .scans = {{.path = low->file->path, .frame = low},
+                  {.path = full->file->path, .frame = full}},
+    };
+}
+
+static int compare_lots(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static uint64_t lot_of(const Pair *pair, int64_t seed)
+{
+    return XXH3_64bits_withSeed(&pair->series->patient, sizeof(uint64_t), (uint64_t)seed);
+}
+
+/* Each patient's, in rising order. Returns how many. */
+static size_t draw_lots(const Pairing *pairing, int64_t seed, uint64_t *lots)
+{
+    for (size_t i = 0; i < pairing->count; i++)
+        lots[i] = lot_of(&pairing->pairs[i], seed);
+    qsort(lots, pairing->count, sizeof *lots, compare_lots);
+    size_t patients = 0;
+    for (size_t i = 0; i < pairing->count; i++)
+        if (!patients || lots[i] != lots[patients - 1])
+            lots[patients++] = lots[i];
+    return patients;
+}
+
+/* A tenth of the patients each go to val and test, and at least one while any can be spared. */
+static bool split_by_patient(Dataset *dataset, const Pairing *pairing, const char *dir,
+                             const DdObserver *observer, DdError *error)
+{
+    int64_t seed = dataset->config.seed;
+    uint64_t *lots = alloc_zeroed(pairing->count, sizeof *lots);
+    size_t patients = draw_lots(pairing, seed, lots), val = patients < 15 ? 1 : (patients + 5) / 10;
+    size_t test = patients > 2 ? val : 0, train = patients - val - test;
+    const size_t ends[SPLIT_COUNT] = {train, train + val, patients};
+    const Series *guessed = NULL;
+    for (size_t split = 0, first = 0; train && split < SPLIT_COUNT; first = ends[split++])
+        for (const Pair *pair = pairing->pairs; pair < pairing->pairs + pairing->count; pair++) {
+            uint64_t lot = lot_of(pair, seed);
+            if (first < ends[split] && lot >= lots[first] && lot <= lots[ends[split] - 1])
+                add_slice(dataset, (SplitId)split, pair);
+            if (!guessed && pair->series->patient_is_guessed && pair->series->count == 1)
+                guessed = pair->series;
         }
-    }
-    return total == 0 ||
-           error_set(error, DD_BAD_INPUT,
-                     "%s: LQ and HQ files are paired by name, and %zu %s no partner: %s",
-                     split_path, total, total == 1 ? "has" : "have", lonely);
-}
-
-static bool split_is_full(const Dataset *dataset, SplitId split)
-{
-    return dataset->config.limit && dataset->splits[split].count >= (size_t)dataset->config.limit;
-}
-
-static bool add_pages(Dataset *dataset, SplitId split, const char *name, char *const paths[],
-                      TiffPage *const pages[], size_t count, DdError *error)
-{
-    for (size_t i = 0; i < count && !split_is_full(dataset, split); i++) {
-        const TiffPage *low = &pages[DOSE_LOW][i], *full = &pages[DOSE_FULL][i];
-        if (low->rows != full->rows || low->cols != full->cols)
-            return error_set(error, DD_BAD_INPUT,
-                             "%s is %ld x %ld, but its partner %s is %ld x %ld", paths[DOSE_LOW],
-                             low->rows, low->cols, paths[DOSE_FULL], full->rows, full->cols);
-        *ARRAY_PUSH(dataset->slices, dataset->count) = (Slice){
-            .name = count == 1 ? text_copy(name) : text_format("%s#%zu", name, i + 1),
-            .split = split,
-            .index = dataset->splits[split].count++,
-            .rows = low->rows,
-            .cols = low->cols,
-            .scans = {{.path = text_copy(paths[DOSE_LOW]), .page = *low},
-                      {.path = text_copy(paths[DOSE_FULL]), .page = *full}},
-        };
-    }
+    free(lots);
+    if (!train)
+        return error_set(error, DD_BAD_INPUT,
+                         "%s: cannot be split by patient, as all its slices seem to be one "
+                         "patient's; put each patient in a folder, or make train and val folders",
+                         dir);
+    observer_say(observer, DD_NOTE,
+                 "%s: split by patient with data.seed=%ld: %zu for train, %zu for val and %zu for "
+                 "test",
+                 dir, seed, train, val, test);
+    if (guessed)
+        observer_say(observer, DD_WARNING,
+                     "%s: names such as '%s' may not tell the patient, whose slices could then be "
+                     "in two splits; put each patient in a folder",
+                     dir, guessed->name);
     return true;
 }
 
-static bool add_pair(Dataset *dataset, SplitId split, const DoseFolder folders[DOSE_COUNT],
-                     size_t file, DdError *error)
+bool folder_list_slices(Dataset *dataset, const char *dir, int threads, const DdObserver *observer,
+                        DdError *error)
 {
-    char *paths[DOSE_COUNT];
-    TiffPage *pages[DOSE_COUNT] = {0};
-    size_t counts[DOSE_COUNT] = {0};
-    bool ok = true;
-    for (Dose dose = DOSE_LOW; dose < DOSE_COUNT; dose++) {
-        paths[dose] = text_format("%s/%s", folders[dose].path, folders[dose].files.names[file]);
-        ok = ok && tiff_list_pages(paths[dose], &pages[dose], &counts[dose], error);
+    Layout layout;
+    bool ok = layout_read(&layout, dir, observer, error);
+    for (SplitId split = SPLIT_TRAIN; ok && split < (layout.unsplit ? 1 : SPLIT_COUNT); split++) {
+        Pairing pairing = {0};
+        ok = pair_split(dataset, &layout, dir, split, &pairing, threads, observer, error) &&
+             (!layout.unsplit || split_by_patient(dataset, &pairing, dir, observer, error));
+        for (size_t i = 0; ok && !layout.unsplit && i < pairing.count; i++)
+            add_slice(dataset, split, &pairing.pairs[i]);
+        free(pairing.pairs);
     }
-    if (ok && counts[DOSE_LOW] != counts[DOSE_FULL])
-        ok = error_set(error, DD_BAD_INPUT, "%s has %zu slices, but its partner %s has %zu",
-                       paths[DOSE_LOW], counts[DOSE_LOW], paths[DOSE_FULL], counts[DOSE_FULL]);
-    ok = ok && add_pages(dataset, split, folders[DOSE_LOW].files.names[file], paths, pages,
-                         counts[DOSE_LOW], error);
-    for (Dose dose = DOSE_LOW; dose < DOSE_COUNT; dose++) {
-        free(paths[dose]);
-        free(pages[dose]);
-    }
-    return ok;
-}
-
-static bool list_pairs(Dataset *dataset, const char *split_path, SplitId split,
-                       const DdObserver *observer, DdError *error)
-{
-    DoseFolder folders[DOSE_COUNT] = {0};
-    bool ok = true;
-    for (Dose dose = DOSE_LOW; dose < DOSE_COUNT; dose++) {
-        folders[dose].path = text_format("%s/%s", split_path, DOSE_FOLDERS[dose]);
-        if (ok && !file_exists(folders[dose].path))
-            ok = error_set(error, DD_BAD_INPUT,
-                           "%s: no such folder; data.dir must hold train/LQ, train/HQ, val/LQ and "
-                           "val/HQ, and may hold test/LQ and test/HQ",
-                           folders[dose].path);
-        ok = ok && list_images(&folders[dose], observer, error);
-    }
-    ok = ok && check_partners(folders, split_path, error);
-    size_t files = folders[DOSE_LOW].files.count;
-    if (ok && files == 0 && split != SPLIT_TEST)
-        ok = error_set(error, DD_BAD_INPUT, "%s: has no TIFF files", folders[DOSE_LOW].path);
-    for (size_t file = 0; ok && file < files && !split_is_full(dataset, split); file++)
-        ok = add_pair(dataset, split, folders, file, error);
-    for (Dose dose = DOSE_LOW; dose < DOSE_COUNT; dose++) {
-        free(folders[dose].path);
-        listing_free(&folders[dose].files);
-    }
-    return ok;
-}
-
-bool folder_list_split(Dataset *dataset, const char *dir, SplitId split, const DdObserver *observer,
-                       DdError *error)
-{
-    if (!file_exists(dir))
-        return error_set(error, DD_BAD_INPUT, "data.dir: %s: no such folder", dir);
-    char *split_path = text_format("%s/%s", dir, SPLIT_NAMES[split]);
-    bool omitted = split == SPLIT_TEST && !file_exists(split_path);
-    if (omitted)
-        observer_say(observer, DD_NOTE, "%s: no such folder, so there will be no test scores",
-                     split_path);
-    bool ok = omitted || list_pairs(dataset, split_path, split, observer, error);
-    free(split_path);
+    if (ok && !layout.unsplit && dataset->config.seed)
+        observer_say(observer, DD_NOTE, "data.seed has no effect, as %s has its own splits", dir);
+    layout_free(&layout);
     return ok;
 }

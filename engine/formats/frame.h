@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "engine/engine.h"
+#include "engine/formats/encoding.h"
 #include "engine/formats/image.h"
 
 typedef enum { IMAGE_TIFF, IMAGE_PNG, IMAGE_DICOM, IMAGE_NIFTI, IMAGE_FORMAT_COUNT } ImageFormat;
@@ -31,10 +32,8 @@ typedef enum {
 /* "a scout", "a Git LFS pointer" and so on. */
 extern const char *const CONTENT_NAMES[CONTENT_COUNT];
 
-typedef enum { SAMPLE_UNSIGNED, SAMPLE_SIGNED, SAMPLE_FLOAT } SampleKind;
-
 typedef struct {
-    SampleKind kind;
+    StoredKind kind;
     uint8_t bytes;
     uint8_t bits; /* of an integer, how many of the lowest hold its value; 0 for all */
     bool big_endian;
@@ -72,7 +71,7 @@ typedef struct {
 
 struct ImageFile {
     char *path;
-    const char *name; /* the end of `path`: what lies below the folder that was searched */
+    char *name; /* what lies below the folder that was searched */
     ImageFormat format;
     FileHeader header;
     Frame *frames; /* in the file's own order */
@@ -96,6 +95,9 @@ char *frame_name(const Frame *frame);
 
 /* The length of a name without the extension of an image format, such as ".IMA" or ".nii.gz". */
 size_t image_stem_length(const char *name);
+
+/* The format that this extension stands for, or IMAGE_FORMAT_COUNT. */
+ImageFormat image_format_by_name(const char *name);
 
 static inline size_t frame_pixels(const Frame *frame)
 {

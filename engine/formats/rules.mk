@@ -1,14 +1,16 @@
-# The helper that holds GDCM and nifti_clib, built wherever both are found. GDCM_INCLUDE names the
-# folder of gdcmReader.h if that is somewhere unusual.
-GDCM_INCLUDE ?= $(firstword $(wildcard $(addsuffix /include/gdcm-3*,$(CONDA_PREFIX) /usr/local /usr)))
-HELPER_WORKS := $(if $(GDCM_INCLUDE),$(shell $(CXX) $(CPPFLAGS) -E -x c++ \
-	-include nifti/nifti2_io.h -include zlib.h /dev/null >/dev/null 2>&1 && echo yes))
+# The helper that holds GDCM and nifti_clib, built wherever both are found. GDCM_INCLUDE and
+# NIFTI_INCLUDE name the folders of gdcmReader.h and nifti2_io.h if those are somewhere unusual.
+folder_of = $(dir $(firstword $(wildcard $(addsuffix /include/$(1),$(CONDA_PREFIX) /usr/local /usr))))
+GDCM_INCLUDE ?= $(call folder_of,gdcm*/gdcmReader.h)
+NIFTI_INCLUDE ?= $(call folder_of,nifti/nifti2_io.h)
+HELPER_WORKS := $(and $(GDCM_INCLUDE),$(NIFTI_INCLUDE),$(shell $(CXX) --version 2>/dev/null))
+PACKAGE_CPPFLAGS += $(addprefix -isystem ,$(GDCM_INCLUDE) $(NIFTI_INCLUDE))
 
 FORMATS_HELPER := $(BUILD)/lib/ddrun/ddrun-formats
 HELPER_OBJECTS := $(call objects,engine/formats/helper/*.c) \
 	$(patsubst %.cpp,$(BUILD)/obj/%.o,$(wildcard engine/formats/helper/*.cpp))
 HELPER_SHARED := engine/formats/parcel.c engine/support/alloc.c engine/support/error.c \
-	engine/support/file.c
+	engine/support/file.c engine/formats/stored.c
 HELPER_LIBS := -lgdcmMSFF -lgdcmDSED -lgdcmDICT -lgdcmCommon -lnifti2 -lznz -lz \
 	$(call package_flags,--libs libxxhash)
 
@@ -20,7 +22,7 @@ endif
 
 $(BUILD)/obj/engine/formats/helper/%.o: engine/formats/helper/%.cpp engine/formats/rules.mk
 	@mkdir -p $(@D)
-	@echo "  compile $<"; $(CXX) -std=c++17 -I. -isystem $(GDCM_INCLUDE) $(PACKAGE_CPPFLAGS) \
+	@echo "  compile $<"; $(CXX) -std=c++17 -I. $(PACKAGE_CPPFLAGS) \
 		$(CPPFLAGS) -Wall -Wextra -Wshadow -Wconversion $(CFLAGS) $(EXTRA_FLAGS) -MMD -MP -c $< -o $@
 
 # The bundle keeps its copies of the libraries beside the helper.

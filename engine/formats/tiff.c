@@ -1,13 +1,12 @@
 #include "engine/formats/tiff.h"
 
-#include <errno.h>
-#include <math.h>
 #include <pthread.h>
 #include <string.h>
 #include <tiffio.h>
 #include <unistd.h>
 
 #include "engine/formats/imagej.h"
+#include "engine/formats/stored.h"
 #include "engine/support/alloc.h"
 #include "kernels/tensor.h"
 
@@ -40,7 +39,7 @@ static TIFF *open_tiff(const char *path, DdError *error)
     pthread_once(&once, install_handlers);
     complaint[0] = '\0';
     if (access(path, R_OK) != 0) {
-        error_format(error, DD_BAD_INPUT, "cannot read: %s", strerror(errno));
+        stored_fail_to_read(error);
         return NULL;
     }
     /* Not mapped: a file that shrinks under a mapping kills the process. */
@@ -53,7 +52,7 @@ static TIFF *open_tiff(const char *path, DdError *error)
 typedef struct {
     int64_t rows, cols;
     int64_t block_rows, block_cols; /* of a strip or a tile */
-    uint16_t bits, format;
+    SampleType sample;
 } Layout;
 
 static bool read_layout(TIFF *tiff, Layout *layout, DdError *error)
@@ -73,13 +72,15 @@ static bool read_layout(TIFF *tiff, Layout *layout, DdError *error)
         block_rows = block_rows < rows ? block_rows : rows;
         block_cols = cols;
     }
-    *layout = (Layout){rows, cols, block_rows, block_cols, bits, format};
+    StoredKind kind = format == SAMPLEFORMAT_IEEEFP ? STORED_FLOAT
+                      : format == SAMPLEFORMAT_INT  ? STORED_SIGNED
+                                                    : STORED_UNSIGNED;
+    *layout = (Layout){rows, cols, block_rows, block_cols, {kind, (uint8_t)(bits / 8), 0, false}};
 
-    if (max64(max64(rows, cols), max64(block_rows, block_cols)) > MAX_IMAGE_SIDE)
-        return error_set(error, DD_BAD_INPUT, "%u x %u pixels is over the limit of %d a side", rows,
-                         cols, MAX_IMAGE_SIDE);
-    if (!rows || !cols || !block_rows || !block_cols)
-        return error_set(error, DD_BAD_INPUT, "the image is empty");
+    if (!stored_check_sides(rows, cols, error))
+        return false;
+    if (!stored_check_sides(block_rows, block_cols, error))
+        return error_prefix(error, "its tiles");
     if (samples != 1)
         return error_set(error, DD_BAD_INPUT,
                          "has %u samples a pixel, like a colour image; save it as greyscale",
@@ -94,9 +95,33 @@ static bool read_layout(TIFF *tiff, Layout *layout, DdError *error)
     return true;
 }
 
-static bool list_pages(TIFF *tiff, TiffPage **pages, size_t *count, DdError *error)
+/* Only ImageJ's can be trusted; other writers give a resolution for printing. */
+static void read_spacing(TIFF *tiff, bool in_millimetres, Frame *frame)
+{
+    const uint32_t tags[] = {TIFFTAG_YRESOLUTION, TIFFTAG_XRESOLUTION};
+    for (size_t i = 0; in_millimetres && i < COUNT_OF(tags); i++) {
+        float pixels_per_mm = 0;
+        TIFFGetField(tiff, tags[i], &pixels_per_mm);
+        frame->spacing_mm[i] = pixels_per_mm > 0 ? 1 / pixels_per_mm : 0;
+    }
+}
+
+/* libtiff fills what a short strip lacks with zeros, which takes all the memory that it claims. */
+static bool check_blocks(TIFF *tiff, const Layout *layout, DdError *error)
+{
+    uint64_t size = TIFFGetSizeProc(tiff)(TIFFClientdata(tiff)), held = 0;
+    uint32_t count = TIFFIsTiled(tiff) ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
+    for (uint32_t i = 0; i < count && held < size; i++)
+        held += TIFFGetStrileByteCount(tiff, i);
+    int64_t pixels = max64(layout->rows * layout->cols, layout->block_rows * layout->block_cols);
+    return stored_check_claim((uint64_t)pixels * layout->sample.bytes, held < size ? held : size,
+                              LARGE_FRAME_BYTES, error);
+}
+
+static bool list_pages(TIFF *tiff, ImageFile *file, DdError *error)
 {
     ImageJDescription first = IMAGEJ_UNDESCRIBED;
+    bool in_millimetres = false;
     do {
         /* ImageJ describes a whole stack on its first page, but pages joined by another tool keep
          * their own calibrations. */
@@ -105,60 +130,50 @@ static bool list_pages(TIFF *tiff, TiffPage **pages, size_t *count, DdError *err
         TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description);
         if (!imagej_parse(description ? description : "", &imagej, error))
             return false;
-        if (*count == 0)
+        if (file->count == 0)
             first = imagej;
+        in_millimetres |= description && strstr(description, "\nunit=mm");
         uint32_t kind = 0;
         Layout layout;
         TIFFGetField(tiff, TIFFTAG_SUBFILETYPE, &kind);
         if (kind & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK))
             continue;
-        if (!read_layout(tiff, &layout, error))
+        if (!read_layout(tiff, &layout, error) || !check_blocks(tiff, &layout, error))
             return false;
-        *ARRAY_PUSH(*pages, *count) = (TiffPage){TIFFCurrentDirOffset(tiff), layout.rows,
-                                                 layout.cols, imagej.slope, imagej.intercept};
+        if (file->count == 0)
+            file->header.sample = layout.sample;
+        Frame *frame = ARRAY_PUSH(file->frames, file->count);
+        *frame = (Frame){.rows = layout.rows,
+                         .cols = layout.cols,
+                         .slope = imagej.slope,
+                         .intercept = imagej.intercept,
+                         .offset = TIFFCurrentDirOffset(tiff)};
+        read_spacing(tiff, in_millimetres, frame);
         complaint[0] = '\0';
     } while (TIFFReadDirectory(tiff));
-    if (complaint[0] || *count == 0)
+    if (complaint[0] || file->count == 0)
         return fail_with_complaint(error);
-    if (first.images > (double)*count)
+    if (first.images > (double)file->count)
         return error_set(error, DD_BAD_INPUT,
                          "says it has %.0f slices but lists %zu; it is cut short, or is an ImageJ "
                          "stack over 4 GB, which must be saved as an image sequence",
-                         first.images, *count);
+                         first.images, file->count);
     return true;
 }
 
-bool tiff_list_pages(const char *path, TiffPage **pages, size_t *count, DdError *error)
+bool tiff_list_frames(ImageFile *file, DdError *error)
 {
-    *pages = NULL;
-    *count = 0;
-    TIFF *tiff = open_tiff(path, error);
-    bool ok = tiff && list_pages(tiff, pages, count, error);
+    TIFF *tiff = open_tiff(file->path, error);
+    bool ok = tiff && list_pages(tiff, file, error);
     if (tiff)
         TIFFClose(tiff);
-    if (ok)
-        return true;
-    free(*pages);
-    *pages = NULL;
-    return error_prefix(error, "%s", path);
+    return ok;
 }
 
-static double stored_value(const Layout *layout, const void *block, int64_t i)
-{
-    if (layout->format == SAMPLEFORMAT_IEEEFP)
-        return layout->bits == 32 ? ((const float *)block)[i] : ((const double *)block)[i];
-    bool is_signed = layout->format == SAMPLEFORMAT_INT;
-    if (layout->bits == 16)
-        return is_signed ? ((const int16_t *)block)[i] : ((const uint16_t *)block)[i];
-    if (layout->bits == 8)
-        return is_signed ? ((const int8_t *)block)[i] : ((const uint8_t *)block)[i];
-    return is_signed ? (double)((const int32_t *)block)[i] : (double)((const uint32_t *)block)[i];
-}
-
-static bool read_blocks(TIFF *tiff, const Layout *layout, const TiffPage *page, void *block,
+static bool read_blocks(TIFF *tiff, const Layout *layout, const Frame *page, char *block,
                         float *pixels)
 {
-    int64_t row_bytes = layout->block_cols * layout->bits / 8;
+    int64_t row_bytes = layout->block_cols * layout->sample.bytes;
     uint32_t index = 0;
     for (int64_t top = 0; top < layout->rows; top += layout->block_rows)
         for (int64_t left = 0; left < layout->cols; left += layout->block_cols, index++) {
@@ -171,38 +186,35 @@ static bool read_blocks(TIFF *tiff, const Layout *layout, const TiffPage *page, 
             if (bytes < rows * row_bytes)
                 return false;
             for (int64_t row = 0; row < rows; row++)
-                for (int64_t col = 0; col < cols; col++) {
-                    double stored = stored_value(layout, block, row * layout->block_cols + col);
-                    pixels[(top + row) * layout->cols + left + col] =
-                        (float)(stored * page->slope + page->intercept);
-                }
+                stored_to_hu(page, layout->sample, block + row * row_bytes, (size_t)cols,
+                             pixels + (top + row) * layout->cols + left);
         }
     return true;
 }
 
-static bool read_page(TIFF *tiff, const TiffPage *page, float *pixels, DdError *error)
+static bool read_page(TIFF *tiff, const Frame *page, float *pixels, DdError *error)
 {
     Layout layout;
-    if (TIFFCurrentDirOffset(tiff) != page->directory_offset &&
-        !TIFFSetSubDirectory(tiff, page->directory_offset))
+    if (TIFFCurrentDirOffset(tiff) != page->offset &&
+        !TIFFSetSubDirectory(tiff, page->offset))
         return fail_with_complaint(error);
     if (!read_layout(tiff, &layout, error))
         return false;
     if (layout.rows != page->rows || layout.cols != page->cols)
         return error_set(error, DD_BAD_INPUT, "has changed size since it was first read");
-    void *block = alloc_zeroed((size_t)(layout.block_rows * layout.block_cols), layout.bits / 8);
+    char *block = alloc_zeroed((size_t)(layout.block_rows * layout.block_cols), layout.sample.bytes);
     bool ok = read_blocks(tiff, &layout, page, block, pixels) || fail_with_complaint(error);
     free(block);
     return ok;
 }
 
-bool tiff_read_page(const char *path, const TiffPage *page, float *pixels, DdError *error)
+bool tiff_read_frame(const Frame *frame, float *pixels, DdError *error)
 {
-    TIFF *tiff = open_tiff(path, error);
-    bool ok = tiff && read_page(tiff, page, pixels, error);
+    TIFF *tiff = open_tiff(frame->file->path, error);
+    bool ok = tiff && read_page(tiff, frame, pixels, error);
     if (tiff)
         TIFFClose(tiff);
-    return ok || error_prefix(error, "%s", path);
+    return ok;
 }
 
 void tiff_describe(char *text, size_t size)

@@ -2,21 +2,11 @@
 #ifndef ENGINE_FORMATS_TIFF_H
 #define ENGINE_FORMATS_TIFF_H
 
-#include "engine/engine.h"
-#include "engine/formats/image.h"
+#include "engine/formats/frame.h"
 
-/* Where a slice is in its file, and how its stored values become HU. */
-typedef struct {
-    uint64_t directory_offset;
-    int64_t rows, cols;
-    double slope, intercept;
-} TiffPage;
-
-/* Reads only the headers. The caller frees `pages`. */
-bool tiff_list_pages(const char *path, TiffPage **pages, size_t *count, DdError *error);
-
-/* `pixels` has room for the page's rows * cols. */
-bool tiff_read_page(const char *path, const TiffPage *page, float *pixels, DdError *error);
+/* These two serve image_file_open and frame_read. Their errors do not name the file. */
+bool tiff_list_frames(ImageFile *file, DdError *error);
+bool tiff_read_frame(const Frame *frame, float *pixels, DdError *error);
 
 /* "libtiff 4.5.0" */
 void tiff_describe(char *text, size_t size);

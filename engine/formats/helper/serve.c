@@ -11,17 +11,18 @@
 #include "engine/formats/parcel.h"
 #include "engine/support/alloc.h"
 
-static struct {
+typedef struct {
     const char *name;
     HelperOperation *run;
-} *operations;
+} Offer;
+
+static Offer *operations;
 static size_t operation_count;
 static struct rlimit inherited_memory;
 
 void serve_register(const char *name, HelperOperation *operation)
 {
-    ARRAY_PUSH(operations, operation_count)->name = name;
-    operations[operation_count - 1].run = operation;
+    *ARRAY_PUSH(operations, operation_count) = (Offer){name, operation};
 }
 
 /* Or 0, if that is not known. */

@@ -1,0 +1,155 @@
+#include "engine/formats/catalog.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "engine/formats/series.h"
+#include "engine/support/alloc.h"
+
+/* The folders above the one being listed, to which a link may lead back. */
+typedef struct Trail {
+    struct stat folder;
+    const struct Trail *above;
+} Trail;
+
+static bool is_on_trail(const struct stat *folder, const Trail *trail)
+{
+    while (trail &&
+           (trail->folder.st_dev != folder->st_dev || trail->folder.st_ino != folder->st_ino))
+        trail = trail->above;
+    return trail;
+}
+
+static bool walk(const char *path, size_t root_length, const Trail *above, Listing *paths,
+                 DdError *error)
+{
+    Trail trail = {.above = above};
+    if (above && (stat(path, &trail.folder) != 0 || !S_ISDIR(trail.folder.st_mode))) {
+        *ARRAY_PUSH(paths->names, paths->count) = text_copy(path + root_length + 1);
+        return true;
+    }
+    if ((!above && stat(path, &trail.folder) != 0) || !is_on_trail(&trail.folder, above)) {
+        Listing listing;
+        bool ok = folder_list(path, &listing, error);
+        for (size_t i = 0; ok && i < listing.count; i++) {
+            char *entry = text_format("%s/%s", path, listing.names[i]);
+            ok = walk(entry, root_length, &trail, paths, error);
+            free(entry);
+        }
+        listing_free(&listing);
+        return ok;
+    }
+    return true;
+}
+
+bool catalog_walk(const char *folder, Listing *paths, DdError *error)
+{
+    *paths = (Listing){0};
+    return walk(folder, strlen(folder), NULL, paths, error);
+}
+
+bool catalog_open_files(const char *folder, const Listing *paths, ImageFile **files, int threads,
+                        DdError *error)
+{
+    _Atomic size_t first_failure = SIZE_MAX;
+    size_t length = strlen(folder);
+    const char *slash = length && folder[length - 1] == '/' ? "" : "/";
+#pragma omp parallel for schedule(dynamic) num_threads(threads)
+    for (size_t i = 0; i < paths->count; i++) {
+        if (i > first_failure)
+            continue;
+        DdError failure;
+        char *path = text_format("%s%s%s", folder, slash, paths->names[i]);
+        files[i] = image_file_open(path, &failure);
+        free(path);
+        if (files[i]) {
+            free(files[i]->name);
+            files[i]->name = text_copy(paths->names[i]);
+            continue;
+        }
+#pragma omp critical
+        if (i < first_failure) {
+            first_failure = i;
+            *error = failure;
+        }
+    }
+    return first_failure == SIZE_MAX;
+}
+
+/* Maps and other modalities are kept if there is nothing else, as they must then be what is meant. */
+static bool is_wanted(Content content, const size_t counts[CONTENT_COUNT])
+{
+    return content == CONTENT_SLICES ||
+           (!counts[CONTENT_SLICES] && (content == CONTENT_MAP || content == CONTENT_NOT_CT));
+}
+
+void catalog_gather(Catalog *catalog, ImageFile **files, size_t count, const char *place,
+                    const DdObserver *observer)
+{
+    size_t counts[CONTENT_COUNT] = {0};
+    const char *examples[CONTENT_COUNT];
+    for (size_t i = 0; i < count; i++)
+        if (!counts[files[i]->header.content]++)
+            examples[files[i]->header.content] = files[i]->name;
+    for (Content content = CONTENT_SLICES + 1; content < CONTENT_COUNT; content++) {
+        bool wanted = is_wanted(content, counts);
+        if (counts[content])
+            observer_say(observer, wanted || content == CONTENT_LFS_POINTER ? DD_WARNING : DD_NOTE,
+                         "%s: %s %zu %s '%s', which is %s", place, wanted ? "using" : "skipping",
+                         counts[content], counts[content] == 1 ? "file," : "files such as",
+                         examples[content], CONTENT_NAMES[content]);
+    }
+    *catalog = (Catalog){.files = files};
+    for (size_t i = 0; i < count; i++)
+        if (is_wanted(files[i]->header.content, counts))
+            files[catalog->file_count++] = files[i];
+        else
+            image_file_close(files[i]);
+    series_group(catalog, place, observer);
+}
+
+/* A file that is asked for by name is read, even if it is a scout. */
+static bool find_in_file(Catalog *catalog, const char *path, const DdObserver *observer,
+                         DdError *error)
+{
+    ImageFile *file = image_file_open(path, error);
+    if (!file)
+        return false;
+    *ARRAY_PUSH(catalog->files, catalog->file_count) = file;
+    if (!file->count)
+        return error_set(error, DD_BAD_INPUT, "%s: is %s", path,
+                         CONTENT_NAMES[file->header.content]);
+    if (file->header.content != CONTENT_SLICES)
+        observer_say(observer, DD_WARNING, "%s: is %s", path, CONTENT_NAMES[file->header.content]);
+    series_group(catalog, path, observer);
+    return true;
+}
+
+bool catalog_find(Catalog *catalog, const char *path, int threads, const DdObserver *observer,
+                  DdError *error)
+{
+    *catalog = (Catalog){0};
+    if (!folder_exists(path))
+        return find_in_file(catalog, path, observer, error);
+    Listing paths;
+    bool ok = catalog_walk(path, &paths, error);
+    catalog->files = alloc_zeroed(paths.count, sizeof(ImageFile *));
+    catalog->file_count = paths.count;
+    ok = ok && catalog_open_files(path, &paths, catalog->files, threads, error);
+    if (ok)
+        catalog_gather(catalog, catalog->files, paths.count, path, observer);
+    listing_free(&paths);
+    return ok && (catalog->count || error_set(error, DD_BAD_INPUT,
+                                              "%s: has no CT in TIFF, PNG, DICOM or NIfTI", path));
+}
+
+void catalog_free(Catalog *catalog)
+{
+    for (size_t i = 0; i < catalog->count; i++)
+        free(catalog->series[i].frames);
+    for (size_t i = 0; i < catalog->file_count; i++)
+        image_file_close(catalog->files[i]);
+    free(catalog->series);
+    free(catalog->files);
+    *catalog = (Catalog){0};
+}

@@ -1,0 +1,255 @@
+#include "engine/formats/frame.h"
+
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "engine/formats/helper.h"
+#include "engine/formats/png_reader.h"
+#include "engine/formats/scratch.h"
+#include "engine/formats/stored.h"
+#include "engine/formats/tiff.h"
+#include "engine/support/alloc.h"
+
+const char *const IMAGE_FORMAT_NAMES[IMAGE_FORMAT_COUNT] = {"TIFF", "PNG", "DICOM", "NIfTI"};
+
+const char *const CONTENT_NAMES[CONTENT_COUNT] = {
+    [CONTENT_SLICES] = "CT",
+    [CONTENT_SCOUT] = "a scout",
+    [CONTENT_MAP] = "a perfusion map, a projection or a screen capture",
+    [CONTENT_NOT_CT] = "of another modality than CT",
+    [CONTENT_PICTURE] = "a colour picture, a mask, or a PNG that is not 16-bit grey",
+    [CONTENT_NO_PIXELS] = "a header with no image, such as a DICOMDIR",
+    [CONTENT_LFS_POINTER] = "a Git LFS pointer, whose file 'git lfs pull' would fetch",
+    [CONTENT_UNKNOWN] = "not TIFF, PNG, DICOM or NIfTI",
+};
+
+/* Far above any CT number, and low enough that squared errors stay finite in fp32. */
+static const float HU_LIMIT = 1e12F;
+
+static const struct {
+    const char *text;
+    ImageFormat format;
+} EXTENSIONS[] = {{".tif", IMAGE_TIFF},  {".tiff", IMAGE_TIFF},   {".png", IMAGE_PNG},
+                  {".dcm", IMAGE_DICOM}, {".dicom", IMAGE_DICOM}, {".ima", IMAGE_DICOM},
+                  {".nii", IMAGE_NIFTI}, {".nii.gz", IMAGE_NIFTI}};
+
+static ImageFormat split_extension(const char *name, size_t *stem_length)
+{
+    size_t length = *stem_length = strlen(name);
+    for (size_t i = 0; i < COUNT_OF(EXTENSIONS); i++) {
+        size_t tail = strlen(EXTENSIONS[i].text);
+        if (length > tail && strcasecmp(name + length - tail, EXTENSIONS[i].text) == 0) {
+            *stem_length -= tail;
+            return EXTENSIONS[i].format;
+        }
+    }
+    return IMAGE_FORMAT_COUNT;
+}
+
+size_t image_stem_length(const char *name)
+{
+    size_t length;
+    split_extension(name, &length);
+    return length;
+}
+
+ImageFormat image_format_by_name(const char *name)
+{
+    size_t length;
+    return split_extension(name, &length);
+}
+
+typedef struct {
+    uint8_t bytes[352];
+    size_t size;
+} Head;
+
+#define HAS(head, offset, text) \
+    ((head)->size >= (offset) + sizeof(text) - 1 && \
+     memcmp((head)->bytes + (offset), text, sizeof(text) - 1) == 0)
+
+/* With no preamble, a file opens with an early element of group 2 or 8, which is short. */
+static bool starts_like_dicom(const Head *head)
+{
+    const uint8_t *bytes = head->bytes;
+    bool little = (HAS(head, 0, "\x08\0") || HAS(head, 0, "\x02\0")) && bytes[3] == 0;
+    bool big = HAS(head, 0, "\0\x08\0");
+    bool named_type = bytes[4] >= 'A' && bytes[4] <= 'Z' && bytes[5] >= 'A' && bytes[5] <= 'Z';
+    return head->size >= 16 && (little || big) &&
+           (named_type || (little && HAS(head, 5, "\0\0\0") && bytes[4] % 2 == 0));
+}
+
+/* IMAGE_FORMAT_COUNT for none. Only unpacking it can tell whether a gzip file is NIfTI. */
+static ImageFormat format_by_content(const Head *head)
+{
+    if (HAS(head, 128, "DICM")) /* first, as its preamble may be a TIFF's header */
+        return IMAGE_DICOM;
+    if (HAS(head, 0, "II*\0") || HAS(head, 0, "MM\0*") || HAS(head, 0, "II+\0") ||
+        HAS(head, 0, "MM\0+"))
+        return IMAGE_TIFF;
+    if (HAS(head, 0, "\x89PNG"))
+        return IMAGE_PNG;
+    if (HAS(head, 0, "\x1F\x8B") || HAS(head, 344, "n+1") || HAS(head, 4, "n+2"))
+        return IMAGE_NIFTI;
+    return starts_like_dicom(head) ? IMAGE_DICOM : IMAGE_FORMAT_COUNT;
+}
+
+static bool read_head(const char *path, Head *head, DdError *error)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return stored_fail_to_read(error);
+    size_t size = S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
+    *head = (Head){.size = size < sizeof head->bytes ? size : sizeof head->bytes};
+    return !size || stored_read(path, 0, head->size, head->bytes, error);
+}
+
+static bool call_on_file(const char *operation, const ImageFile *file, FrameRequest *details,
+                         Parcel *reply, DdError *error)
+{
+    Parcel request = {{{file->path, strlen(file->path)}, {details, details ? sizeof *details : 0}}};
+    return helper_call(operation, &request, reply, error);
+}
+
+static bool list_in_helper(ImageFile *file, DdError *error)
+{
+    Parcel reply;
+    if (!call_on_file(file->format == IMAGE_DICOM ? "dicom_list" : "nifti_list", file, NULL, &reply,
+                      error))
+        return false;
+    memcpy(&file->header, reply.parts[0].data, sizeof file->header);
+    file->frames = reply.parts[1].data;
+    file->count = reply.parts[1].size / sizeof *file->frames;
+    reply.parts[1].data = NULL;
+    parcel_free(&reply);
+    return true;
+}
+
+static bool list_frames(ImageFile *file, DdError *error)
+{
+    Head head;
+    if (!read_head(file->path, &head, error))
+        return false;
+    file->format = format_by_content(&head);
+    if (file->format == IMAGE_FORMAT_COUNT)
+        file->header.content =
+            HAS(&head, 0, "version https://git-lfs") ? CONTENT_LFS_POINTER : CONTENT_UNKNOWN;
+    else if (!(file->format == IMAGE_TIFF  ? tiff_list_frames(file, error)
+               : file->format == IMAGE_PNG ? png_list_frames(file, error)
+                                           : list_in_helper(file, error)))
+        return false;
+
+    /* To skip a slice whose start is damaged would leave a gap in its series. */
+    ImageFormat named = image_format_by_name(file->path);
+    return file->header.content != CONTENT_UNKNOWN || named == IMAGE_FORMAT_COUNT ||
+           error_set(error, DD_BAD_INPUT, "not a readable %s (%s)", IMAGE_FORMAT_NAMES[named],
+                     head.size ? "it does not begin like one" : "it is empty");
+}
+
+ImageFile *image_file_open(const char *path, DdError *error)
+{
+    ImageFile *file = alloc_zeroed(1, sizeof *file);
+    file->path = text_copy(path);
+    const char *slash = strrchr(file->path, '/');
+    file->name = text_copy(slash ? slash + 1 : path);
+    pthread_mutex_init(&file->index_lock, NULL);
+    if (!list_frames(file, error)) {
+        image_file_close(file);
+        error_add_context(error, "%s", path);
+        return NULL;
+    }
+    for (size_t i = 0; i < file->count; i++) {
+        file->frames[i].file = file;
+        file->frames[i].number = i;
+    }
+    return file;
+}
+
+void image_file_close(ImageFile *file)
+{
+    if (!file)
+        return;
+    pthread_mutex_destroy(&file->index_lock);
+    free(file->frames);
+    free(file->path);
+    free(file->name);
+    free(file);
+}
+
+/* One pass checks the whole file, and notes places from which unpacking can begin again. */
+static bool index_once(ImageFile *file, DdError *error)
+{
+    pthread_mutex_lock(&file->index_lock);
+    if (!file->indexed) {
+        uint64_t places = file->header.unpacked_bytes / INDEX_SPAN_BYTES + 1;
+        file->index_offset = scratch_reserve(places * INDEX_PLACE_BYTES);
+        FrameRequest request = {file->header, file->frames[0], file->index_offset};
+        file->indexed = call_on_file("packed_index", file, &request, NULL, error);
+    }
+    bool indexed = file->indexed;
+    pthread_mutex_unlock(&file->index_lock);
+    return indexed;
+}
+
+/* Of DICOM and NIfTI. Plain pixels need no library once their place is known. */
+static bool read_by_offset(const Frame *frame, float *pixels, DdError *error)
+{
+    ImageFile *file = frame->file;
+    const FileHeader *header = &file->header;
+    size_t size = frame_pixels(frame) * header->sample.bytes;
+    Parcel stored = {0};
+    bool ok = !header->packing || index_once(file, error);
+    if (ok && (header->packing || header->codec)) {
+        FrameRequest request = {*header, *frame, file->index_offset};
+        ok = call_on_file(header->codec ? "dicom_decode" : "packed_read", file, &request, &stored,
+                          error) &&
+             (stored.parts[0].size == size ||
+              error_set(error, DD_BAD_INPUT, "its pixels are not of the size that it says"));
+    } else if (ok) {
+        stored.parts[0].data = alloc_zeroed(size, 1);
+        ok = stored_read(file->path, frame->offset, size, stored.parts[0].data, error);
+    }
+    if (ok)
+        stored_to_hu(frame, header->sample, stored.parts[0].data, frame_pixels(frame), pixels);
+    parcel_free(&stored);
+    return ok;
+}
+
+static bool check_values(const Frame *frame, const float *pixels, DdError *error)
+{
+    size_t cols = (size_t)frame->cols;
+    for (size_t i = 0; i < frame_pixels(frame); i++)
+        if (!isfinite(pixels[i]) || pixels[i] > HU_LIMIT)
+            return error_set(error, DD_BAD_INPUT,
+                             "the pixel at row %zu, column %zu is %s, which is no CT number",
+                             i / cols, i % cols,
+                             isnan(pixels[i]) ? "NaN" : "infinite or over 1e12");
+    return true;
+}
+
+static char *with_number(const char *text, const Frame *frame)
+{
+    return frame->file->count == 1 ? text_copy(text)
+                                   : text_format("%s#%zu", text, frame->number + 1);
+}
+
+bool frame_read(const Frame *frame, float *pixels, DdError *error)
+{
+    ImageFormat format = frame->file->format;
+    bool ok = format == IMAGE_TIFF  ? tiff_read_frame(frame, pixels, error)
+              : format == IMAGE_PNG ? png_read_frame(frame, pixels, error)
+                                    : read_by_offset(frame, pixels, error);
+    if (ok && check_values(frame, pixels, error))
+        return true;
+    char *path = with_number(frame->file->path, frame);
+    error_add_context(error, "%s", path);
+    free(path);
+    return false;
+}
+
+char *frame_name(const Frame *frame)
+{
+    return with_number(frame->file->name, frame);
+}

@@ -1,0 +1,14 @@
+/* What ddrun takes from a DICOM data set. C++ only. */
+#ifndef ENGINE_FORMATS_HELPER_DICOM_HEADER_H
+#define ENGINE_FORMATS_HELPER_DICOM_HEADER_H
+
+#include <gdcmDataSet.h>
+#include <vector>
+
+#include "engine/formats/helper/packed.h"
+
+/* Fills in all but where the pixels lie. A picture in colour gets no frames. */
+bool dicom_describe(const gdcm::DataSet &set, FileHeader &header, std::vector<Frame> &frames,
+                    DdError *error);
+
+#endif

@@ -1,0 +1,132 @@
+#include "engine/formats/png_reader.h"
+
+#include <math.h>
+#include <png.h>
+#include <sys/stat.h>
+
+#include "engine/formats/stored.h"
+#include "engine/support/alloc.h"
+
+static const SampleType SAMPLE = {.kind = STORED_UNSIGNED, .bytes = 2, .big_endian = true};
+
+typedef struct {
+    FILE *stream;
+    png_structp png;
+    png_infop info;
+    png_bytep stored;
+    DdError *error;
+} Reader;
+
+static void fail(png_structp png, png_const_charp complaint)
+{
+    const Reader *reader = png_get_error_ptr(png);
+    error_format(reader->error, DD_BAD_INPUT, "not a readable PNG (%s)",
+                 feof(reader->stream) ? "it is cut short" : complaint);
+    png_longjmp(png, 1);
+}
+
+static void ignore_warning(png_structp png, png_const_charp complaint)
+{
+    (void)png;
+    (void)complaint;
+}
+
+static bool read_calibration(const Reader *reader, Frame *frame)
+{
+    png_charp purpose, units, *parameters;
+    png_int_32 first, last;
+    int equation, count;
+    frame->slope = 1;
+    if (!png_get_pCAL(reader->png, reader->info, &purpose, &first, &last, &equation, &count, &units,
+                      &parameters))
+        return true;
+    if (equation == PNG_EQUATION_LINEAR && count == 2 && first != last) {
+        double span = strtod(parameters[1], NULL);
+        frame->slope = span / UINT16_MAX;
+        frame->intercept = strtod(parameters[0], NULL) + span * first / ((double)last - first);
+        if (isnormal(frame->slope) && isfinite(frame->intercept))
+            return true;
+    }
+    return error_set(reader->error, DD_BAD_INPUT, "its calibration (pCAL) is not a straight line");
+}
+
+static bool is_slice(const Reader *reader)
+{
+    return png_get_bit_depth(reader->png, reader->info) == 16 &&
+           png_get_color_type(reader->png, reader->info) == PNG_COLOR_TYPE_GRAY;
+}
+
+static bool list(Reader *reader, ImageFile *file)
+{
+    if (!is_slice(reader)) {
+        file->header.content = CONTENT_PICTURE;
+        return true;
+    }
+    file->header.sample = SAMPLE;
+    Frame *frame = ARRAY_PUSH(file->frames, file->count);
+    frame->rows = png_get_image_height(reader->png, reader->info);
+    frame->cols = png_get_image_width(reader->png, reader->info);
+    struct stat status = {0};
+    fstat(fileno(reader->stream), &status);
+    return stored_check_sides(frame->rows, frame->cols, reader->error) &&
+           stored_check_claim(frame_pixels(frame) * SAMPLE.bytes, (uint64_t)status.st_size,
+                              LARGE_FRAME_BYTES, reader->error) &&
+           read_calibration(reader, frame);
+}
+
+static bool decode(Reader *reader, const Frame *frame, float *pixels)
+{
+    if (!is_slice(reader) || png_get_image_height(reader->png, reader->info) != frame->rows ||
+        png_get_image_width(reader->png, reader->info) != frame->cols)
+        return error_set(reader->error, DD_BAD_INPUT, "has changed size since it was first read");
+    reader->stored = alloc_zeroed(frame_pixels(frame), SAMPLE.bytes);
+    png_set_benign_errors(reader->png, 0); /* one of them is more rows than the header says */
+    for (int pass = png_set_interlace_handling(reader->png); pass > 0; pass--)
+        for (int64_t row = 0; row < frame->rows; row++)
+            png_read_row(reader->png, reader->stored + row * frame->cols * SAMPLE.bytes, NULL);
+    png_set_benign_errors(reader->png, 1);
+    png_read_end(reader->png, NULL);
+    stored_to_hu(frame, SAMPLE, reader->stored, frame_pixels(frame), pixels);
+    return true;
+}
+
+/* With `pixels`, decodes the file's frame into them; otherwise lists it. */
+static bool read_guarded(Reader *reader, ImageFile *file, float *pixels)
+{
+    if (setjmp(png_jmpbuf(reader->png)))
+        return false;
+    /* Text chunks may hold a patient's name, or a bomb. */
+    png_set_keep_unknown_chunks(reader->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
+    png_set_keep_unknown_chunks(reader->png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "pCAL",
+                                1);
+    png_set_user_limits(reader->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* ours say more */
+    png_set_crc_action(reader->png, PNG_CRC_ERROR_QUIT, PNG_CRC_ERROR_QUIT);
+    png_init_io(reader->png, reader->stream);
+    png_read_info(reader->png, reader->info);
+    return pixels ? decode(reader, file->frames, pixels) : list(reader, file);
+}
+
+static bool read_file(ImageFile *file, float *pixels, DdError *error)
+{
+    Reader reader = {.stream = fopen(file->path, "rbe"), .error = error};
+    if (!reader.stream)
+        return stored_fail_to_read(error);
+    reader.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &reader, fail, ignore_warning);
+    reader.info = png_create_info_struct(reader.png);
+    bool ok = reader.info ? read_guarded(&reader, file, pixels)
+                          : error_set(error, DD_FAILED, "libpng cannot start");
+    png_destroy_read_struct(&reader.png, &reader.info, NULL);
+    free(reader.stored);
+    fclose(reader.stream);
+    return ok;
+}
+
+bool png_list_frames(ImageFile *file, DdError *error)
+{
+    return read_file(file, NULL, error);
+}
+
+bool png_read_frame(const Frame *frame, float *pixels, DdError *error)
+{
+    return read_file(frame->file, pixels, error);
+}

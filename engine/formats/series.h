@@ -1,0 +1,13 @@
+/* Which slices belong together, in what order, and to whom. */
+#ifndef ENGINE_FORMATS_SERIES_H
+#define ENGINE_FORMATS_SERIES_H
+
+#include "engine/formats/catalog.h"
+
+/* Makes the catalog's series from its files. */
+void series_group(Catalog *catalog, const char *place, const DdObserver *observer);
+
+/* Whether both have positions, and those are the same but for rounding. */
+bool frames_coincide(const Frame *a, const Frame *b);
+
+#endif
