@@ -30,7 +30,7 @@ typedef struct {
 typedef struct {
     char *name;
     SplitId split;
-    size_t index; /* within the split */
+    size_t index;         /* within the split */
     const Series *series; /* of the low-dose scan; NULL for a phantom */
     bool looks_unlike;    /* its two scans seem to show different anatomy */
     int64_t rows, cols;

@@ -76,7 +76,8 @@ bool catalog_open_files(const char *folder, const Listing *paths, ImageFile **fi
     return first_failure == SIZE_MAX;
 }
 
-/* Maps and other modalities are kept if there is nothing else, as they must then be what is meant. */
+/* Maps and other modalities are kept if there is nothing else, as they must then be what is meant.
+ */
 static bool is_wanted(Content content, const size_t counts[CONTENT_COUNT])
 {
     return content == CONTENT_SLICES ||

@@ -66,7 +66,7 @@ typedef struct {
     size_t size;
 } Head;
 
-#define HAS(head, offset, text) \
+#define HAS(head, offset, text)                     \
     ((head)->size >= (offset) + sizeof(text) - 1 && \
      memcmp((head)->bytes + (offset), text, sizeof(text) - 1) == 0)
 
@@ -141,9 +141,14 @@ static bool list_frames(ImageFile *file, DdError *error)
                                            : list_in_helper(file, error)))
         return false;
 
-    /* To skip a slice whose start is damaged would leave a gap in its series. */
+    /* To skip a slice whose start is damaged would leave a gap in its series. Archives of DICOM
+     * often hold pointers beside the scans; in place of a TIFF, one is a missing slice. */
     ImageFormat named = image_format_by_name(file->path);
-    return file->header.content != CONTENT_UNKNOWN || named == IMAGE_FORMAT_COUNT ||
+    Content content = file->header.content;
+    if (named == IMAGE_TIFF && content == CONTENT_LFS_POINTER)
+        return error_set(error, DD_BAD_INPUT, "not a readable TIFF (it is %s)",
+                         CONTENT_NAMES[content]);
+    return content != CONTENT_UNKNOWN || named == IMAGE_FORMAT_COUNT ||
            error_set(error, DD_BAD_INPUT, "not a readable %s (%s)", IMAGE_FORMAT_NAMES[named],
                      head.size ? "it does not begin like one" : "it is empty");
 }

@@ -36,7 +36,8 @@ static uint64_t folder_key(const char *name)
     return XXH3_64bits(name, slash ? (size_t)(slash - name) : 0);
 }
 
-/* A series may hold a reformat's reference image, which differs from its slices in size or plane. */
+/* A series may hold a reformat's reference image, which differs from its slices in size or plane.
+ */
 static Entry make_entry(const Frame *frame, size_t file)
 {
     const FileHeader *header = &frame->file->header;
@@ -82,8 +83,9 @@ static void sort_into_series(Entry *entries, size_t count)
         length = run_length(run, count - first);
         bool copies = false;
         for (size_t i = 1; i < length; i++)
-            copies |= run[i].folder != run[i - 1].folder &&
-                      (!run->frame->has_position || frames_coincide(run[i].frame, run[i - 1].frame));
+            copies |=
+                run[i].folder != run[i - 1].folder &&
+                (!run->frame->has_position || frames_coincide(run[i].frame, run[i - 1].frame));
         for (size_t i = 0; copies && i < length; i++)
             run[i].kind ^= run[i].folder;
         if (copies)

@@ -59,7 +59,8 @@ bool stored_read(const char *path, uint64_t offset, size_t size, void *bytes, Dd
         return stored_fail_to_read(error);
     bool ok = true;
     for (size_t done = 0; ok && done < size;) {
-        ssize_t count = pread(descriptor, (char *)bytes + done, size - done, (off_t)(offset + done));
+        ssize_t count =
+            pread(descriptor, (char *)bytes + done, size - done, (off_t)(offset + done));
         if (count > 0)
             done += (size_t)count;
         else if (count == 0)

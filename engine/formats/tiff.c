@@ -115,7 +115,7 @@ static bool check_blocks(TIFF *tiff, const Layout *layout, DdError *error)
         held += TIFFGetStrileByteCount(tiff, i);
     int64_t pixels = max64(layout->rows * layout->cols, layout->block_rows * layout->block_cols);
     return stored_check_claim((uint64_t)pixels * layout->sample.bytes, held < size ? held : size,
-                              LARGE_FRAME_BYTES, error);
+                              LARGE_FILE_BYTES, error);
 }
 
 static bool list_pages(TIFF *tiff, ImageFile *file, DdError *error)
@@ -195,14 +195,14 @@ static bool read_blocks(TIFF *tiff, const Layout *layout, const Frame *page, cha
 static bool read_page(TIFF *tiff, const Frame *page, float *pixels, DdError *error)
 {
     Layout layout;
-    if (TIFFCurrentDirOffset(tiff) != page->offset &&
-        !TIFFSetSubDirectory(tiff, page->offset))
+    if (TIFFCurrentDirOffset(tiff) != page->offset && !TIFFSetSubDirectory(tiff, page->offset))
         return fail_with_complaint(error);
     if (!read_layout(tiff, &layout, error))
         return false;
     if (layout.rows != page->rows || layout.cols != page->cols)
         return error_set(error, DD_BAD_INPUT, "has changed size since it was first read");
-    char *block = alloc_zeroed((size_t)(layout.block_rows * layout.block_cols), layout.sample.bytes);
+    char *block =
+        alloc_zeroed((size_t)(layout.block_rows * layout.block_cols), layout.sample.bytes);
     bool ok = read_blocks(tiff, &layout, page, block, pixels) || fail_with_complaint(error);
     free(block);
     return ok;

@@ -209,7 +209,9 @@ int64_t integer_of(const DataSet &set, const Tag &tag, int64_t absent)
 {
     std::string text = text_of(set, tag);
     auto number = numbers_in(text, 1);
-    return text.empty() ? absent : number.empty() ? -1 : (int64_t)std::clamp(number[0], -1e15, 1e15);
+    return text.empty()     ? absent
+           : number.empty() ? -1
+                            : (int64_t)std::clamp(number[0], -1e15, 1e15);
 }
 } // namespace
 
@@ -236,7 +238,8 @@ bool dicom_describe(const DataSet &set, FileHeader &header, std::vector<Frame> &
         return false;
     if (header.content == CONTENT_SLICES && set.FindDataElement(MODALITY_LUT) &&
         !set.FindDataElement(SLOPE))
-        return error_set(error, DD_BAD_INPUT, "gives HU by a look-up table, which is not supported");
+        return error_set(error, DD_BAD_INPUT,
+                         "gives HU by a look-up table, which is not supported");
 
     Attributes attributes(set);
     bool placed = count == 1 || attributes.places_each_frame();

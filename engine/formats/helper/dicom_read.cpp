@@ -101,8 +101,8 @@ bool locate_compressed(std::istream &stream, uint64_t offset, const FileHeader &
             frames[found - 1].bytes += fragments[i].bytes;
     }
     if (found != frames.size())
-        return error_set(error, DD_BAD_INPUT, "says it has %zu frames, but holds %s",
-                         frames.size(), found < frames.size() ? "fewer" : "more");
+        return error_set(error, DD_BAD_INPUT, "says it has %zu frames, but holds %s", frames.size(),
+                         found < frames.size() ? "fewer" : "more");
     for (const Frame &frame : frames)
         if (!stored_check_claim(frame_pixels(&frame) * header.sample.bytes, frame.bytes,
                                 LARGE_FRAME_BYTES, error))
@@ -151,8 +151,8 @@ class Lister
         }
         syntax = meta.GetDataSetTransferSyntax();
         header.packed_from = (uint64_t)file.tellg();
-        gdcm::MediaStorage storage = gdcm::MediaStorage::GetMSType(
-            meta.GetMediaStorageAsString().c_str());
+        gdcm::MediaStorage storage =
+            gdcm::MediaStorage::GetMSType(meta.GetMediaStorageAsString().c_str());
         if (!storage.IsUndefined() && !gdcm::MediaStorage::IsImage(storage))
             header.content = CONTENT_NO_PIXELS;
         must_have_pixels = !storage.IsUndefined();
@@ -203,7 +203,8 @@ class Lister
         if (offset < (std::streamoff)sizeof before ||
             !read_at(stream, (uint64_t)offset - sizeof before, before))
             return false;
-        return memcmp(before, "\xE0\x7F\x10\0", 4) == 0 || memcmp(before, "\x7F\xE0\0\x10", 4) == 0 ||
+        return memcmp(before, "\xE0\x7F\x10\0", 4) == 0 ||
+               memcmp(before, "\x7F\xE0\0\x10", 4) == 0 ||
                memcmp(before + 4, "\xE0\x7F\x10\0", 4) == 0;
     }
 

@@ -81,20 +81,21 @@ static bool list_slices(const char *path, uint64_t file_bytes, const nifti_image
                          : image->xyz_units == NIFTI_UNITS_MICRON ? 1e-3
                                                                   : 1;
     bool scaled = isnormal(image->scl_slope);
-    Frame first = {.rows = image->ny,
-                   .cols = image->nx,
-                   .slope = scaled ? image->scl_slope : 1,
-                   .intercept = scaled ? image->scl_inter : 0,
-                   .spacing_mm = {(float)fabs(millimetres * image->dy),
-                                  (float)fabs(millimetres * image->dx)},
-                   .offset = (uint64_t)image->iname_offset,
-                   .bytes = (uint64_t)(image->nx * image->ny * image->nbyper)};
+    Frame first = {
+        .rows = image->ny,
+        .cols = image->nx,
+        .slope = scaled ? image->scl_slope : 1,
+        .intercept = scaled ? image->scl_inter : 0,
+        .spacing_mm = {(float)fabs(millimetres * image->dy), (float)fabs(millimetres * image->dx)},
+        .offset = (uint64_t)image->iname_offset,
+        .bytes = (uint64_t)(image->nx * image->ny * image->nbyper)};
     if (first.offset > LARGE_FILE_BYTES)
         return error_set(error, DD_BAD_INPUT, "its header is damaged (vox_offset)");
     header->unpacked_bytes = first.offset + (uint64_t)count * first.bytes;
     uint64_t held = file_bytes > first.offset ? file_bytes - first.offset : 0;
-    if (header->packing ? !packed_check(path, header, file_bytes, error)
-                        : !stored_check_length(&first, header->sample, (uint64_t)count, held, error))
+    if (header->packing
+            ? !packed_check(path, header, file_bytes, error)
+            : !stored_check_length(&first, header->sample, (uint64_t)count, held, error))
         return false;
 
     Frame *frames = alloc_zeroed((size_t)count, sizeof *frames);
