@@ -5,7 +5,6 @@
 #include <pthread.h>
 
 #include "engine/engine.h"
-#include "engine/formats/encoding.h"
 #include "engine/formats/image.h"
 
 typedef enum { IMAGE_TIFF, IMAGE_PNG, IMAGE_DICOM, IMAGE_NIFTI, IMAGE_FORMAT_COUNT } ImageFormat;
@@ -32,8 +31,10 @@ typedef enum {
 /* "a scout", "a Git LFS pointer" and so on. */
 extern const char *const CONTENT_NAMES[CONTENT_COUNT];
 
+typedef enum { SAMPLE_UNSIGNED, SAMPLE_SIGNED, SAMPLE_FLOAT } SampleKind;
+
 typedef struct {
-    StoredKind kind;
+    SampleKind kind;
     uint8_t bytes;
     uint8_t bits; /* of an integer, how many of the lowest hold its value; 0 for all */
     bool big_endian;

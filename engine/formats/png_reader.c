@@ -7,7 +7,7 @@
 #include "engine/formats/stored.h"
 #include "engine/support/alloc.h"
 
-static const SampleType SAMPLE = {.kind = STORED_UNSIGNED, .bytes = 2, .big_endian = true};
+static const SampleType SAMPLE = {.kind = SAMPLE_UNSIGNED, .bytes = 2, .big_endian = true};
 
 typedef struct {
     FILE *stream;

@@ -92,8 +92,8 @@ __attribute__((always_inline)) static inline void convert(const Frame *frame, Sa
             double wide;
             float narrow;
         } sample = {load_bits(stored + i * bytes, bytes, type.big_endian)};
-        double value = type.kind == STORED_FLOAT ? (bytes == 4 ? sample.narrow : sample.wide)
-                       : type.kind == STORED_SIGNED
+        double value = type.kind == SAMPLE_FLOAT ? (bytes == 4 ? sample.narrow : sample.wide)
+                       : type.kind == SAMPLE_SIGNED
                            ? (double)((int64_t)(sample.bits << unused) >> unused)
                            : (double)(sample.bits << unused >> unused);
         pixels[i] = (float)(value * slope + intercept);

@@ -72,9 +72,9 @@ static bool read_layout(TIFF *tiff, Layout *layout, DdError *error)
         block_rows = block_rows < rows ? block_rows : rows;
         block_cols = cols;
     }
-    StoredKind kind = format == SAMPLEFORMAT_IEEEFP ? STORED_FLOAT
-                      : format == SAMPLEFORMAT_INT  ? STORED_SIGNED
-                                                    : STORED_UNSIGNED;
+    SampleKind kind = format == SAMPLEFORMAT_IEEEFP ? SAMPLE_FLOAT
+                      : format == SAMPLEFORMAT_INT  ? SAMPLE_SIGNED
+                                                    : SAMPLE_UNSIGNED;
     *layout = (Layout){rows, cols, block_rows, block_cols, {kind, (uint8_t)(bits / 8), 0, false}};
 
     if (!stored_check_sides(rows, cols, error))

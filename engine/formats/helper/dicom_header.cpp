@@ -149,7 +149,7 @@ Content classify(const DataSet &set)
 bool read_sample(const DataSet &set, SampleType &sample, DdError *error)
 {
     int allocated = word_of(set, BITS_ALLOCATED, 0), stored = word_of(set, BITS_STORED, allocated);
-    sample.kind = word_of(set, IS_SIGNED, 0) ? STORED_SIGNED : STORED_UNSIGNED;
+    sample.kind = word_of(set, IS_SIGNED, 0) ? SAMPLE_SIGNED : SAMPLE_UNSIGNED;
     sample.bytes = (uint8_t)(allocated / 8);
     sample.bits = (uint8_t)(stored < allocated ? stored : 0);
     return ((allocated == 8 || allocated == 16 || allocated == 32) && stored > 0 &&

@@ -300,7 +300,7 @@ bool dicom_decode(const Parcel *parcel, Parcel *reply, DdError *error)
     image.SetDimension(0, (unsigned)request.frame.cols);
     image.SetDimension(1, (unsigned)request.frame.rows);
     image.SetPixelFormat(gdcm::PixelFormat(1, allocated, stored, (unsigned short)(stored - 1),
-                                           sample.kind == STORED_SIGNED));
+                                           sample.kind == SAMPLE_SIGNED));
     image.SetPhotometricInterpretation(gdcm::PhotometricInterpretation::MONOCHROME2);
     image.SetTransferSyntax((TransferSyntax::TSType)request.header.codec);
     if (!sizes_agree(image, codestream))

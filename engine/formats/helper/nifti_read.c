@@ -30,9 +30,9 @@ static bool choose_sample(const nifti_image *image, SampleType *sample, DdError 
     bool is_float = type == DT_FLOAT32 || type == DT_FLOAT64;
     bool is_signed = type == DT_INT8 || type == DT_INT16 || type == DT_INT32 || type == DT_INT64;
     *sample = (SampleType){
-        .kind = is_float    ? STORED_FLOAT
-                : is_signed ? STORED_SIGNED
-                            : STORED_UNSIGNED,
+        .kind = is_float    ? SAMPLE_FLOAT
+                : is_signed ? SAMPLE_SIGNED
+                            : SAMPLE_UNSIGNED,
         .bytes = (uint8_t)image->nbyper,
         .big_endian = image->byteorder != nifti_short_order(),
     };
