@@ -3,10 +3,9 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
-#include "kernels/kernel.h"
 #include "kernels/machine.h"
+#include "kernels/plugin.h"
 #include "runner/present/message.h"
-#include "runner/sweep/gpus.h"
 
 static size_t ranks_of(const Spec *spec)
 {
@@ -23,6 +22,21 @@ static size_t clamp(size_t value, size_t most)
     return value > most && most ? most : value ? value : 1;
 }
 
+/* Named as CUDA_VISIBLE_DEVICES names them, which may be by UUID. */
+static Listing find_gpus(void)
+{
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    Listing gpus = {0};
+    for (int i = 0, count = cuda_count_gpus(); i < count; i++) {
+        int length = visible ? (int)strcspn(visible, ",") : 0;
+        *ARRAY_PUSH(gpus.names, gpus.count) =
+            visible ? text_format("%.*s", length, visible) : text_format("%d", i);
+        if (visible)
+            visible += length + (visible[length] == ',');
+    }
+    return gpus;
+}
+
 Places places_create(const SweepPlan *plan, size_t jobs)
 {
     size_t due = 0, wanted = 0;
@@ -30,7 +44,7 @@ Places places_create(const SweepPlan *plan, size_t jobs)
         due += plan->runs[i].due;
         wanted += plan->runs[i].due ? gpus_wanted(plan->runs[i].spec) : 0;
     }
-    Places places = {.gpus = gpus_find(wanted), .cpu_jobs = clamp(jobs, due)};
+    Places places = {.gpus = wanted ? find_gpus() : (Listing){0}, .cpu_jobs = clamp(jobs, due)};
     size_t gpus = places.gpus.count;
     places.jobs = clamp(jobs ? jobs : gpus, due);
     places.jobs_per_gpu = gpus ? (places.jobs + gpus - 1) / gpus : 0;

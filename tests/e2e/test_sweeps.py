@@ -207,19 +207,19 @@ def fake_gpus(tmp_path_factory):
     plugin = tmp_path_factory.mktemp("gpus") / "fake.so"
     source = ROOT / "tests/e2e/fake_gpus.c"
     subprocess.run(["cc", "-shared", "-fPIC", f"-I{ROOT}", source, "-o", plugin], check=True)
-    return {"DDRUN_CUDA_PLUGIN": str(plugin), "FAKE_GPUS": "3"}
+    return {"DDRUN_CUDA_PLUGIN": str(plugin)}
 
 
 @pytest.mark.parametrize(
     "visible, words, given",
     [
-        (None, [], ["0", "1", "2"]),
-        ("2,0,7,1", [], ["2", "0"]),
+        (None, [], ["0", "1"]),
+        ("GPU-a1,0", [], ["GPU-a1", "0"]),
         ("1,2", ["--jobs", 3], ["1", "2", "1"]),
     ],
 )
 def test_runs_spread_over_the_visible_gpus(user, fake_gpus, visible, words, given):
-    user.environment |= fake_gpus | {"CUDA_VISIBLE_DEVICES": visible}
+    user.environment |= fake_gpus | {"CUDA_VISIBLE_DEVICES": visible, "FAKE_GPUS": "2"}
     if not visible:
         del user.environment["CUDA_VISIBLE_DEVICES"]
     done = user("run", "tiny.yaml", "epochs=0", "seed=0,1,2", *words)
