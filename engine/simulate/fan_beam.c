@@ -18,7 +18,7 @@
 #define VECTORISED
 #endif
 
-enum { COPIES = 8, TILE = 16, BORDER = 2, FILTERED_AT_ONCE = 8 };
+enum { COPIES = 8, BAND = 16, TILE = 16, BORDER = 2, FILTERED_AT_ONCE = 8 };
 
 typedef float Copies __attribute__((vector_size(COPIES * sizeof(float)), aligned(sizeof(float))));
 
@@ -36,6 +36,14 @@ typedef struct {
     bool is_view[COPIES];
     Copies *rays;
 } Fan;
+
+/* A ray's way through the lines of pixels, which are rows or columns. */
+typedef struct {
+    int64_t next_line, next_pixel; /* strides */
+    int64_t first, last;           /* the lines that it crosses within a pixel of the square */
+    int64_t start, step;           /* its place along a line, with 32 bits of fraction */
+    float length;                  /* between two lines */
+} Path;
 
 static Geometry geometry_of(int64_t longer_side, double pixel_mm)
 {
@@ -106,39 +114,47 @@ static double detector_offset(const Geometry *geometry, int64_t detector)
 }
 
 /* Joseph's method: a ray crosses each row once, between two pixels; or each column, if it meets
- * those more squarely. The result is in pixels of water. */
-VECTORISED static void project(const Geometry *geometry, const Copies *density, const Fan *fan)
+ * those more squarely. */
+static Path trace(const Geometry *geometry, const Fan *fan, int64_t detector)
 {
-    int64_t stride = bordered(geometry->side);
     double side = (double)geometry->side, centre = (side - 1) / 2;
-    for (int64_t i = 0; i < geometry->detectors; i++) {
-        double offset = detector_offset(geometry, i);
-        double x = offset * fan->cosine, y = offset * fan->sine;
-        double dx = x - geometry->source * fan->sine, dy = y + geometry->source * fan->cosine;
-        bool by_rows = fabs(dy) >= fabs(dx);
-        int64_t next_line = by_rows ? stride : 1, next_pixel = by_rows ? 1 : stride;
-        double slope = by_rows ? dx / dy : dy / dx;
-        double start = centre + (by_rows ? x : y) - (centre + (by_rows ? y : x)) * slope;
+    double offset = detector_offset(geometry, detector);
+    double x = offset * fan->cosine, y = offset * fan->sine;
+    double dx = x - geometry->source * fan->sine, dy = y + geometry->source * fan->cosine;
+    bool by_rows = fabs(dy) >= fabs(dx);
+    double slope = by_rows ? dx / dy : dy / dx;
+    double start = centre + (by_rows ? x : y) - (centre + (by_rows ? y : x)) * slope;
+    double enters = (-1 - start) / slope, leaves = (side - start) / slope;
+    return (Path){
+        .next_line = by_rows ? bordered(geometry->side) : 1,
+        .next_pixel = by_rows ? 1 : bordered(geometry->side),
+        .first = (int64_t)ceil(fmin(fmax(fmin(enters, leaves), 0), side)),
+        .last = (int64_t)floor(fmax(fmin(fmax(enters, leaves), side - 1), -1)),
+        .start = (int64_t)(0x1p32 * (BORDER + start)),
+        .step = (int64_t)(0x1p32 * slope),
+        .length = (float)sqrt(1 + slope * slope),
+    };
+}
 
-        /* The lines that the ray crosses within a pixel of the square. */
-        double enters = (-1 - start) / slope, leaves = (side - start) / slope;
-        int64_t first = (int64_t)ceil(fmin(fmax(fmin(enters, leaves), 0), side));
-        int64_t last = (int64_t)floor(fmax(fmin(fmax(enters, leaves), side - 1), -1));
-        if (first > last)
-            continue;
-
-        /* In fixed point, with 32 bits of fraction. */
-        int64_t position = (int64_t)(0x1p32 * (BORDER + start + (double)first * slope));
-        int64_t step = (int64_t)(0x1p32 * slope);
-        Copies sum = {0};
-        for (int64_t line = first; line <= last; line++, position += step) {
-            const Copies *before =
-                density + (line + BORDER) * next_line + (position >> 32) * next_pixel;
-            float share = 0x1p-32F * (float)(position & UINT32_MAX);
-            sum += *before + share * (before[next_pixel] - *before);
+/* Adds to the rays, in pixels of water. A band of lines at a time, so that neighbouring rays find
+ * their pixels in the cache. */
+VECTORISED static void project(const Geometry *geometry, const Copies *density, const Path *paths,
+                               Copies *rays)
+{
+    for (int64_t band = 0; band < geometry->side; band += BAND)
+        for (int64_t i = 0; i < geometry->detectors; i++) {
+            Path path = paths[i];
+            int64_t line = max64(path.first, band), last = min64(path.last, band + BAND - 1);
+            Copies sum = {0};
+            for (int64_t at = path.start + line * path.step; line <= last;
+                 line++, at += path.step) {
+                const Copies *before =
+                    density + (line + BORDER) * path.next_line + (at >> 32) * path.next_pixel;
+                float share = 0x1p-32F * (float)(at & UINT32_MAX);
+                sum += *before + share * (before[path.next_pixel] - *before);
+            }
+            rays[i] += sum * path.length;
         }
-        fan->rays[i] = sum * (float)sqrt(1 + slope * slope);
-    }
 }
 
 static void measure(const Scanner *scanner, FanBeamMode mode, const Geometry *geometry,
@@ -225,6 +241,7 @@ void fan_beam_scan(const Scanner *scanner, FanBeamMode mode, const Image *object
     Geometry geometry = geometry_of(max64(object->rows, object->cols), scanner->pixel_mm);
     Copies *density = interleave(object, geometry.side);
     Copies *weighted = alloc_zeroed((size_t)geometry.detectors, sizeof *weighted);
+    Path *paths = alloc_zeroed((size_t)geometry.detectors, sizeof *paths);
     float *kernel = shepp_logan_kernel(geometry.detectors);
     Fan *fans = NULL;
     size_t count = 0;
@@ -233,7 +250,9 @@ void fan_beam_scan(const Scanner *scanner, FanBeamMode mode, const Image *object
         if (!aim(&fan, angle, scanner->views))
             continue;
         fan.rays = alloc_zeroed((size_t)geometry.detectors, sizeof *fan.rays);
-        project(&geometry, density, &fan);
+        for (int64_t i = 0; i < geometry.detectors; i++)
+            paths[i] = trace(&geometry, &fan, i);
+        project(&geometry, density, paths, fan.rays);
         measure(scanner, mode, &geometry, random, &fan);
         filter(&geometry, kernel, weighted, fan.rays);
         *ARRAY_PUSH(fans, count) = fan;
@@ -250,6 +269,7 @@ void fan_beam_scan(const Scanner *scanner, FanBeamMode mode, const Image *object
         free(fans[i].rays);
     free(fans);
     free(kernel);
+    free(paths);
     free(weighted);
     free(density);
 }
