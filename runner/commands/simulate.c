@@ -1,16 +1,171 @@
-#include "runner/commands/command.h"
+#include "engine/simulate/simulate.h"
 
-static int refuse(const Arguments *arguments, DdError *error)
+#include <string.h>
+
+#include "engine/support/alloc.h"
+#include "kernels/machine.h"
+#include "runner/commands/command.h"
+#include "runner/launch/job.h"
+#include "runner/launch/signals.h"
+#include "runner/present/message.h"
+#include "runner/present/progress.h"
+#include "runner/spec/settings.h"
+#include "runner/version.h"
+
+enum { DOSE, PHOTONS, ELECTRONIC_NOISE, VIEWS, PIXEL_MM, SEED, THREADS, NUMBER_COUNT };
+
+static const Setting NUMBERS[NUMBER_COUNT] = {
+    [DOSE] = {"--dose", TYPE_REAL, "0.25", .min = 0.001, .max = 1},
+    [PHOTONS] = {"--photons", TYPE_REAL, "200000", .min = 1000, .max = 1e9},
+    [ELECTRONIC_NOISE] = {"--electronic-noise", TYPE_REAL, "3", .min = 0, .max = 1000},
+    [VIEWS] = {"--views", TYPE_INTEGER, "none", .min = 8, .max = 4096},
+    [PIXEL_MM] = {"--pixel-mm", TYPE_REAL, "auto", .min = 0.01, .max = 20},
+    [SEED] = {"--seed", TYPE_INTEGER, "0", .min = 0, .max = 4294967295.0},
+    [THREADS] = {"--threads", TYPE_INTEGER, "auto", .min = 1, .max = 1024},
+};
+
+/* Without `text`, the default. A word such as auto is 0. */
+static bool parse_number(const Setting *setting, const char *text, double *number, DdError *error)
 {
-    error_format(error, DD_BAD_INPUT, "'ddrun %s' is not built yet", arguments->command->name);
-    return DD_BAD_INPUT;
+    json_t *raw = value_of_text(text ? text : setting->fallback);
+    json_t *value = setting_parse(setting, raw, NULL, error);
+    bool ok = value != NULL;
+    *number = json_number_value(value);
+    json_decref(value);
+    json_decref(raw);
+    return ok;
 }
+
+static bool parse_shares(const char *text, double shares[SPLIT_COUNT], DdError *error)
+{
+    static const Setting SHARE = {"--split", TYPE_REAL, "0", .min = 0, .max = 1e6};
+    char *copy = text_copy(text), *rest = copy;
+    bool ok = true;
+    for (SplitId split = 0; ok && split < SPLIT_COUNT; split++)
+        ok = parse_number(&SHARE, strsep(&rest, ","), &shares[split], error);
+    ok = ok && !rest && shares[SPLIT_TRAIN] > 0 && shares[SPLIT_VAL] > 0;
+    free(copy);
+    return ok || error_set(error, DD_BAD_INPUT,
+                           "--split must be the shares of train, val and test, such as 80,10,10, "
+                           "of which only test's may be 0; not '%s'",
+                           text);
+}
+
+static bool check_noiseless(const Arguments *arguments, const double numbers[], DdError *error)
+{
+    if (numbers[VIEWS] == 0)
+        return error_set(error, DD_BAD_INPUT, "--no-noise needs --views, or LQ would be HQ");
+    for (int i = DOSE; i <= ELECTRONIC_NOISE; i++)
+        if (option_given(arguments, NUMBERS[i].key))
+            return error_set(error, DD_BAD_INPUT, "%s has no effect with --no-noise",
+                             NUMBERS[i].key);
+    return true;
+}
+
+static bool read_options(const Arguments *arguments, Simulation *simulation, DdError *error)
+{
+    if (!option_given(arguments, "--output"))
+        return error_set(error, DD_BAD_INPUT, "usage: ddrun %s %s", simulate_command.name,
+                         simulate_command.usage);
+    double numbers[NUMBER_COUNT];
+    for (int i = 0; i < NUMBER_COUNT; i++)
+        if (!parse_number(&NUMBERS[i], option_value(arguments, NUMBERS[i].key), &numbers[i], error))
+            return false;
+    bool noiseless = option_given(arguments, "--no-noise");
+    if (noiseless && !check_noiseless(arguments, numbers, error))
+        return false;
+    /* Fewer views are themselves the saving in dose. */
+    if (numbers[VIEWS] > 0 && !option_given(arguments, NUMBERS[DOSE].key))
+        numbers[DOSE] = noiseless ? 0 : 1;
+
+    *simulation = (Simulation){
+        .dose = numbers[DOSE],
+        .photons = numbers[PHOTONS],
+        .electronic_noise = numbers[ELECTRONIC_NOISE],
+        .views = (int64_t)numbers[VIEWS],
+        .pixel_mm = numbers[PIXEL_MM],
+        .seed = (uint64_t)numbers[SEED],
+        .threads = numbers[THREADS] > 0 ? (int)numbers[THREADS] : machine_usable_cores(),
+        .replace = option_given(arguments, "--overwrite"),
+        .version = ddrun_version,
+        .commit = ddrun_commit,
+    };
+    const char *shares = option_value(arguments, "--split");
+    return parse_shares(shares ? shares : "80,10,10", simulation->shares, error);
+}
+
+static bool is_stopped(void *context)
+{
+    (void)context;
+    return signals_received() != NULL;
+}
+
+static void print_splits(const json_t *splits, Format format)
+{
+    Table table = table_create((const char *[]){"split", "patients", "slices", "rmse_hu", NULL});
+    for (size_t i = 0; i < json_array_size(splits); i++) {
+        json_t *row = json_array();
+        for (size_t column = 0; column < json_array_size(table.columns); column++)
+            json_array_append(
+                row, json_object_get(json_array_get(splits, i),
+                                     json_string_value(json_array_get(table.columns, column))));
+        json_array_append_new(table.rows, row);
+    }
+    table_print(&table, format);
+    table_free(&table);
+}
+
+static int simulate(const Arguments *arguments, DdError *error)
+{
+    const DdObserver observer = {
+        .message = message_observe, .progress = progress_show_slices, .should_stop = is_stopped};
+    const char *output = option_value(arguments, "--output");
+    Simulation simulation;
+    Catalog catalog = {0};
+    json_t *record = NULL;
+    if (read_options(arguments, &simulation, error) &&
+        catalog_find(&catalog, arguments->words[0], simulation.threads, &observer, error)) {
+        signals_catch();
+        record = simulate_set(&simulation, &catalog, output, &observer, error);
+    }
+    catalog_free(&catalog);
+    if (!record)
+        return signals_received() ? EXIT_STOPPED : (int)error->status;
+
+    message_line("simulated %zu pairs in %s", json_array_size(json_object_get(record, "slices")),
+                 output);
+    print_splits(json_object_get(record, "splits"), arguments->format);
+    json_decref(record);
+    return DD_OK;
+}
+
+static const Option OPTIONS[] = {
+    {"--output", 'o', "DIR", "the folder to make"},
+    {"--dose", 0, "SHARE", "of the full dose, in each ray: 0.25, or with --views 1"},
+    {"--photons", 0, "N", "sent along each ray at the full dose: 200000"},
+    {"--electronic-noise", 0, "N", "the detector's standard deviation, in photons: 3"},
+    {"--views", 0, "N", "reconstruct each slice from only this many views of a turn"},
+    {"--no-noise", 0, NULL, "with --views, leave only the streaks"},
+    {"--pixel-mm", 0, "MM", "the size of a pixel, in place of the files' own"},
+    {"--split", 0, "A,B,C", "the shares of the patients in train, val and test: 80,10,10"},
+    {"--seed", 0, "N", "of the noise and the split: 0"},
+    {"--threads", 0, "N", "every core by default; the result does not depend on it"},
+    {"--overwrite", 0, NULL, "replace a set that was simulated there before"},
+    {0},
+};
 
 const Command simulate_command = {
     .name = "data simulate",
-    .usage = "",
-    .summary = "Not built yet",
-    .details = "",
-    .max_words = ANY_NUMBER,
-    .run = refuse,
+    .usage = "INPUT -o DIR",
+    .summary = "Make a paired data set from full-dose scans",
+    .details =
+        "INPUT is a file or a folder of DICOM, NIfTI, TIFF or PNG. Each slice becomes HQ. LQ is\n"
+        "that slice with the noise of a low-dose fan-beam scan of it, or with --views its\n"
+        "reconstruction from few views. Patients are kept apart, and are known only by number.\n"
+        "Then train with: ddrun run SPEC data.dir=DIR\n",
+    .min_words = 1,
+    .max_words = 1,
+    .options = OPTIONS,
+    .prints_rows = true,
+    .run = simulate,
 };

@@ -1,0 +1,282 @@
+#include "engine/simulate/simulate.h"
+
+#include <omp.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "engine/formats/tiff_writer.h"
+#include "engine/simulate/fan_beam.h"
+#include "engine/simulate/set_folder.h"
+#include "engine/support/alloc.h"
+#include "engine/support/clock.h"
+#include "engine/support/fingerprint.h"
+#include "kernels/machine.h"
+#include "kernels/tensor.h"
+
+enum { RECORD_VERSION = 1, FULL_VIEWS = 720 };
+
+static const double ASSUMED_FIELD_MM = 360;
+/* Noise in air does not reach this, and padding that differs from air lies at or below it. */
+static const float PADDING_HU = -1500;
+/* A slice with nothing darker is probably not in HU. */
+static const float NO_AIR_HU = -100;
+
+typedef struct {
+    double pixel_mm, rmse_hu;
+    bool has_air;
+    char fingerprint[DD_FINGERPRINT_SIZE];
+} Outcome;
+
+typedef struct {
+    const Simulation *simulation;
+    SetPlan plan;
+    SetFolder folder;
+    Outcome *outcomes;
+} Job;
+
+static int64_t views_of(const Simulation *simulation)
+{
+    return simulation->views ? simulation->views : FULL_VIEWS;
+}
+
+static bool has_spacing(const Frame *frame)
+{
+    return frame->spacing_mm[0] > 0 && frame->spacing_mm[1] > 0 &&
+           isfinite(frame->spacing_mm[0] * frame->spacing_mm[1]);
+}
+
+static double pixel_mm_of(const Simulation *simulation, const Frame *frame)
+{
+    if (simulation->pixel_mm > 0)
+        return simulation->pixel_mm;
+    return has_spacing(frame) ? sqrt((double)frame->spacing_mm[0] * frame->spacing_mm[1])
+                              : ASSUMED_FIELD_MM / (double)max64(frame->rows, frame->cols);
+}
+
+static bool is_padding(const Frame *frame, float hu)
+{
+    return hu <= PADDING_HU || (frame->has_padding && hu < HU_FLOOR && hu >= frame->padding_hu[0] &&
+                                hu <= frame->padding_hu[1]);
+}
+
+/* As it will be stored, so that what is measured here is what training sees. */
+static float whole_hu(float hu)
+{
+    return rintf(hu < INT16_MIN ? INT16_MIN : hu > INT16_MAX ? INT16_MAX : hu);
+}
+
+static void make_pair(const Simulation *simulation, const PlannedSlice *slice,
+                      const Image pair[DOSE_COUNT], Outcome *outcome)
+{
+    float *low = pair[DOSE_LOW].pixels, *full = pair[DOSE_FULL].pixels;
+    size_t count = frame_pixels(slice->frame);
+    fingerprint_of(full, count * sizeof *full, outcome->fingerprint);
+    for (size_t i = 0; i < count; i++)
+        full[i] = whole_hu(full[i]);
+
+    outcome->pixel_mm = pixel_mm_of(simulation, slice->frame);
+    Scanner scanner = {outcome->pixel_mm, views_of(simulation),
+                       simulation->dose * simulation->photons, simulation->electronic_noise};
+    Random random = random_stream(simulation->seed, slice->name, 0);
+    fan_beam_scan(&scanner, simulation->views ? FAN_BEAM_RESCAN : FAN_BEAM_ADD_NOISE,
+                  &pair[DOSE_FULL], &random, &pair[DOSE_LOW]);
+
+    double squares = 0;
+    for (size_t i = 0; i < count; i++) {
+        low[i] = is_padding(slice->frame, full[i]) ? full[i] : whole_hu(low[i]);
+        double difference = fmaxf(low[i], HU_FLOOR) - fmaxf(full[i], HU_FLOOR);
+        squares += difference * difference;
+        outcome->has_air |= full[i] < NO_AIR_HU;
+    }
+    outcome->rmse_hu = sqrt(squares / (double)count);
+}
+
+static bool simulate_slice(const Job *job, size_t index, DdError *error)
+{
+    const PlannedSlice *slice = &job->plan.slices[index];
+    const Frame *frame = slice->frame;
+    float *pixels = alloc_zeroed(DOSE_COUNT * frame_pixels(frame), sizeof *pixels);
+    const Image pair[DOSE_COUNT] = {{frame->rows, frame->cols, pixels},
+                                    {frame->rows, frame->cols, pixels + frame_pixels(frame)}};
+    bool ok = frame_read(frame, pair[DOSE_FULL].pixels, error);
+    if (ok)
+        make_pair(job->simulation, slice, pair, &job->outcomes[index]);
+
+    double pixel_mm = job->outcomes[index].pixel_mm;
+    bool from_header = job->simulation->pixel_mm == 0 && has_spacing(frame);
+    TiffStyle style = {.encoding = ENCODING_WHOLE_HU,
+                       .unit = "mm",
+                       .pixel_height = from_header ? frame->spacing_mm[0] : pixel_mm,
+                       .pixel_width = from_header ? frame->spacing_mm[1] : pixel_mm};
+    for (Dose dose = 0; ok && dose < DOSE_COUNT; dose++) {
+        char *path = set_folder_place(&job->folder, slice, dose, error);
+        ok = path && tiff_save(path, &pair[dose], &style, error);
+        free(path);
+    }
+    free(pixels);
+    return ok;
+}
+
+/* Each thread takes a slice, so large ones leave room for fewer threads. 0 if there is none. */
+static int affordable_threads(const Job *job, DdError *error)
+{
+    int64_t side = 1;
+    for (size_t i = 0; i < job->plan.count; i++)
+        side = max64(side, max64(job->plan.slices[i].frame->rows, job->plan.slices[i].frame->cols));
+    size_t needed = fan_beam_bytes(side, views_of(job->simulation)) +
+                    (DOSE_COUNT + 1) * (size_t)(side * side) * sizeof(float);
+    size_t available = machine_available_bytes();
+    if (needed > available)
+        error_format(error, DD_FAILED, "a slice %ld pixels wide needs %zu MiB, and %zu are free",
+                     side, needed >> 20, available >> 20);
+    return (int)min64(min64(job->simulation->threads, (int64_t)job->plan.count),
+                      (int64_t)(available / needed));
+}
+
+static void report_progress(const DdObserver *observer, size_t done, size_t count, double seconds)
+{
+    double rate = (double)done / seconds;
+    DdProgress progress = {.step = (int64_t)done,
+                           .steps = (int64_t)count,
+                           .images_per_second = rate,
+                           .seconds_left = (double)(count - done) / rate};
+    if (observer->progress)
+        observer->progress(observer->context, &progress);
+}
+
+static bool simulate_slices(const Job *job, const DdObserver *observer, DdError *error)
+{
+    int threads = affordable_threads(job, error);
+    if (threads == 0)
+        return false;
+    size_t count = job->plan.count;
+    atomic_size_t next = 0, done = 0;
+    atomic_bool halted = false;
+    double start = clock_seconds();
+#pragma omp parallel num_threads(threads)
+    for (size_t index; !halted && (index = next++) < count;) {
+        DdError failure;
+        bool ok = simulate_slice(job, index, &failure);
+        done += ok;
+        if (ok && omp_get_thread_num() == 0) {
+            report_progress(observer, done, count, clock_seconds() - start);
+            if (observer->should_stop && observer->should_stop(observer->context))
+                ok = error_set(&failure, DD_FAILED, "stopped, so nothing was written");
+        }
+        if (!ok && !atomic_exchange(&halted, true))
+            *error = failure;
+    }
+    return !halted;
+}
+
+static void remark_on_headers(const Job *job, const DdObserver *observer)
+{
+    size_t unsized = 0, oblong = 0;
+    for (size_t i = 0; job->simulation->pixel_mm == 0 && i < job->plan.count; i++) {
+        const Frame *frame = job->plan.slices[i].frame;
+        unsized += !has_spacing(frame);
+        oblong +=
+            has_spacing(frame) && fabsf(frame->spacing_mm[0] / frame->spacing_mm[1] - 1) > 0.05F;
+    }
+    if (unsized)
+        observer_say(observer, DD_NOTE,
+                     "%zu of %zu slices have no pixel size, and are taken to be %.0f mm across; "
+                     "--pixel-mm gives the true size",
+                     unsized, job->plan.count, ASSUMED_FIELD_MM);
+    if (oblong)
+        observer_say(observer, DD_WARNING,
+                     "%zu of %zu slices have oblong pixels, and are scanned as if they were "
+                     "square; are they axial?",
+                     oblong, job->plan.count);
+}
+
+static void remark_on_values(const Job *job, const DdObserver *observer)
+{
+    size_t airless = 0;
+    for (size_t i = 0; i < job->plan.count; i++)
+        airless += !job->outcomes[i].has_air;
+    if (airless)
+        observer_say(observer, DD_WARNING,
+                     "%zu of %zu slices have no value below %.0f; unless they are in HU, their "
+                     "noise is wrong",
+                     airless, job->plan.count, NO_AIR_HU);
+}
+
+static json_t *describe_split(const Job *job, SplitId split)
+{
+    size_t patients = 0, slices = 0, last_patient = 0;
+    double rmse_sum = 0;
+    for (size_t i = 0; i < job->plan.count; i++) {
+        const PlannedSlice *slice = &job->plan.slices[i];
+        if (slice->split != split)
+            continue;
+        patients += slice->patient != last_patient;
+        last_patient = slice->patient;
+        slices++;
+        rmse_sum += job->outcomes[i].rmse_hu;
+    }
+    return slices ? json_pack("{s:s, s:I, s:I, s:f}", "split", SPLIT_NAMES[split], "patients",
+                              (json_int_t)patients, "slices", (json_int_t)slices, "rmse_hu",
+                              rmse_sum / (double)slices)
+                  : NULL;
+}
+
+/* With no path, since an archive names its folders after patients. */
+static json_t *describe(const Job *job)
+{
+    const Simulation *simulation = job->simulation;
+    json_t *splits = json_array(), *slices = json_array();
+    for (SplitId split = 0; split < SPLIT_COUNT; split++)
+        json_array_append_new(splits, describe_split(job, split));
+    for (size_t i = 0; i < job->plan.count; i++) {
+        const PlannedSlice *slice = &job->plan.slices[i];
+        const Outcome *outcome = &job->outcomes[i];
+        json_array_append_new(slices, json_pack("{s:s, s:s, s:f, s:f, s:s}", "file", slice->name,
+                                                "split", SPLIT_NAMES[slice->split], "pixel_mm",
+                                                outcome->pixel_mm, "rmse_hu", outcome->rmse_hu,
+                                                "source", outcome->fingerprint));
+    }
+    const double *shares = simulation->shares;
+    return json_pack("{s:i, s:s, s:s, s:s, s:f, s:f, s:f, s:I, s:I, s:[f,f,f], s:o, s:o}", "format",
+                     RECORD_VERSION, "version", simulation->version, "git_commit",
+                     simulation->commit, "low_dose",
+                     simulation->views ? "reconstructed" : "noise added", "dose", simulation->dose,
+                     "photons", simulation->photons, "electronic_noise",
+                     simulation->electronic_noise, "views", (json_int_t)views_of(simulation),
+                     "seed", (json_int_t)simulation->seed, "split", shares[SPLIT_TRAIN],
+                     shares[SPLIT_VAL], shares[SPLIT_TEST], "splits", splits, "slices", slices);
+}
+
+static json_t *publish(const Job *job, DdError *error)
+{
+    json_t *record = describe(job);
+    char *json = json_dumps(record, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
+    Bytes text = {text_format("%s\n", json), strlen(json) + 1};
+    if (!set_folder_publish(&job->folder, &text, error)) {
+        json_decref(record);
+        record = NULL;
+    }
+    free(text.data);
+    free(json);
+    return record;
+}
+
+json_t *simulate_set(const Simulation *simulation, const Catalog *catalog, const char *dir,
+                     const DdObserver *observer, DdError *error)
+{
+    Job job = {.simulation = simulation};
+    json_t *record = NULL;
+    if (set_folder_open(&job.folder, dir, simulation->replace, catalog, error)) {
+        job.plan = set_plan(catalog, simulation->shares, simulation->seed, observer);
+        job.outcomes = alloc_zeroed(job.plan.count, sizeof *job.outcomes);
+        remark_on_headers(&job, observer);
+        if (simulate_slices(&job, observer, error)) {
+            remark_on_values(&job, observer);
+            record = publish(&job, error);
+        }
+    }
+    set_folder_close(&job.folder);
+    free(job.outcomes);
+    free(job.plan.slices);
+    return record;
+}
