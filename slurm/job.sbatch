@@ -32,6 +32,8 @@ if [[ -n $SLURM_CPUS_PER_TASK ]]; then
     export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK
 fi
 
+checkpoint() { cksum 2>/dev/null <"$results/runs/$run/last.ckpt"; }
+before=$(checkpoint)
 status=1
 if [[ -z $signalled ]]; then
     "${launch[@]}" "${ddrun[@]}" resume "$run" --results "$results" &
@@ -42,10 +44,9 @@ if [[ -z $signalled ]]; then
     step=''
 fi
 
-# A job that was stopped while it started up has saved nothing, and must not go round for ever.
+# Until ddrun catches the signals, they kill it.
 stopped() {
-    ((status == 75)) && return
-    ((status != 0 && restarts < 5)) && [[ -n $signalled || $status == 138 || $status == 143 ]]
+    [[ $status =~ ^(75|138|143)$ || ($signalled && $status != 0) ]]
 }
 
 # scancel sends SIGTERM too. A job that Slurm is ending goes on only if its time ran out, or it was
@@ -59,7 +60,17 @@ wanted() {
     [[ $count == "$restarts" ]] && [[ $state == RUNNING || $reason == TimeLimit || $preempted != N/A ]]
 }
 
-if stopped && wanted; then
+# A job whose time is too short for it to save any progress must not go round for ever.
+advancing() {
+    local tally=$results/slurm/$job.stalls
+    [[ $(checkpoint) == "$before" ]] || { rm -f "$tally"; return; }
+    echo >>"$tally"
+    (($(wc -l <"$tally") < 5)) && return
+    echo "stopped five times running with no progress, so not requeued; try a longer slurm.time" >&2
+    return 1
+}
+
+if stopped && wanted && advancing; then
     echo "$(date '+%F %T') requeueing job $job"
     scontrol requeue "$job"
 fi

@@ -109,63 +109,52 @@ static bool begin(Target *target, DdError *error)
                      field_text(job_of(target), "job"), field_text(job_of(target), "cluster"));
 }
 
-static bool cancel_jobs(const Cancellation *all, DdError *error)
-{
-    const char **words = alloc_zeroed(all->count + 2, sizeof *words);
-    size_t count = 0;
-    words[count++] = "scancel";
-    for (size_t i = 0; i < all->count; i++)
-        if (all->targets[i].pending && job_of(&all->targets[i]))
-            words[count++] = field_text(job_of(&all->targets[i]), "job");
-    bool ok = count == 1 || slurm_order(words, NULL, error);
-    free(words);
-    return ok;
-}
-
-/* Slurm forgets a waiting task of an array as soon as it is cancelled, so record why it went.
+/* Slurm forgets a waiting task of an array as soon as it is cancelled, so this records why it went.
  * Should it have started meanwhile, its own records come later, and count. */
 static void record_cancellation(Target *target)
 {
-    if (!history_is(&target->history, "queued"))
-        return;
     char *reason = text_format("cancelled while it was queued, as Slurm job %s",
                                field_text(job_of(target), "job"));
     history_dequeue(target->dir, &target->history, "interrupted", reason);
     free(reason);
 }
 
-static bool has_stopped(Target *target)
+/* Again for any that has queued since, as one that is being preempted does. */
+static bool cancel_jobs(Cancellation *all, bool again, DdError *error)
 {
-    History now;
-    DdError ignored;
-    bool stopped = history_read(target->dir, &now, &ignored) && !history_is_live(&now);
-    if (stopped)
-        message_line("run %s is %s: %s", target->id, history_status(&now),
-                     history_is(&now, "finished") ? "it ended first"
-                                                  : field_text(now.end, "reason"));
-    history_free(&now);
-    return stopped;
+    const char **words = alloc_zeroed(all->count + 2, sizeof *words);
+    size_t count = 0;
+    words[count++] = "scancel";
+    for (Target *target = all->targets; target < all->targets + all->count; target++)
+        if (target->pending && job_of(target) && (!again || history_is(&target->history, "queued")))
+            words[count++] = field_text(job_of(target), "job");
+    bool ok = count == 1 || slurm_order(words, NULL, error);
+    free(words);
+    for (Target *target = all->targets; ok && target < all->targets + all->count; target++)
+        if (target->pending && history_is(&target->history, "queued"))
+            record_cancellation(target);
+    return ok;
 }
 
-static void wait_for_all(Cancellation *all)
+/* Returns how many have yet to stop, or to leave the queue. */
+static size_t count_pending(Cancellation *all)
 {
-    double deadline = clock_seconds() + PATIENCE_SECONDS;
-    for (useconds_t pause = FIRST_PAUSE_MICROSECONDS;;
-         pause *= pause < LAST_PAUSE_MICROSECONDS ? 2 : 1) {
-        bool waiting = false, late = clock_seconds() > deadline;
-        slurm_forget_answers();
-        for (Target *target = all->targets; target < all->targets + all->count; target++) {
-            target->pending = target->pending && !has_stopped(target);
-            waiting |= target->pending;
-            if (target->pending && late)
-                message_error("run %s was told to stop, but is still live after %d s", target->id,
-                              PATIENCE_SECONDS);
-        }
-        all->failed |= waiting && late;
-        if (!waiting || late)
-            return;
-        usleep(pause);
+    size_t count = 0;
+    slurm_forget_answers();
+    for (Target *target = all->targets; target < all->targets + all->count; target++) {
+        if (!target->pending)
+            continue;
+        History *history = &target->history;
+        DdError ignored; /* it is tried again */
+        history_free(history);
+        target->pending = !history_read(target->dir, history, &ignored) || history->may_change;
+        count += target->pending;
+        if (!target->pending)
+            message_line("run %s is %s: %s", target->id, history_status(history),
+                         history_is(history, "finished") ? "it ended first"
+                                                         : field_text(history->end, "reason"));
     }
+    return count;
 }
 
 static bool cancel_all(Cancellation *all, DdError *error)
@@ -177,13 +166,21 @@ static bool cancel_all(Cancellation *all, DdError *error)
             all->failed = true;
         }
     }
-    if (!cancel_jobs(all, error))
-        return false;
-    for (Target *target = all->targets; target < all->targets + all->count; target++)
-        if (target->pending)
-            record_cancellation(target);
-    wait_for_all(all);
-    return true;
+    double deadline = clock_seconds() + PATIENCE_SECONDS;
+    useconds_t pause = FIRST_PAUSE_MICROSECONDS;
+    for (bool again = false; cancel_jobs(all, again, error); again = true) {
+        usleep(pause);
+        pause = 2 * pause < LAST_PAUSE_MICROSECONDS ? 2 * pause : LAST_PAUSE_MICROSECONDS;
+        size_t count = count_pending(all);
+        if (count == 0)
+            return true;
+        if (clock_seconds() > deadline)
+            return error_set(error, DD_FAILED,
+                             "after %d s, %zu of the runs that were told to stop have yet to; "
+                             "'ddrun ls status=running' lists them",
+                             PATIENCE_SECONDS, count);
+    }
+    return false;
 }
 
 static int cancel(const Arguments *arguments, DdError *error)

@@ -64,8 +64,8 @@ static bool read_with_process(const char *dir, History *history, DdError *error)
             return true;
         }
         history->owner = state_of_latest(dir, history);
-        history->may_change = true;
-        if (history->owner != OWNER_GONE)
+        history->may_change = history->owner != OWNER_GONE;
+        if (history->may_change)
             return true;
     }
 }

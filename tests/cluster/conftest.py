@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.cluster.cluster import Cluster, ClusterUser, obstacle
@@ -8,7 +10,7 @@ from tests.e2e.user import User
 @pytest.fixture
 def cluster():
     if reason := obstacle():
-        pytest.skip(reason)
+        (pytest.fail if os.environ.get("DDRUN_REQUIRE_CLUSTER") else pytest.skip)(reason)
     with Cluster() as cluster:
         yield cluster
 
