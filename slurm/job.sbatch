@@ -24,7 +24,8 @@ trap '[[ -n $signalled ]] || { echo "slurm.setup failed at: $BASH_COMMAND" >&2; 
 @SETUP@
 trap - ERR
 
-launch=(srun --mpi=pmix --kill-on-bad-exit=0)
+# SIGTERM makes srun kill its tasks, so it is kept out of this shell's process group.
+launch=(setsid srun --mpi=pmix --kill-on-bad-exit=0)
 ((SLURM_NTASKS > 1)) || launch+=(--mpi=none)
 [[ -z $SLURM_GPUS_PER_NODE ]] || launch+=(--gpu-bind=none) # NCCL needs to see its peers
 if [[ -n $SLURM_CPUS_PER_TASK ]]; then
@@ -32,8 +33,12 @@ if [[ -n $SLURM_CPUS_PER_TASK ]]; then
     export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK
 fi
 
-checkpoint() { cksum 2>/dev/null <"$results/runs/$run/last.ckpt"; }
-before=$(checkpoint)
+# The place from which the run's latest attempt set out.
+place() {
+    grep -ohs '"epochs_done":[0-9]*,"steps_done":[0-9]*' "$results/runs/$run"/*.journal | tail -n 1
+}
+
+place_before=$(place)
 status=1
 if [[ -z $signalled ]]; then
     "${launch[@]}" "${ddrun[@]}" resume "$run" --results "$results" &
@@ -63,7 +68,7 @@ wanted() {
 # A job whose time is too short for it to save any progress must not go round for ever.
 advancing() {
     local tally=$results/slurm/$job.stalls
-    [[ $(checkpoint) == "$before" ]] || { rm -f "$tally"; return; }
+    [[ $(place) == "$place_before" ]] || { rm -f "$tally"; return; }
     echo >>"$tally"
     (($(wc -l <"$tally") < 5)) && return
     echo "stopped five times running with no progress, so not requeued; try a longer slurm.time" >&2

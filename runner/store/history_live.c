@@ -106,15 +106,19 @@ static void close_submission(const char *dir, History *history, const SlurmJob *
     const char *status = cancelled     ? "interrupted"
                          : *job->state ? "failed"
                                        : "lost",
-               *log = field_text(history->submission, "log");
-    char *reason =
-        cancelled ? text_format("Slurm job %s was cancelled before it trained", job_of(history))
-        : *job->state
-            ? text_format("Slurm job %s ended as %s before it trained; see %s", job_of(history),
-                          job->state, log)
-            : text_format("Slurm job %s left the queue before it trained; unless it was cancelled, "
-                          "see %s",
-                          job_of(history), log);
+               *log = field_text(history->submission, "log"),
+               *event = history_last_started(history) ? "resumed" : "started";
+    char *reason;
+    if (cancelled)
+        reason =
+            text_format("Slurm job %s was cancelled before the run %s", job_of(history), event);
+    else if (*job->state)
+        reason = text_format("Slurm job %s ended as %s before the run %s; see %s", job_of(history),
+                             job->state, event, log);
+    else
+        reason = text_format("Slurm job %s left the queue before the run %s; unless it was "
+                             "cancelled, see %s",
+                             job_of(history), event, log);
     history_dequeue(dir, history,
                     history->last_unstarted || was_requeued(history, job) ? status : NULL, reason);
     free(reason);

@@ -28,7 +28,7 @@ def test_an_array_outlives_a_warning_and_a_kill(fast_user, cluster):
     assert [cluster.job(run["slurm_job"])["Restarts"] for run in runs] == [*"000001"]
     assert not list(user.results.glob("results.db*"))
 
-    assert user.statuses(runs) == "finished finished lost finished finished queued".split()
+    assert user.statuses(runs) == ["finished"] * 2 + ["lost"] + ["finished"] * 2 + ["queued"]
     assert str(user.log(killed)) in user.listed(killed)["reason"]
     assert [run["id"] for run in user.submit(*sweep) if run["slurm_job"]] == [killed["id"]]
     cluster.hasten(warned["slurm_job"])
@@ -54,7 +54,7 @@ def test_a_stopped_job_queues_again_and_resumes(fast_user, cluster, blow):
     (process,) = user.freeze(run)
     assert user.statuses([run]) == ["running"]
     if blow == "terminated":
-        cluster("scancel", "--batch", "--signal=TERM", job)
+        cluster("scancel", "--full", "--signal=TERM", job)
         os.kill(process, signal.SIGCONT)
     elif blow == "preempted":
         cluster("sbatch", "--partition=urgent", "--nodelist=n1", "--exclusive", "--wrap=true")
@@ -76,6 +76,18 @@ def test_a_stopped_job_queues_again_and_resumes(fast_user, cluster, blow):
     assert second["status"] == "interrupted"
     cluster.drain()
     assert cluster.job(job)["Restarts"] == "1"
+
+
+def test_a_job_that_never_advances_is_not_requeued_for_ever(fast_user, cluster):
+    (run,) = fast_user.submit("slurm.setup=kill -USR1 $$", "slurm.extra=--hold")
+    fast_user.write(f"results/slurm/{run['slurm_job']}.stalls", "\n" * 3)
+    cluster("scontrol", "release", run["slurm_job"])
+    wait_until(lambda: cluster.job(run["slurm_job"])["Restarts"] == "1")
+    cluster.wait_for_requeue(run["slurm_job"])
+    cluster.hasten(run["slurm_job"])
+    cluster.drain()
+    assert "not requeued; try a longer slurm.time" in fast_user.log(run).read_text()
+    assert fast_user.statuses([run]) == ["failed"]
 
 
 def test_scancel_saves_a_checkpoint_and_does_not_requeue(user, cluster):
@@ -132,6 +144,22 @@ def test_two_nodes_stop_together_and_resume(fast_user, cluster):
     wait_until(lambda: fast_user.has_trained(run, attempt=2))
     fast_user("cancel", "--all")
     assert [row["status"] for row in fast_user.attempts(run)] == ["interrupted"] * 2
+
+
+def test_a_container_is_given_the_folders_that_the_run_needs(fast_user, cluster):
+    """With a stand-in for Apptainer, which shows its arguments and runs ddrun as it is."""
+    user = fast_user
+    write_pairs(user.folder / "pairs")
+    image = user.write("ddrun.sif", "")
+    stand_in = f'echo "apptainer $*"; until [ "$1" = ddrun ]; do shift; done; shift; {user.program}'
+    user.write("bin/apptainer", f'#!/bin/sh\n{stand_in} "$@"\n').chmod(0o755)
+    settings = "slurm.container=ddrun.sif", "slurm.setup=PATH=$PWD/bin:$PATH", "data.dir=pairs"
+    (run,) = user.submit(*settings, "slurm.gpus_per_node=1")
+    cluster.drain()
+    assert user.statuses([run]) == ["finished"]
+    log = user.log(run).read_text()
+    assert "apptainer exec --nv " in log
+    assert f"--bind {user.results} --bind {user.folder}/pairs {image} ddrun resume" in log
 
 
 VARIANTS = ("epochs=12", "retrain=1", "prune.amount=0.25,0.5,0.75")

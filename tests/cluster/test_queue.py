@@ -101,7 +101,7 @@ def test_a_job_that_dies_before_it_trains_points_to_its_log(user, cluster):
     cluster.drain()
     listed = user.listed(run)
     assert listed["status"] == "failed"
-    assert listed["reason"].endswith(f"FAILED before it trained; see {user.log(run)}")
+    assert listed["reason"].endswith(f"FAILED before the run started; see {user.log(run)}")
     assert "slurm.setup failed at: cd /missing" in user.log(run).read_text()
     assert not (user.folder / "x").exists()
 
