@@ -49,6 +49,22 @@ typedef enum {
     DD_PRUNE_2_OF_4
 } DdPruneType;
 
+typedef enum { DD_LR_SCALING_NONE, DD_LR_SCALING_LINEAR, DD_LR_SCALING_SQRT } DdLrScaling;
+
+/* One of several processes that train together. Each makes the same calls with the same settings.
+ * Only rank 0 writes files, and only its reports count. If a rank aborts, the others may wait for
+ * ever, so whatever launched them must end them. */
+typedef struct {
+    int rank, local_rank;              /* the second, among those on its host, chooses its GPU */
+    int sharing_memory, sharing_cores; /* how many ranks do, with this one */
+    void *context;
+    /* Gives every rank rank 0's bytes. It is called once, for NCCL's id. */
+    void (*broadcast)(void *context, void *data, size_t bytes);
+    /* For a watchdog, or NULL. Marks progress, and says whether the next mark depends on other
+     * ranks. All the ranks make the same number of marks. */
+    void (*watch)(void *context, bool depends);
+} DdTeam;
+
 /* Each field is the spec key of the same name; `ddrun help settings` describes them. Zero stands
  * for `auto` and `none`. */
 typedef struct {
@@ -87,6 +103,10 @@ typedef struct {
     DdPruneConfig prune;
     DdModel model;
     double loss_vgg;
+    int64_t ranks;
+    DdLrScaling lr_scaling;
+    bool sync_bn;
+    const DdTeam *team; /* without one, a trainer with several ranks can only plan */
 } DdConfig;
 
 DdConfig dd_config_default(void);
@@ -163,7 +183,7 @@ typedef struct {
     int64_t parameters;
     int64_t train_slices, val_slices, test_slices;
     int64_t steps_per_epoch, kernels_per_step;
-    double flops_per_step; /* of convolutions, in a full batch */
+    double flops_per_step; /* of convolutions, in one rank's full batch */
     size_t memory_bytes;   /* of the device, for the model and any data that is resident there */
     int threads;
     const char *device, *device_name, *loader, *libraries;
@@ -180,6 +200,14 @@ typedef struct DdTrainer DdTrainer;
 DdTrainer *dd_trainer_create(const DdConfig *config, const DdObserver *observer, DdError *error);
 void dd_trainer_destroy(DdTrainer *trainer);
 const DdPlan *dd_trainer_plan(const DdTrainer *trainer);
+
+/* In each of several ranks, before it uses PMIx: settles DD_DEVICE_AUTO, and starts MPI for a CPU.
+ */
+bool dd_team_start(DdDevice *device, DdError *error);
+void dd_team_finish(void);
+
+/* Waits for the other ranks, and links up with them. dd_trainer_run does so if this has not. */
+bool dd_trainer_connect(DdTrainer *trainer, DdError *error);
 
 /* Starts from a safetensors state dict instead of random weights. */
 bool dd_trainer_init_from(DdTrainer *trainer, const char *path,

@@ -221,7 +221,8 @@ struct Backend {
     bool linked;
     bool overlaps_means; /* whether kernels run between OP_RANK_BEGIN and OP_RANK_WAIT at no cost */
     bool (*connect)(Backend *backend, const Peers *peers);
-    /* Each rank brings zeros wherever another brings something, and all leave with everything. */
+    /* Every byte becomes whatever the ranks bring that is not zero, in which they must not differ.
+     */
     bool (*merge)(Backend *backend, void *host, size_t bytes);
     void (*average)(Backend *backend, void *numbers, size_t count, DType dtype); /* for kernels */
     double (*waited_seconds)(Backend *backend); /* by kernels, for other ranks, so far */

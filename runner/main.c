@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "runner/commands/command.h"
+#include "runner/launch/ranks.h"
 #include "runner/present/message.h"
 #include "runner/version.h"
 
@@ -38,5 +39,7 @@ int main(int argc, char **argv)
     }
     if (status != DD_OK && error.status != DD_OK)
         message_error("%s", error.message);
+    fflush(stdout);
+    ranks_leave();
     return status;
 }

@@ -28,8 +28,11 @@ static DdOutcome rehearse(DdTrainer *trainer, Tuning *tuning, DdError *error)
         trainer->backend.upload(&trainer->backend,
                                 state_address_of(&trainer->state, LEARNING_RATE_ENTRY), &rate,
                                 sizeof rate);
+        bool linked = trainer->backend.linked;
+        trainer->backend.linked = false; /* the other ranks are not running these steps */
         outcome = tune_step(trainer->full_step, &trainer->choices, clock_seconds,
                             &trainer->observer, tuning, error);
+        trainer->backend.linked = linked;
         snapshot_put_back(&snapshot);
     }
     snapshot_free(&snapshot);
@@ -68,7 +71,8 @@ static bool has_rivals(const Choices *choices)
     return false;
 }
 
-DdOutcome autotune(DdTrainer *trainer, const char *path, bool will_train, DdError *error)
+static DdOutcome load_or_choose(DdTrainer *trainer, const char *path, bool will_train,
+                                DdError *error)
 {
     const DdObserver *observer = &trainer->observer;
     ChoicesFound found = choices_load(&trainer->choices, &trainer->backend, path, error);
@@ -81,14 +85,25 @@ DdOutcome autotune(DdTrainer *trainer, const char *path, bool will_train, DdErro
         observer_say(observer, DD_WARNING, "%s; %s", error->message,
                      idle ? "using the usual kernels" : "timing the kernels again");
 
-    DdOutcome outcome = DD_FINISHED;
     if (found == CHOICES_LOADED)
         observer_say(observer, DD_NOTE, "gr_mode: using the kernels that this run chose before");
     else if (idle)
         observer_say(observer, DD_NOTE, "gr_mode: max-autotune times nothing, as %s", idle);
     else
-        outcome = choose(trainer, path, error);
+        return choose(trainer, path, error);
+    return DD_FINISHED;
+}
+
+/* Rank 0 chooses for all. A rank that its choices do not fit keeps the usual kernels. */
+DdOutcome autotune(DdTrainer *trainer, const char *path, bool will_train, DdError *error)
+{
+    bool leads = team_leads(&trainer->team);
+    DdOutcome outcome =
+        team_agree(&trainer->team,
+                   leads ? load_or_choose(trainer, path, will_train, error) : DD_FINISHED, error);
     if (outcome != DD_FINISHED)
         return outcome;
+    if (!leads && choices_load(&trainer->choices, &trainer->backend, path, error) == CHOICES_FAILED)
+        return DD_ABORTED;
     return trainer_apply_choices(trainer, error) ? DD_FINISHED : DD_ABORTED;
 }

@@ -46,8 +46,12 @@ bool budget_memory(DdTrainer *trainer, DdError *error)
 {
     Backend *backend = &trainer->backend;
     bool on_gpu = backend->cut_samples != NULL;
-    const char *memory = on_gpu ? "GPU memory" : "memory";
-    size_t available = backend->available_bytes(backend), model = budget_model_bytes(trainer);
+    const char *memory = on_gpu                                    ? "GPU memory"
+                         : trainer->team.member.sharing_memory > 1 ? "each rank's share of memory"
+                                                                   : "memory";
+    size_t sharers = on_gpu ? 1 : (size_t)trainer->team.member.sharing_memory;
+    size_t available = backend->available_bytes(backend) / sharers,
+           model = budget_model_bytes(trainer);
     size_t data = on_gpu ? device_feed_bytes(&trainer->dataset, (size_t)trainer->batch)
                          : dataset_resident_bytes(&trainer->dataset);
     /* The host's memory is shared with whatever else the machine is doing. */

@@ -42,19 +42,24 @@ static const struct {
     const char *name;
     DType dtype;
     size_t offset;
+    bool may_lack; /* and is then 0 */
 } POSITION_FIELDS[] = {
-    {"epochs_done", DTYPE_I64, offsetof(Position, epochs_done)},
-    {"steps_done", DTYPE_I64, offsetof(Position, steps_done)},
-    {"samples_done", DTYPE_I64, offsetof(Position, samples_done)},
-    {"flops", DTYPE_F64, offsetof(Position, flops)},
-    {"train_seconds", DTYPE_F64, offsetof(Position, train_seconds)},
-    {"data_wait_seconds", DTYPE_F64, offsetof(Position, data_wait_seconds)},
-    {"best_epoch", DTYPE_I64, offsetof(Position, best_epoch)},
-    {"best_val_loss", DTYPE_F64, offsetof(Position, best_val_loss)},
-    {"plateau.epochs_seen", DTYPE_I64, offsetof(Position, plateau.epochs_seen)},
-    {"plateau.reference_loss", DTYPE_F64, offsetof(Position, plateau.reference_loss)},
-    {"plateau.epochs_without_gain", DTYPE_I64, offsetof(Position, plateau.epochs_without_gain)},
-    {"plateau.cuts", DTYPE_I64, offsetof(Position, plateau.cuts)},
+    {"epochs_done", DTYPE_I64, .offset = offsetof(Position, epochs_done)},
+    {"steps_done", DTYPE_I64, .offset = offsetof(Position, steps_done)},
+    {"samples_done", DTYPE_I64, .offset = offsetof(Position, samples_done)},
+    {"flops", DTYPE_F64, .offset = offsetof(Position, flops)},
+    {"train_seconds", DTYPE_F64, .offset = offsetof(Position, train_seconds)},
+    {"data_wait_seconds", DTYPE_F64, .offset = offsetof(Position, data_wait_seconds)},
+    {"best_epoch", DTYPE_I64, .offset = offsetof(Position, best_epoch)},
+    {"best_val_loss", DTYPE_F64, .offset = offsetof(Position, best_val_loss)},
+    {"plateau.epochs_seen", DTYPE_I64, .offset = offsetof(Position, plateau.epochs_seen)},
+    {"plateau.reference_loss", DTYPE_F64, .offset = offsetof(Position, plateau.reference_loss)},
+    {"plateau.epochs_without_gain", DTYPE_I64,
+     .offset = offsetof(Position, plateau.epochs_without_gain)},
+    {"plateau.cuts", DTYPE_I64, .offset = offsetof(Position, plateau.cuts)},
+    {"comm_seconds", DTYPE_F64, offsetof(Position, comm_seconds), true},
+    {"slowest_rank_seconds", DTYPE_F64, offsetof(Position, slowest_rank_seconds), true},
+    {"slowest_comm_seconds", DTYPE_F64, offsetof(Position, slowest_comm_seconds), true},
 };
 
 static uint64_t checksum_of(const Bytes *bytes)
@@ -203,6 +208,8 @@ static bool load_position(const TensorSet *set, Position *position, DdError *err
 {
     for (size_t i = 0; i < COUNT_OF(POSITION_FIELDS); i++) {
         const NamedTensor *field = tensor_set_find(set, POSITION_PREFIX, POSITION_FIELDS[i].name);
+        if (!field && POSITION_FIELDS[i].may_lack)
+            continue;
         if (!field || field->dtype != POSITION_FIELDS[i].dtype || field->dims.rank != 0)
             return error_set(error, DD_FAILED, "has no %s", POSITION_FIELDS[i].name);
         memcpy((char *)position + POSITION_FIELDS[i].offset, field->data,

@@ -13,6 +13,7 @@ typedef struct {
     int64_t epochs_done;
     int64_t steps_done, samples_done;               /* of the next epoch */
     double flops, train_seconds, data_wait_seconds; /* that those steps took */
+    double comm_seconds, slowest_rank_seconds, slowest_comm_seconds;
     int64_t best_epoch;
     double best_val_loss;
     Plateau plateau;

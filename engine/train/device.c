@@ -29,7 +29,8 @@ bool device_open(DdConfig *config, Backend *backend, const DdObserver *observer,
         return open_cpu(config, backend, observer, error);
     char reason[1024];
     CudaOptions options = {.allow_tf32 = config->mp == DD_MP_TF32,
-                           .needs_bf16 = config->mp == DD_MP_BF16};
+                           .needs_bf16 = config->mp == DD_MP_BF16,
+                           .local_rank = config->team ? config->team->local_rank : 0};
     if (cuda_backend_open(backend, &options, reason, sizeof reason)) {
         if (config->device == DD_DEVICE_AUTO)
             observer_say(observer, DD_NOTE, "device: using CUDA, as there is a GPU: %s",

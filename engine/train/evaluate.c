@@ -8,15 +8,17 @@
 #include "engine/train/picture.h"
 #include "engine/train/record.h"
 
-/* One pass over a split. */
+/* One pass over a split. The ranks take its images in turn, and then pool their scores, so the
+ * means are summed in one order whatever their number. */
 typedef struct {
     DdTrainer *trainer;
     const Split *split;
     const char *test_dir; /* NULL for validation, which scores only the model */
     DdError *error;
-    size_t scored, collected; /* images; those between have their rows on the scorecard */
-    size_t rows;
-    DdRecord totals, latest;
+    Pick *picks;                     /* this rank's */
+    size_t count, scored, collected; /* of those; the ones between have rows on the scorecard */
+    size_t rows, rows_an_image;
+    ScoreRow *scores; /* of the whole split */
 } Pass;
 
 static void write_to_hu(const Program *program, const char *port, HuScale scale)
@@ -43,7 +45,7 @@ static void run_scorer(Pass *pass, Program *scorer, const Slice *slice)
 static bool score_next(Pass *pass)
 {
     DdTrainer *trainer = pass->trainer;
-    const Slice *slice = &pass->split->slices[pass->scored++];
+    const Slice *slice = pass->picks[pass->scored++].slice;
     Scored first = pass->test_dir ? SCORE_INPUT : SCORE_MODEL;
     Program *scorer = trainer_scorer(trainer, slice, first, pass->error);
     if (!scorer)
@@ -64,9 +66,13 @@ static bool score_next(Pass *pass)
     return true;
 }
 
-static DdRecord test_record(const ScoreRow input_row, const ScoreRow model_row)
+static DdRecord record_of(const Pass *pass, const Slice *slice)
 {
-    DdRecord input = scorecard_record(input_row), scores = scorecard_record(model_row);
+    const float *first = pass->scores[slice->index * pass->rows_an_image];
+    if (!pass->test_dir)
+        return scorecard_record(first);
+    DdRecord input = scorecard_record(first),
+             scores = scorecard_record(pass->scores[slice->index * pass->rows_an_image + 1]);
     record_remove(&input, "loss");
     record_remove(&scores, "loss");
     record_add_all(&scores, "input_", &input);
@@ -77,17 +83,13 @@ static DdRecord test_record(const ScoreRow input_row, const ScoreRow model_row)
 static bool collect(Pass *pass)
 {
     DdTrainer *trainer = pass->trainer;
-    const DdObserver *observer = &trainer->observer;
     ScoreRow *rows = alloc_zeroed(pass->rows, sizeof *rows);
     bool ok = device_read(&trainer->backend, rows, trainer->scorecard, pass->rows * sizeof *rows,
                           pass->error);
-    for (size_t i = 0; ok && pass->collected < pass->scored; i++) {
-        const Slice *slice = &pass->split->slices[pass->collected++];
-        pass->latest =
-            pass->test_dir ? test_record(rows[2 * i], rows[2 * i + 1]) : scorecard_record(rows[i]);
-        record_add_all(&pass->totals, "", &pass->latest);
-        if (slice->split == SPLIT_TEST && observer->image_score)
-            observer->image_score(observer->context, slice->name, &pass->latest);
+    for (size_t row = 0; ok && pass->collected < pass->scored; row += pass->rows_an_image) {
+        const Slice *slice = pass->picks[pass->collected++].slice;
+        memcpy(pass->scores + slice->index * pass->rows_an_image, rows + row,
+               pass->rows_an_image * sizeof *rows);
     }
     pass->rows = 0;
     free(rows);
@@ -103,12 +105,13 @@ static bool save_picture(const Pass *pass, const Slice *slice)
     } IMAGES[] = {{PORT_INPUT, DOSE_LOW}, {PORT_TARGET, DOSE_FULL}, {PORT_OUTPUT, DOSE_LOW}};
     size_t pixels = slice_pixels(slice);
     float *images = alloc_zeroed(COUNT_OF(IMAGES) * pixels, sizeof *images);
+    DdRecord scores = record_of(pass, slice);
     Comparison comparison = {
         .input = {slice->rows, slice->cols, images},
         .target = {slice->rows, slice->cols, images + pixels},
         .output = {slice->rows, slice->cols, images + 2 * pixels},
-        .input_psnr = dd_record_get(&pass->latest, "input_psnr"),
-        .output_psnr = dd_record_get(&pass->latest, "psnr"),
+        .input_psnr = dd_record_get(&scores, "input_psnr"),
+        .output_psnr = dd_record_get(&scores, "psnr"),
     };
     bool ok = true;
     for (size_t n = 0; ok && n < COUNT_OF(IMAGES); n++) {
@@ -125,21 +128,25 @@ static bool save_picture(const Pass *pass, const Slice *slice)
     return ok;
 }
 
-static DdOutcome score_all(Pass *pass)
+/* The middle of a series shows anatomy where its ends may show only air. */
+static size_t pictured_index(const Split *split)
 {
-    const Split *split = pass->split;
+    return split->count / 2;
+}
+
+static DdOutcome score_own(Pass *pass)
+{
     Pace pace = pace_start(&pass->trainer->backend);
-    while (pass->scored < split->count) {
+    while (pass->scored < pass->count) {
         /* What is queued must not run on into the time of whatever comes next. */
         if (trainer_should_stop(pass->trainer))
             return collect(pass) ? DD_STOPPED : DD_ABORTED;
-        const Slice *slice = &split->slices[pass->scored];
+        const Slice *slice = pass->picks[pass->scored].slice;
         if (!score_next(pass))
             return DD_ABORTED;
-        /* The middle of a series shows anatomy where its ends may show only air. */
-        bool pictured = pass->test_dir && slice->index == split->count / 2;
-        bool due = pace_add(&pace, (Shape){1, 1, slice->rows, slice->cols, 1});
-        if (!due && !pictured && pass->rows < SCORECARD_ROWS && pass->scored < split->count)
+        bool pictured = pass->test_dir && slice->index == pictured_index(pass->split);
+        bool urgent = pictured || pass->rows == SCORECARD_ROWS || pass->scored == pass->count;
+        if (!pace_add(&pace, (Shape){1, 1, slice->rows, slice->cols, 1}, urgent))
             continue;
         if (!collect(pass) || (pictured && !save_picture(pass, slice)))
             return DD_ABORTED;
@@ -150,19 +157,54 @@ static DdOutcome score_all(Pass *pass)
 
 _Static_assert(SCORECARD_ROWS % 2 == 0, "a test image takes two rows");
 
+/* The turns are so arranged that the pictured image is rank 0's. */
+static void pick_own(Pass *pass)
+{
+    const Team *team = &pass->trainer->team;
+    size_t ranks = (size_t)team->count;
+    pass->picks = sampler_whole_slices(pass->split);
+    for (size_t i = (pictured_index(pass->split) + (size_t)team->member.rank) % ranks;
+         i < pass->split->count; i += ranks)
+        pass->picks[pass->count++] = pass->picks[i];
+}
+
+static DdRecord summarise(const Pass *pass)
+{
+    const DdObserver *observer = &pass->trainer->observer;
+    const Split *split = pass->split;
+    DdRecord means = {0};
+    for (const Slice *slice = split->slices; slice < split->slices + split->count; slice++) {
+        DdRecord scores = record_of(pass, slice);
+        record_add_all(&means, "", &scores);
+        if (slice->split == SPLIT_TEST && observer->image_score)
+            observer->image_score(observer->context, slice->name, &scores);
+    }
+    for (int i = 0; i < means.count; i++)
+        means.numbers[i].value /= (double)split->count;
+    return means;
+}
+
 static DdOutcome average(DdTrainer *trainer, SplitId id, const char *test_dir, DdRecord *means,
                          DdError *error)
 {
     const Split *split = &trainer->dataset.splits[id];
-    Pass pass = {.trainer = trainer, .split = split, .test_dir = test_dir, .error = error};
-    Pick *picks = sampler_whole_slices(split);
-    trainer->feed->start(trainer->feed, picks, split->count, 1);
-    DdOutcome outcome = score_all(&pass);
+    Pass pass = {.trainer = trainer,
+                 .split = split,
+                 .test_dir = test_dir,
+                 .error = error,
+                 .rows_an_image = test_dir ? 2 : 1};
+    size_t bytes = split->count * pass.rows_an_image * sizeof(ScoreRow);
+    pass.scores = alloc_zeroed(bytes, 1);
+    pick_own(&pass);
+    trainer->feed->start(trainer->feed, pass.picks, pass.count, 1);
+    DdOutcome outcome = score_own(&pass);
     trainer->feed->stop(trainer->feed);
-    free(picks);
-    *means = pass.totals;
-    for (int i = 0; i < means->count; i++)
-        means->numbers[i].value /= (double)split->count;
+    outcome = team_agree(&trainer->team, outcome, error);
+    if (outcome == DD_FINISHED && !team_merge(&trainer->team, pass.scores, bytes, error))
+        outcome = DD_ABORTED;
+    *means = outcome == DD_FINISHED ? summarise(&pass) : (DdRecord){0};
+    free(pass.picks);
+    free(pass.scores);
     return outcome;
 }
 

@@ -9,6 +9,7 @@
 #include "engine/train/checkpoint.h"
 #include "engine/train/choices_file.h"
 #include "engine/train/evaluate.h"
+#include "engine/train/ledger.h"
 #include "engine/train/pace.h"
 #include "engine/train/prune.h"
 #include "engine/train/record.h"
@@ -27,6 +28,8 @@ typedef struct {
     bool unsaved; /* whether the position is ahead of the last checkpoint */
     double saved_at;
     Pace pace;
+    Ledger ledger;
+    Wishes wishes; /* as they were when the host last caught up */
     Tallies tallies;
     bool caught_up;     /* whether those tallies include the latest step */
     double val_seconds; /* of the latest epoch, for the estimate of time left */
@@ -35,6 +38,16 @@ typedef struct {
 static DdOutcome carry_on_if(bool ok)
 {
     return ok ? DD_FINISHED : DD_ABORTED;
+}
+
+static DdOutcome agree(Run *run, DdOutcome own)
+{
+    return team_agree(&run->trainer->team, own, run->error);
+}
+
+static DdOutcome stop_if_asked(Run *run)
+{
+    return agree(run, trainer_should_stop(run->trainer) ? DD_STOPPED : DD_FINISHED);
 }
 
 static DdOutcome diverged(Run *run, const char *what)
@@ -77,14 +90,18 @@ static DdOutcome judge_loss(Run *run, double loss, const char *complaint)
 static DdOutcome write_checkpoint(Run *run, DdWeights which, const Snapshot *snapshot)
 {
     double started = clock_seconds();
-    SaveResult result = checkpoint_save(run->dir, which, &run->trainer->config, snapshot,
-                                        &run->position, run->error);
+    SaveResult result = SAVED;
+    if (team_leads(&run->trainer->team))
+        result = checkpoint_save(run->dir, which, &run->trainer->config, snapshot, &run->position,
+                                 run->error);
+    DdOutcome outcome =
+        agree(run, result == SAVE_NOT_FINITE ? DD_DIVERGED : carry_on_if(result == SAVED));
     profile_add(run->trainer->profile, "checkpoint", "save", started);
-    if (result == SAVED && which == DD_WEIGHTS_LAST) {
+    if (outcome == DD_FINISHED && which == DD_WEIGHTS_LAST) {
         run->unsaved = false;
         run->saved_at = clock_seconds();
     }
-    return result == SAVE_NOT_FINITE ? DD_DIVERGED : carry_on_if(result == SAVED);
+    return outcome;
 }
 
 static DdOutcome save(Run *run, DdWeights which)
@@ -126,11 +143,15 @@ static bool load_checkpoint(Run *run, const TensorSet *checkpoint)
            error_prefix(run->error, "%s: the checkpoint", run->dir);
 }
 
+/* Only rank 0 reads, since another host's view of a file that was just replaced may be stale. */
 static DdOutcome restore(Run *run)
 {
-    TensorSet checkpoint;
-    bool ok = checkpoint_read(run->dir, &checkpoint, &run->position, &run->trainer->observer,
-                              run->error) &&
+    Team *team = &run->trainer->team;
+    TensorSet checkpoint = {0};
+    bool ok = (!team_leads(team) || checkpoint_read(run->dir, &checkpoint, &run->position,
+                                                    &run->trainer->observer, run->error)) &&
+              team_broadcast(team, &run->position, sizeof run->position, run->error) &&
+              team_broadcast_set(team, &checkpoint, run->error) &&
               load_checkpoint(run, &checkpoint);
     tensor_set_free(&checkpoint);
     if (!ok)
@@ -155,9 +176,13 @@ static DdOutcome begin(Run *run)
 {
     DdTrainer *trainer = run->trainer;
     const DdObserver *observer = &trainer->observer;
-    if (!folder_create(run->dir, run->error) || !trainer_allocate(trainer, run->error))
+    bool resumes = dd_checkpoint_exists(run->dir);
+    if (!dd_trainer_connect(trainer, run->error) ||
+        (team_leads(&trainer->team) && !folder_create(run->dir, run->error)) ||
+        !trainer_allocate(trainer, run->error) ||
+        !team_broadcast(&trainer->team, &resumes, sizeof resumes, run->error))
         return DD_ABORTED;
-    DdOutcome outcome = dd_checkpoint_exists(run->dir) ? restore(run) : start_afresh(run);
+    DdOutcome outcome = resumes ? restore(run) : start_afresh(run);
     tensor_set_free(&trainer->initial_weights);
     if (outcome != DD_FINISHED)
         return outcome;
@@ -166,8 +191,9 @@ static DdOutcome begin(Run *run)
         return DD_ABORTED;
     if (!trainer_open_feed(trainer, run->error))
         return DD_ABORTED;
-    if (trainer_should_stop(trainer)) /* which may have left the data unread */
-        return DD_STOPPED;
+    outcome = stop_if_asked(run); /* which may have left the data unread */
+    if (outcome != DD_FINISHED)
+        return outcome;
     if (!(pruning_is_due(run) && in_narrow_phase(run))) /* or these programs will never run */
         outcome = choose_kernels(run);
     /* Or the first epoch's time would include the uploads. Its first look reports any failure. */
@@ -182,6 +208,13 @@ static int64_t samples_left(const Run *run)
     return (int64_t)sampler_epoch_size(&run->trainer->dataset) - run->position.samples_done;
 }
 
+static Wishes own_wishes(const Run *run)
+{
+    double unsaved_seconds = clock_seconds() - run->saved_at;
+    return (Wishes){.stop = trainer_should_stop(run->trainer),
+                    .save = unsaved_seconds >= 60 * run->trainer->config.checkpoint_minutes};
+}
+
 /* Waits for the steps so far, which is part of their time, and judges them. */
 static DdOutcome catch_up(Run *run)
 {
@@ -190,9 +223,14 @@ static DdOutcome catch_up(Run *run)
     double started = clock_seconds();
     if (!tallies_read(&run->trainer->state, run->position.samples_done, &run->tallies, run->error))
         return DD_ABORTED;
-    run->position.train_seconds += clock_seconds() - started;
+    run->ledger.unsettled.seconds += clock_seconds() - started;
     run->caught_up = true;
-    pace_caught_up(&run->pace);
+    run->wishes = own_wishes(run);
+    run->wishes.steps_to_next = pace_caught_up(&run->pace);
+    if (!ledger_settle(&run->ledger, &run->position, &run->wishes, run->error))
+        return DD_ABORTED;
+    if (run->pace.agreed_batches)
+        run->pace.agreed_batches = run->wishes.steps_to_next;
     if (run->tallies.loss_scale < 1)
         return diverged(run, "the gradient is not finite even at a loss scale of 1");
     return judge_loss(run, dd_record_get(&run->tallies.means, "train_loss"),
@@ -215,13 +253,13 @@ static void report_progress(Run *run)
 {
     const DdTrainer *trainer = run->trainer;
     const Position *position = &run->position;
-    DdProgress progress = {.epoch = position->epochs_done + 1,
-                           .epochs = total_epochs(run),
-                           .step = position->steps_done,
-                           .steps = trainer->plan.steps_per_epoch,
-                           .loss = dd_record_get(&run->tallies.means, "train_loss"),
-                           .images_per_second =
-                               (double)run->position.samples_done / position->train_seconds};
+    DdProgress progress = {
+        .epoch = position->epochs_done + 1,
+        .epochs = total_epochs(run),
+        .step = position->steps_done,
+        .steps = position->steps_done + divide_up(samples_left(run), trainer->step_samples),
+        .loss = dd_record_get(&run->tallies.means, "train_loss"),
+        .images_per_second = (double)run->position.samples_done / position->train_seconds};
     double epoch_seconds = position->train_seconds * (double)progress.steps / (double)progress.step;
     progress.seconds_left =
         (epoch_seconds + run->val_seconds) * epochs_left(run) - position->train_seconds;
@@ -229,38 +267,46 @@ static void report_progress(Run *run)
         trainer->observer.progress(trainer->observer.context, &progress);
 }
 
-static DdOutcome train_step(Run *run, const Pick *epoch)
+/* Moves `picks` on past those that it uses. */
+static DdOutcome train_step(Run *run, const Pick **picks)
 {
     DdTrainer *trainer = run->trainer;
-    Position *position = &run->position;
-    Program *step = samples_left(run) < trainer->batch ? trainer->short_step : trainer->full_step;
+    int64_t samples = min64(samples_left(run), trainer->step_samples);
+    Program *step = trainer_step(trainer, samples, run->error);
+    if (!step)
+        return DD_ABORTED;
     Batch batch = trainer_batch_of(step);
 
+    Spent *spent = &run->ledger.unsettled;
     double started = clock_seconds();
     if (!trainer->feed->next(trainer->feed, &batch, run->error))
         return DD_ABORTED;
     profile_add(trainer->profile, "data", "load_batch", started);
-    position->flops += target_features_supply(&trainer->features, step,
-                                              epoch + position->samples_done, trainer->profile);
+    team_mark_steps(&trainer->team, true);
+    spent->flops += target_features_supply(&trainer->features, step, *picks, trainer->profile);
     profile_run(trainer->profile, step, NULL);
-    double now = clock_seconds();
-    position->steps_done++;
-    position->samples_done += batch.shape.n;
-    position->flops += step->flops;
-    position->train_seconds += now - started;
-    position->data_wait_seconds += trainer->feed->waited_seconds;
+    spent->flops += step->flops;
+    spent->seconds += clock_seconds() - started;
+    spent->data_wait_seconds += trainer->feed->waited_seconds;
+    *picks += batch.shape.n;
+    run->position.steps_done++;
+    run->position.samples_done += samples;
     run->unsaved = true;
     run->caught_up = false;
 
+    Wishes own = own_wishes(run);
     bool is_last = samples_left(run) == 0;
-    bool save_due = !is_last && now - run->saved_at >= 60 * trainer->config.checkpoint_minutes;
-    if (!pace_add(&run->pace, batch.shape) && !is_last && !save_due)
+    if (!pace_add(&run->pace, batch.shape, own.stop || own.save) && !is_last)
         return DD_FINISHED;
     DdOutcome outcome = catch_up(run);
     if (outcome != DD_FINISHED)
         return outcome;
     report_progress(run);
-    return save_due ? save(run, DD_WEIGHTS_LAST) : DD_FINISHED;
+    if (is_last)
+        return DD_FINISHED;
+    return run->wishes.stop   ? DD_STOPPED
+           : run->wishes.save ? save(run, DD_WEIGHTS_LAST)
+                              : DD_FINISHED;
 }
 
 static DdOutcome train_epoch(Run *run, double rate)
@@ -275,16 +321,25 @@ static DdOutcome train_epoch(Run *run, double rate)
 
     Pick *picks = sampler_shuffled_epoch(&trainer->dataset, (uint64_t)trainer->config.seed,
                                          run->position.epochs_done + 1);
-    trainer->feed->start(trainer->feed, picks + run->position.samples_done,
-                         (size_t)samples_left(run), (size_t)trainer->batch);
+    Pick *rest = picks + run->position.samples_done;
+    size_t count =
+        team_keep_own(&trainer->team, rest, (size_t)samples_left(run), trainer->step_samples);
+    trainer->feed->start(trainer->feed, rest, count, (size_t)trainer->batch);
+    ledger_open(&run->ledger, &trainer->team, &run->position);
+    DdOutcome outcome = stop_if_asked(run);
     run->pace = pace_start(&trainer->backend);
-    DdOutcome outcome = DD_FINISHED;
-    while (outcome == DD_FINISHED && samples_left(run) > 0)
-        outcome = trainer_should_stop(trainer) ? DD_STOPPED : train_step(run, picks);
+    run->pace.agreed_batches = trainer->team.count > 1;
+    for (const Pick *next = rest; outcome == DD_FINISHED && samples_left(run) > 0;)
+        outcome = train_step(run, &next);
+    team_mark_steps(&trainer->team, false);
     trainer->feed->stop(trainer->feed);
     free(picks);
     /* A run that was stopped in validation resumes with no steps left. */
-    return outcome == DD_FINISHED ? catch_up(run) : outcome;
+    if (outcome == DD_FINISHED)
+        outcome = catch_up(run);
+    if (outcome != DD_FINISHED)
+        return outcome;
+    return carry_on_if(team_reconcile(&trainer->team, state, &trainer->observer, run->error));
 }
 
 static DdOutcome validate(Run *run, DdRecord *record)
@@ -303,13 +358,8 @@ static DdOutcome validate(Run *run, DdRecord *record)
 static void add_costs(Run *run, DdRecord *record)
 {
     DdTrainer *trainer = run->trainer;
-    const Position *position = &run->position;
-    record_add(record, "", "flops", position->flops);
-    record_add(record, "", "train_seconds", position->train_seconds);
+    ledger_report(&run->ledger, &run->position, record);
     record_add(record, "", "val_seconds", run->val_seconds);
-    record_add(record, "", "data_wait_seconds", position->data_wait_seconds);
-    record_add(record, "", "images_per_second",
-               (double)run->position.samples_done / position->train_seconds);
     record_add(record, "", "peak_bytes", (double)trainer->backend.peak_bytes(&trainer->backend));
 }
 
@@ -334,6 +384,7 @@ static void advance_epoch(Position *position, int64_t dense_epochs, double val_l
     position->epochs_done++;
     position->steps_done = position->samples_done = 0;
     position->flops = position->train_seconds = position->data_wait_seconds = 0;
+    position->comm_seconds = position->slowest_rank_seconds = position->slowest_comm_seconds = 0;
     plateau_observe(&position->plateau, val_loss);
     bool first_sparse = position->epochs_done == dense_epochs + 1; /* no dense epoch competes */
     if (position->best_epoch == 0 || first_sparse || val_loss < position->best_val_loss) {
@@ -452,10 +503,7 @@ static DdOutcome finish(Run *run)
 static DdOutcome stop(Run *run)
 {
     const Position *position = &run->position;
-    /* It may have diverged since the loss was last looked at, or still have steps to finish. */
-    DdOutcome outcome = run->unsaved ? catch_up(run) : DD_FINISHED;
-    if (outcome == DD_FINISHED && run->unsaved)
-        outcome = save(run, DD_WEIGHTS_LAST);
+    DdOutcome outcome = run->unsaved ? save(run, DD_WEIGHTS_LAST) : DD_FINISHED;
     if (outcome != DD_FINISHED)
         return outcome;
     if (position->steps_done)
@@ -482,6 +530,8 @@ DdOutcome dd_trainer_run(DdTrainer *trainer, const char *dir, DdError *error)
         outcome = finish(&run);
     if (outcome == DD_STOPPED)
         outcome = stop(&run);
-    profile_report(trainer->profile, dir, &trainer->observer);
+    if (team_leads(&trainer->team))
+        profile_report(trainer->profile, dir, &trainer->observer);
+    ledger_free(&run.ledger);
     return outcome;
 }

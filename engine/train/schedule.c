@@ -20,6 +20,8 @@ double schedule_rate(const DdConfig *config, int64_t epoch, const Plateau *plate
         rate *= cosine_factor(epoch - 1);
     else if (config->schedule == DD_SCHEDULE_PLATEAU)
         rate *= pow(0.1, (double)plateau->cuts);
+    if (config->ranks > 1 && config->lr_scaling != DD_LR_SCALING_NONE)
+        rate *= pow((double)config->ranks, config->lr_scaling == DD_LR_SCALING_SQRT ? 0.5 : 1);
     if (epoch <= config->warmup_epochs)
         rate *= (double)epoch / (double)(config->warmup_epochs + 1);
     return rate;

@@ -20,6 +20,7 @@ DdConfig dd_config_default(void)
     return (DdConfig){
         .epochs = 50,
         .batch_size = 1,
+        .ranks = 1,
         .lr = 1e-4,
         .decay = 0.95,
         .loss_ms_ssim = 0.1,
@@ -97,13 +98,11 @@ static bool check_size(const Dataset *dataset, const Slice *slice, DdError *erro
     return error_prefix(error, "%s is %ld x %ld", slice_label(slice), slice->rows, slice->cols);
 }
 
-static bool open_data(DdTrainer *trainer, const DdDataConfig *config, DdError *error)
+bool trainer_check_data(const DdDataConfig *config, const Dataset *data, DdError *error)
 {
     enum { MAX_EPOCH_SAMPLES = 100 * 1000 * 1000 };
-    Dataset *dataset = &trainer->dataset;
-    if (!trainer->borrows_data &&
-        !dataset_open(dataset, config, trainer->threads, &trainer->observer, error))
-        return false;
+    Dataset as_configured = *data, *dataset = &as_configured;
+    dataset->config = *config;
     for (size_t i = 0; i < dataset->count; i++)
         if (!check_size(dataset, &dataset->slices[i], error))
             return false;
@@ -112,6 +111,13 @@ static bool open_data(DdTrainer *trainer, const DdDataConfig *config, DdError *e
                      "an epoch would have %zu samples, over the limit of %d; lower "
                      "data.patches_per_slice",
                      sampler_epoch_size(dataset), MAX_EPOCH_SAMPLES);
+}
+
+static bool open_data(DdTrainer *trainer, const DdDataConfig *config, DdError *error)
+{
+    return (trainer->borrows_data ||
+            dataset_open(&trainer->dataset, config, trainer->threads, &trainer->observer, error)) &&
+           trainer_check_data(config, &trainer->dataset, error);
 }
 
 /* Any program may come to use the full step's rival kernels, and so need their scratch. */
@@ -156,13 +162,39 @@ Program *trainer_scorer(DdTrainer *trainer, const Slice *slice, Scored scored, D
                        enhancement_scores(&trainer->state, &trainer->config, image, scored), error);
 }
 
-static bool compile_step(DdTrainer *trainer, int64_t batch, Program **step, DdError *error)
+static bool compile_step(DdTrainer *trainer, int64_t samples, Program **step, DdError *error)
 {
+    Share share = team_share(&trainer->team, samples);
     const Slice *first = trainer->dataset.splits[SPLIT_TRAIN].slices;
     int64_t patch = trainer->config.data.patch;
-    Shape shape = {batch, 1, patch ? patch : first->rows, patch ? patch : first->cols, 1};
-    *step = compile(trainer, enhancement_step(&trainer->state, &trainer->config, shape), error);
+    Shape shape = {max64(share.own_samples, 1), 1, patch ? patch : first->rows,
+                   patch ? patch : first->cols, 1};
+    Graph graph = enhancement_step(&trainer->state, &trainer->config, shape);
+    pass_allreduce(&graph, share, trainer->config.sync_bn);
+    *step = compile(trainer, graph, error);
     return *step != NULL;
+}
+
+/* An epoch that is resumed with another number of ranks ends with a step of another size. */
+Program *trainer_step(DdTrainer *trainer, int64_t samples, DdError *error)
+{
+    if (samples == trainer->step_samples)
+        return trainer->full_step;
+    if (trainer->short_step && samples == trainer->short_samples)
+        return trainer->short_step;
+    program_destroy(trainer->short_step);
+    if (!compile_step(trainer, trainer->short_samples = samples, &trainer->short_step, error))
+        return NULL;
+    size_t bytes = trainer->short_step->workspace_bytes;
+    if (bytes <= trainer->workspace_bytes)
+        return trainer->short_step;
+    if (!(trainer->spare_workspace = trainer->backend.alloc(&trainer->backend, bytes))) {
+        error_format(error, DD_FAILED, "cannot allocate %zu bytes for the epoch's last step",
+                     bytes);
+        return NULL;
+    }
+    program_bind(trainer->short_step, trainer->spare_workspace);
+    return trainer->short_step;
 }
 
 static bool list_choices(DdTrainer *trainer, DdError *error)
@@ -179,9 +211,10 @@ static bool list_choices(DdTrainer *trainer, DdError *error)
 static bool compile_programs(DdTrainer *trainer, DdError *error)
 {
     int64_t samples = (int64_t)sampler_epoch_size(&trainer->dataset);
-    trainer->batch = min64(trainer->config.batch_size, samples);
-    int64_t remainder = samples % trainer->batch;
-    if (!compile_step(trainer, trainer->batch, &trainer->full_step, error) ||
+    trainer->step_samples = min64(trainer->config.batch_size * trainer->team.count, samples);
+    trainer->batch = max64(team_share(&trainer->team, trainer->step_samples).own_samples, 1);
+    int64_t remainder = trainer->short_samples = samples % trainer->step_samples;
+    if (!compile_step(trainer, trainer->step_samples, &trainer->full_step, error) ||
         !list_choices(trainer, error) ||
         (remainder && !compile_step(trainer, remainder, &trainer->short_step, error)))
         return false;
@@ -239,22 +272,26 @@ static bool plan_features(DdTrainer *trainer, DdError *error)
     return trainer->features.program != NULL;
 }
 
+static void describe_libraries(DdTrainer *trainer)
+{
+    char tiff[32];
+    tiff_describe(tiff, sizeof tiff);
+    snprintf(trainer->libraries, sizeof trainer->libraries, "%s, %s, libpng %s",
+             trainer->backend.libraries, tiff, png_get_libpng_ver(NULL));
+}
+
 static void describe(DdTrainer *trainer)
 {
     static const char *const PRECISIONS[] = {
         [DD_MP_FP32] = "fp32", [DD_MP_TF32] = "tf32", [DD_MP_BF16] = "bf16", [DD_MP_FP16] = "fp16"};
     const Dataset *dataset = &trainer->dataset;
-    char tiff[32];
-    tiff_describe(tiff, sizeof tiff);
-    snprintf(trainer->libraries, sizeof trainer->libraries, "%s, %s, libpng %s",
-             trainer->backend.libraries, tiff, png_get_libpng_ver(NULL));
-
+    describe_libraries(trainer);
     DdPlan *plan = &trainer->plan;
     plan->parameters = state_parameter_count(&trainer->state);
     plan->train_slices = (int64_t)dataset->splits[SPLIT_TRAIN].count;
     plan->val_slices = (int64_t)dataset->splits[SPLIT_VAL].count;
     plan->test_slices = (int64_t)dataset->splits[SPLIT_TEST].count;
-    plan->steps_per_epoch = divide_up((int64_t)sampler_epoch_size(dataset), trainer->batch);
+    plan->steps_per_epoch = divide_up((int64_t)sampler_epoch_size(dataset), trainer->step_samples);
     plan->kernels_per_step = trainer->full_step->graph.node_count;
     const TargetFeatures *features = &trainer->features;
     double remade = features->program && !features->slices
@@ -269,6 +306,19 @@ static void describe(DdTrainer *trainer)
     plan->loader = trainer->data_home == DATA_ON_DISK ? "stream" : "doll";
     plan->libraries = trainer->libraries;
     memcpy(plan->data_fingerprint, dataset->fingerprint, DD_FINGERPRINT_SIZE);
+    if (trainer->step_samples < trainer->team.count)
+        observer_say(
+            &trainer->observer, DD_WARNING,
+            "ranks: an epoch has only %ld samples, so %ld of the %d ranks have none to train on",
+            trainer->step_samples, trainer->team.count - trainer->step_samples,
+            trainer->team.count);
+}
+
+/* OMP_NUM_THREADS is for each process, whereas the cores are for all that may run on them. */
+static int automatic_threads(const Team *team)
+{
+    int sharers = getenv("OMP_NUM_THREADS") ? 1 : team->member.sharing_cores;
+    return (int)max64(machine_usable_cores() / sharers, 1);
 }
 
 DdTrainer *trainer_create_on(const DdConfig *config, const Dataset *data,
@@ -277,7 +327,10 @@ DdTrainer *trainer_create_on(const DdConfig *config, const Dataset *data,
     DdTrainer *trainer = alloc_zeroed(1, sizeof *trainer);
     trainer->config = *config;
     trainer->config.data.dir = NULL; /* the caller's to free */
-    trainer->threads = config->threads ? (int)config->threads : machine_usable_cores();
+    trainer->team = team_of(config, &trainer->backend);
+    trainer->config.team = &trainer->team.member;
+    trainer->threads = config->threads ? (int)config->threads : automatic_threads(&trainer->team);
+    trainer->config.threads = trainer->threads;
     trainer->state = (State){.backend = &trainer->backend};
     if (observer)
         trainer->observer = *observer;
@@ -310,6 +363,8 @@ void dd_trainer_destroy(DdTrainer *trainer)
     target_features_free(&trainer->features, &trainer->backend);
     if (trainer->workspace)
         trainer->backend.free(&trainer->backend, trainer->workspace);
+    if (trainer->spare_workspace)
+        trainer->backend.free(&trainer->backend, trainer->spare_workspace);
     if (trainer->scorecard)
         trainer->backend.free(&trainer->backend, trainer->scorecard);
     if (trainer->feed)
@@ -327,6 +382,13 @@ void dd_trainer_destroy(DdTrainer *trainer)
 const DdPlan *dd_trainer_plan(const DdTrainer *trainer)
 {
     return &trainer->plan;
+}
+
+bool dd_trainer_connect(DdTrainer *trainer, DdError *error)
+{
+    bool ok = team_connect(&trainer->team, error);
+    describe_libraries(trainer);
+    return ok;
 }
 
 bool dd_trainer_init_from(DdTrainer *trainer, const char *path,

@@ -1,12 +1,13 @@
 #include <string.h>
 
 #include "runner/commands/training.h"
+#include "runner/launch/ranks.h"
 #include "runner/store/query.h"
 
 /* These choose where and how a run executes, or where its files now are. */
-static const char *const CHANGEABLE[] = {
-    "device",  "ranks",    "threads", "loader",      "workers", "checkpoint_minutes",
-    "profile", "data.dir", "init",    "vgg_weights", NULL};
+static const char *const CHANGEABLE[] = {"device",   "ranks",   "rank_timeout",       "threads",
+                                         "loader",   "workers", "checkpoint_minutes", "profile",
+                                         "data.dir", "init",    "vgg_weights",        NULL};
 
 static bool restore_spec(Job *job, const Arguments *arguments, DdError *error)
 {
@@ -57,9 +58,13 @@ static int resume(const Arguments *arguments, DdError *error)
 {
     Job job = {.results = arguments->results};
     char *id = query_run_id_in(arguments->results, arguments->words[0], error);
-    bool ready = id && job_open_run(&job, id, error) && restore_spec(&job, arguments, error) &&
-                 (!training_is_due(&job, arguments) || plan_as_before(&job, error));
-    int status = ready ? training_carry_out(&job, arguments, error) : (int)error->status;
+    int status;
+    if (!id || !job_open_run(&job, id, error) || !restore_spec(&job, arguments, error))
+        status = error->status;
+    else if (training_is_due(&job, arguments) || ranks_launched())
+        status = training_carry_out(&job, arguments, plan_as_before, error);
+    else /* which needs neither its data nor its device */
+        status = training_skip(&job, arguments, error);
     job_free(&job);
     return status;
 }
@@ -74,8 +79,8 @@ const Command resume_command = {
     .usage = "RUN [key=value ...]",
     .summary = "Continue a run from its checkpoint, under its id",
     .details = "The spec file is not needed. These may change, and the change is recorded:\n"
-               "device, ranks, threads, loader, workers, checkpoint_minutes and profile; and\n"
-               "data.dir, init and vgg_weights, if the same files have moved.\n",
+               "device, ranks, rank_timeout, threads, loader, workers, checkpoint_minutes and\n"
+               "profile; and data.dir, init and vgg_weights, if the same files have moved.\n",
     .min_words = 1,
     .max_words = ANY_NUMBER,
     .options = OPTIONS,

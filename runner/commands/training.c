@@ -1,6 +1,9 @@
 #include "runner/commands/training.h"
 
 #include "runner/commands/summary.h"
+#include "runner/launch/launcher.h"
+#include "runner/launch/ranks.h"
+#include "runner/launch/signals.h"
 #include "runner/present/message.h"
 
 /* A finished run whose final weights were damaged can be mended from the checkpoint before. */
@@ -16,7 +19,7 @@ bool training_is_due(const Job *job, const Arguments *arguments)
     const History *history = &job->history;
     if (job->again)
         return true;
-    if (history_is(history, "running"))
+    if (history_is_live(history))
         return option_given(arguments, "--force") && history->owner == OWNER_ELSEWHERE;
     if (history_is(history, "finished"))
         return arguments->command == &resume_command && needs_mending(job);
@@ -37,25 +40,70 @@ static int skip(const Job *job, DdError *error)
         message_line("run %s (%s) is already finished, so it is skipped; 'ddrun run --again' makes "
                      "a new one",
                      job->id, name);
+    else if (history_is(history, "queued"))
+        message_line("run %s (%s) is already queued, as Slurm job %s, so it is skipped", job->id,
+                     name, field_text(json_object_get(history->submission, "slurm"), "job"));
     else
         message_line("run %s (%s) is already running, as process %lld on %s, so it is skipped",
                      job->id, name, json_integer_value(json_object_get(owner, "pid")),
                      field_text(owner, "host"));
     if (json_is_true(json_object_get(job->spec.values, "profile")) && !history->timings)
         message_note("profile has no effect on a run that is skipped");
-    if (history_is(history, "running") && history->owner == OWNER_ELSEWHERE)
+    if (history_is_live(history) && history->owner == OWNER_ELSEWHERE)
         message_note("that host cannot be seen from here; if the run has died there, use: ddrun "
                      "resume --force %s",
                      job->id);
     return DD_OK;
 }
 
-int training_carry_out(Job *job, const Arguments *arguments, DdError *error)
+/* The status is the run's, whatever becomes of the summary. */
+static int summarise(const Job *job, const Arguments *arguments, int status)
 {
-    int status = training_is_due(job, arguments) ? job_train(job, error) : skip(job, error);
-    DdError unprinted; /* the status is the run's, whatever becomes of the summary */
+    DdError unprinted;
     if (status == DD_OK && !summary_print_run(job->results, job->id, arguments->format, &unprinted))
         message_warning("%s", unprinted.message);
+    return status;
+}
+
+int training_skip(const Job *job, const Arguments *arguments, DdError *error)
+{
+    return summarise(job, arguments, skip(job, error));
+}
+
+/* Rank 0 names the run and its attempt if there is training to do, and in any case then the status.
+ */
+static int follow(Job *job)
+{
+    json_t *word = ranks_hear_first(NULL);
+    if (json_is_array(word)) {
+        job_follow(job, json_string_value(json_array_get(word, 0)),
+                   (int)json_integer_value(json_array_get(word, 1)));
+        json_decref(word);
+        word = ranks_hear_first(NULL);
+    }
+    int status = (int)json_integer_value(word);
+    json_decref(word);
+    return status;
+}
+
+int training_carry_out(Job *job, const Arguments *arguments, JobPlanner *plan, DdError *error)
+{
+    RanksState state = ranks_join(&job->spec, job->results, error);
+    if (state == RANKS_TO_LAUNCH)
+        return launcher_run((int)spec_config(&job->spec).ranks, error);
+    if (state == RANKS_REFUSED)
+        return error->status;
+    bool ready = plan(job, error);
+    if (!ranks_agree(ready, job->identity, error))
+        return error->status;
+    if (!dd_trainer_connect(job->trainer, error))
+        ranks_abandon(error);
+    signals_catch();
+    if (!ranks_is_first())
+        return follow(job);
+    int status = training_is_due(job, arguments) ? summarise(job, arguments, job_train(job, error))
+                                                 : training_skip(job, arguments, error);
+    json_decref(ranks_hear_first(json_integer(status)));
     return status;
 }
 
@@ -64,8 +112,7 @@ int training_run_spec(const Spec *spec, const Arguments *arguments, DdError *err
     Job job = {.results = arguments->results,
                .again = option_given(arguments, "--again"),
                .spec = {json_deep_copy(spec->values), json_deep_copy(spec->origins)}};
-    int status =
-        job_prepare(&job, error) ? training_carry_out(&job, arguments, error) : (int)error->status;
+    int status = training_carry_out(&job, arguments, job_prepare, error);
     job_free(&job);
     return status;
 }

@@ -8,10 +8,16 @@
 /* Whether the run is neither finished, diverged nor live. */
 bool training_is_due(const Job *job, const Arguments *arguments);
 
-/* Trains the run if that is due, or says why not; prints it; and returns the exit status. */
-int training_carry_out(Job *job, const Arguments *arguments, DdError *error);
+/* Says why the run is not due, prints it, and returns the exit status. */
+int training_skip(const Job *job, const Arguments *arguments, DdError *error);
 
-/* The same for one resolved spec, which it plans first. */
+typedef bool JobPlanner(Job *job, DdError *error);
+
+/* Launches or joins the ranks of the job's spec, and plans it. Then trains the run if that is due,
+ * or skips it. Every rank returns the same exit status. */
+int training_carry_out(Job *job, const Arguments *arguments, JobPlanner *plan, DdError *error);
+
+/* The same for one resolved spec. */
 int training_run_spec(const Spec *spec, const Arguments *arguments, DdError *error);
 
 #endif

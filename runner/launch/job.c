@@ -7,10 +7,14 @@
 
 #include "engine/support/alloc.h"
 #include "engine/support/file.h"
+#include "kernels/tensor.h"
+#include "runner/launch/pmix_client.h"
+#include "runner/launch/ranks.h"
 #include "runner/launch/signals.h"
 #include "runner/launch/vgg_cache.h"
 #include "runner/present/message.h"
 #include "runner/store/results.h"
+#include "runner/sweep/branch.h"
 #include "runner/version.h"
 
 static const double FINAL_IMPORT_WAIT_SECONDS = 5;
@@ -43,10 +47,18 @@ static bool load_vgg(Job *job, DdError *error)
     return ok;
 }
 
+static bool follower_should_stop(void *context)
+{
+    (void)context;
+    return signals_received() != NULL;
+}
+
 bool job_plan(Job *job, DdError *error)
 {
     DdConfig config = spec_config(&job->spec);
-    DdObserver observer = job_observer(job);
+    config.team = ranks_team();
+    DdObserver observer =
+        ranks_is_first() ? job_observer(job) : (DdObserver){.should_stop = follower_should_stop};
     spec_note_idle(&job->spec);
     job->trainer = dd_trainer_create(&config, &observer, error);
     if (!job->trainer || !load_vgg(job, error))
@@ -94,10 +106,11 @@ bool job_open_run(Job *job, char *id, DdError *error)
 static json_t *library_versions(const DdPlan *plan)
 {
     unsigned xxhash = XXH_versionNumber();
-    return json_sprintf("%s, SQLite %s, libyaml %s, Jansson %s, xxHash %u.%u.%u, compiler %s",
-                        plan->libraries, sqlite3_libversion(), yaml_get_version_string(),
-                        jansson_version_str(), xxhash / 10000, xxhash / 100 % 100, xxhash % 100,
-                        __VERSION__);
+    return json_sprintf("%s%s%s, SQLite %s, libyaml %s, Jansson %s, xxHash %u.%u.%u, compiler %s",
+                        plan->libraries, ranks_team() ? ", PMIx " : "",
+                        ranks_team() ? pmix_client_version() : "", sqlite3_libversion(),
+                        yaml_get_version_string(), jansson_version_str(), xxhash / 10000,
+                        xxhash / 100 % 100, xxhash % 100, __VERSION__);
 }
 
 json_t *job_start_record(const Job *job)
@@ -105,11 +118,12 @@ json_t *job_start_record(const Job *job)
     const DdPlan *plan = dd_trainer_plan(job->trainer);
     json_t *self = owner_self();
     // clang-format off
-    json_t *run = json_pack("{s:s, s:o, s:s, s:i, s:s, s:s, s:s, s:s, s:o, s:I, s:s, s:s, s:s?, s:s?}",
+    json_t *run = json_pack("{s:s, s:o, s:s, s:i, s:I, s:s, s:s, s:s, s:s, s:o, s:I, s:s, s:s, s:s?, s:s?}",
         "host", field_text(self, "host"),
         "device_name", value_of_text(plan->device_name),
         "device_used", plan->device,
         "threads_used", plan->threads,
+        "ranks_used", (json_int_t)spec_config(&job->spec).ranks,
         "loader_used", plan->loader,
         "precision_used", plan->precision,
         "version", ddrun_version,
@@ -126,20 +140,34 @@ json_t *job_start_record(const Job *job)
                      spec_to_stored(&job->spec));
 }
 
+static char *describe_hardware(json_int_t ranks, json_int_t threads, const char *device_name)
+{
+    const char *plural = threads == 1 ? "" : "s";
+    return ranks > 1 ? text_format("%lld ranks of %lld thread%s on %s", ranks, threads, plural,
+                                   device_name)
+                     : text_format("%lld thread%s on %s", threads, plural, device_name);
+}
+
 static void announce(const Job *job)
 {
     const DdPlan *plan = dd_trainer_plan(job->trainer);
-    message_line("run %s (%s): %ld train, %ld val and %ld test slices; %d thread%s on %s", job->id,
+    json_int_t ranks = spec_config(&job->spec).ranks;
+    char *now = describe_hardware(ranks, plan->threads, plan->device_name);
+    message_line("run %s (%s): %ld train, %ld val and %ld test slices; %s", job->id,
                  spec_text(&job->spec, "name"), plan->train_slices, plan->val_slices,
-                 plan->test_slices, plan->threads, plan->threads == 1 ? "" : "s",
-                 plan->device_name);
-    const json_t *before = json_object_get(job->history.start, "run");
-    json_int_t threads_before = json_integer_value(json_object_get(before, "threads_used"));
-    if (before && (threads_before != plan->threads ||
-                   strcmp(field_text(before, "device_name"), plan->device_name) != 0))
-        message_note("it last ran with %lld threads on %s; the change is recorded, and the weights "
-                     "will differ by rounding from an unbroken run's",
-                     threads_before, field_text(before, "device_name"));
+                 plan->test_slices, now);
+    const json_t *last = history_last_started(&job->history);
+    json_int_t ranks_before = max64(json_integer_value(json_object_get(last, "ranks_used")), 1);
+    char *before =
+        describe_hardware(ranks_before, json_integer_value(json_object_get(last, "threads_used")),
+                          field_text(last, "device_name"));
+    if (last && strcmp(now, before) != 0)
+        message_note("it last ran with %s; the change is recorded, and %s", before,
+                     ranks == ranks_before
+                         ? "the weights will differ by rounding from an unbroken run's"
+                         : "from here on each step takes another number of samples");
+    free(now);
+    free(before);
 }
 
 static bool record_end(Job *job, DdOutcome outcome, const char *reason, DdError *error)
@@ -166,7 +194,9 @@ static int conclude(Job *job, DdOutcome outcome, DdError *error)
 {
     if (outcome == DD_STOPPED) {
         DdError place = *error;
-        error_format(error, DD_OK, "stopped by %s %s", signals_received(), place.message);
+        error_format(error, DD_OK, "stopped by %s %s",
+                     signals_received() ? signals_received() : "a signal to another rank",
+                     place.message);
     }
     DdError unrecorded;
     if (!record_end(job, outcome, error->message, &unrecorded)) {
@@ -195,11 +225,16 @@ static int conclude(Job *job, DdOutcome outcome, DdError *error)
     return error->status = DD_FAILED;
 }
 
+static int next_attempt(const Job *job)
+{
+    return job->again ? 1 : job->history.latest_attempt + 1;
+}
+
 static JournalClaim claim_attempt(Job *job, DdError *error)
 {
     if (!folder_create(job->dir, error))
         return JOURNAL_FAILED;
-    char *path = history_journal_path(job->dir, job->again ? 1 : job->history.latest_attempt + 1);
+    char *path = history_journal_path(job->dir, next_attempt(job));
     JournalClaim claim = journal_create(&job->journal, path, job_start_record(job), error);
     free(path);
     return claim;
@@ -211,7 +246,6 @@ int job_train(Job *job, DdError *error)
     json_t *first_name = json_object_get(json_object_get(job->history.start, "settings"), "name");
     if (first_name && !job->again)
         json_object_set(job->spec.values, "name", first_name);
-    signals_catch();
     JournalClaim claim = claim_attempt(job, error);
     while (claim == JOURNAL_TAKEN && job->again)
         claim = job_open_run(job, results_run_id(job->results, job->identity, true), error)
@@ -225,7 +259,30 @@ int job_train(Job *job, DdError *error)
     }
     announce(job);
     job->scores = json_array();
-    return conclude(job, dd_trainer_run(job->trainer, job->dir, error), error);
+    ranks_set_journal(job->journal.path);
+    json_decref(ranks_hear_first(json_pack("[s, i]", job->id, next_attempt(job))));
+    DdOutcome outcome =
+        branch_inherit(job, error) ? dd_trainer_run(job->trainer, job->dir, error) : DD_ABORTED;
+    int status = conclude(job, outcome, error);
+    if (outcome == DD_ABORTED && ranks_team())
+        ranks_abandon(error);
+    ranks_set_journal(NULL);
+    return status;
+}
+
+void job_follow(Job *job, const char *id, int attempt)
+{
+    DdError error;
+    char *dir = results_run_dir(job->results, id),
+         *journal_path = history_journal_path(dir, attempt);
+    ranks_set_journal(journal_path);
+    if (dd_trainer_run(job->trainer, dir, &error) == DD_ABORTED) {
+        error.status = DD_FAILED;
+        ranks_abandon(&error);
+    }
+    ranks_set_journal(NULL);
+    free(journal_path);
+    free(dir);
 }
 
 void job_free(Job *job)

@@ -47,6 +47,9 @@ bool job_open_run(Job *job, char *id, DdError *error);
  * attempt first, this says so and leaves the run to it. */
 int job_train(Job *job, DdError *error);
 
+/* What the other ranks do meanwhile, once rank 0 has told them which attempt it is. */
+void job_follow(Job *job, const char *id, int attempt);
+
 void job_free(Job *job);
 
 /* job_report.c: how the engine's reports reach the journal and the user. */

@@ -2,9 +2,14 @@
 #ifndef RUNNER_LAUNCH_SIGNALS_H
 #define RUNNER_LAUNCH_SIGNALS_H
 
+#include <signal.h>
+
 void signals_catch(void);
 
 /* Such as "SIGTERM", or NULL if none has come. */
 const char *signals_received(void);
+
+/* Those that signals_catch catches. */
+sigset_t signals_that_stop(void);
 
 #endif

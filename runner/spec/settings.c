@@ -58,9 +58,15 @@ static const char *unless_vgg_counts(const json_t *values)
                                                                           : "loss.vgg is 0";
 }
 
+/* A folder's split is already in the data's fingerprint. */
+static bool has_phantoms(const json_t *values)
+{
+    return number(values, "data.phantoms") > 0;
+}
+
 static const char *unless_phantoms(const json_t *values)
 {
-    return number(values, "data.phantoms") > 0 ? NULL : "the data is not phantoms";
+    return has_phantoms(values) ? NULL : "the data is not phantoms";
 }
 
 static const char *unless_windowed(const json_t *values)
@@ -93,7 +99,7 @@ static const char *no_compiler(const json_t *values)
 const Setting SETTINGS[] = {
     {"name", TYPE_TEXT, "none", "A label for the run. By default, the spec file's name without its extension.",
      .outside_identity = true},
-    {"base", TYPE_PATH, "none", "Another spec, whose settings this one inherits and may override.",
+    {"base", TYPE_PATH, "none", "Another spec, or a list of them, whose settings this one inherits and may override.",
      .outside_identity = true},
     {"model", TYPE_CHOICE, "ddnet", "DDNet alone, or with a perceptual loss from that VGG.",
      .choices = {"ddnet", "vgg16", "vgg19"}, FIELD(model)},
@@ -107,7 +113,7 @@ const Setting SETTINGS[] = {
 
     {"epochs", TYPE_INTEGER, "50", "Dense epochs. With 0, the starting weights are pruned at once, or only tested.",
      0, 1e6, FIELD(epochs)},
-    {"batch_size", TYPE_INTEGER, "1", "Samples in a step. An epoch's last batch may be smaller.",
+    {"batch_size", TYPE_INTEGER, "1", "Samples in a step, on each rank. An epoch's last batch may be smaller.",
      1, 65536, .alias = "batch", FIELD(batch_size)},
     {"lr", TYPE_REAL, "0.0001", "Adam's learning rate in the first epoch.",
      0, 1e38, FIELD(lr)},
@@ -118,8 +124,8 @@ const Setting SETTINGS[] = {
      0, 1, .alias = "dr", FIELD(decay), .idle_because = unless_expo},
     {"warmup_epochs", TYPE_INTEGER, "0", "Epoch e of the first W runs at e/(W+1) of its scheduled rate.",
      0, 1e6, FIELD(warmup_epochs)},
-    {"lr_scaling", TYPE_CHOICE, "none", "Scales the rate with the number of ranks.",
-     .choices = {"none", "linear", "sqrt"}, .idle_because = unless_many_ranks},
+    {"lr_scaling", TYPE_CHOICE, "none", "Multiplies the rate by the number of ranks, or by its square root.",
+     .choices = {"none", "linear", "sqrt"}, FIELD(lr_scaling), .idle_because = unless_many_ranks},
     {"loss.ms_ssim", TYPE_REAL, "0.1", "The weight of 1 - ms_ssim_2dnet in the loss, beside the MSE. By default 0.03 with vgg16, and 0.04 with vgg19.",
      0, 1e6, FIELD(loss_ms_ssim)},
     {"loss.vgg", TYPE_REAL, "0", "The weight of the VGG term in the loss. By default 0.05 with vgg16, and 0.04 with vgg19.",
@@ -140,15 +146,15 @@ const Setting SETTINGS[] = {
     {"prune.hold", TYPE_BOOL, "true", "Keep pruned weights at zero. With false they grow back, which l1_struc cannot do.",
      FIELD(prune.hold), .idle_because = unless_retraining},
 
-    {"data.dir", TYPE_PATH, "none", "A folder of TIFF pairs, in train, val and optionally test, each with LQ and HQ.",
+    {"data.dir", TYPE_PATH, "none", "A folder of pairs in TIFF, PNG, DICOM or NIfTI: train, val and optionally test, each with LQ and HQ; or only LQ and HQ.",
      FIELD(data.dir), .outside_identity = true},
     {"data.phantoms", TYPE_INTEGER, "none",
      "Simulate this many training phantoms, and a quarter as many each for val and test.",
      1, 1e6, FIELD(data.phantoms)},
     {"data.size", TYPE_INTEGER, "256", "The side of a phantom, in pixels.",
      32, 2048, FIELD(data.size), .idle_because = unless_phantoms},
-    {"data.seed", TYPE_INTEGER, "0", "Decides the phantoms, so that seed never changes the data.",
-     0, MAX_SEED, FIELD(data.seed), .idle_because = unless_phantoms},
+    {"data.seed", TYPE_INTEGER, "0", "Decides the phantoms, and how a folder with only LQ and HQ is split, so that seed never changes the data.",
+     0, MAX_SEED, FIELD(data.seed), .identity_if = has_phantoms},
     {"data.normalize", TYPE_CHOICE, "slice",
      "Scale each image to 0..1 by its own minimum and maximum, or all by data.window.",
      .choices = {"slice", "window"}, FIELD(data.normalize)},
@@ -166,10 +172,14 @@ const Setting SETTINGS[] = {
 
     {"device", TYPE_CHOICE, "auto", "Where to compute. auto says which it chose and why.",
      .choices = {"auto", "cpu", "cuda"}, FIELD(device)},
-    {"threads", TYPE_INTEGER, "auto", "CPU threads. auto is OMP_NUM_THREADS, or every core that the process may use.",
+    {"threads", TYPE_INTEGER, "auto", "CPU threads of each rank. auto is OMP_NUM_THREADS, or its share of the cores that it may use.",
      1, 1024, FIELD(threads)},
-    {"ranks", TYPE_INTEGER, "1", "Processes that train together.",
-     1, 65536, .field = 0},
+    {"ranks", TYPE_INTEGER, "1", "Processes that train together, each on its own GPU. Under a launcher or submit, the job's size.",
+     1, 65536, FIELD(ranks)},
+    {"sync_bn", TYPE_BOOL, "false", "The norms take their statistics from all the ranks' samples, and not each rank's from its own.",
+     FIELD(sync_bn), .idle_because = unless_many_ranks},
+    {"rank_timeout", TYPE_INTEGER, "600", "Seconds that a rank waits for the others before it ends the job.",
+     2, 1e6, .outside_identity = true, .idle_because = unless_many_ranks},
     {"mp", TYPE_CHOICE, "false", "Mixed precision. false is strict fp32. On the CPU, bf16 and fp16 round as a GPU would, and are no faster.",
      .choices = {"false", "tf32", "bf16", "fp16"}, .synonyms = {{"true", "fp16"}, {"fp32", "false"}},
      .alias = "amp", FIELD(mp), .idle_because = unless_rounded},

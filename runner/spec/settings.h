@@ -34,6 +34,7 @@ typedef struct {
     const char *supported[MAX_CHOICES + 1]; /* if any are listed, other values are refused */
     size_t field;                           /* 1 + the offset in DdConfig, or 0 */
     bool outside_identity;
+    bool (*identity_if)(const json_t *values); /* if set, it is outside unless this holds */
     bool legacy; /* only read, for 2dnet's sake: never stored or listed */
     /* Why the setting has no effect given all the values, or NULL if it has one. */
     const char *(*idle_because)(const json_t *values);

@@ -65,7 +65,7 @@ static int batches_before_a_wait(int64_t side, double seconds_a_batch)
     Pace pace = {.runs_ahead = true,
                  .caught_up_at = 1e30,
                  .seconds_a_pixel = seconds_a_batch / (double)(side * side)};
-    while (!pace_add(&pace, (Shape){1, 1, side, side, 1}) && pace.batches < 100000)
+    while (!pace_add(&pace, (Shape){1, 1, side, side, 1}, false) && pace.batches < 100000)
         continue;
     return (int)pace.batches;
 }

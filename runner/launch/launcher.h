@@ -1,0 +1,21 @@
+/* `ranks: N` with no launcher: this process becomes one. Unlike mpirun, it binds no rank to a core,
+ * and lets a checkpoint finish after a signal. */
+#ifndef RUNNER_LAUNCH_LAUNCHER_H
+#define RUNNER_LAUNCH_LAUNCHER_H
+
+#include "engine/support/error.h"
+
+enum { MAX_LOCAL_RANKS = 256 };
+
+/* In a rank's environment: their number, and a folder that lasts as long as they do. */
+#define LAUNCHER_RANKS_VARIABLE "DDRUN_LAUNCHER_RANKS"
+#define LAUNCHER_FOLDER_VARIABLE "DDRUN_LAUNCHER_FOLDER"
+
+/* Runs this process's own command line as each rank, and returns the job's exit status. Sets the
+ * error only for what no rank has reported. */
+int launcher_run(int ranks, DdError *error);
+
+/* In rank 0: tells our launcher, if it has one, which journal a rank's death would cut short. */
+void launcher_note_journal(const char *path);
+
+#endif

@@ -1,0 +1,80 @@
+#include "runner/launch/session.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "engine/support/alloc.h"
+#include "engine/support/file.h"
+
+static const char PREFIX[] = "ddrun-ranks-";
+
+/* A younger folder may be one whose maker has not locked it yet. */
+enum { SETTLED_SECONDS = 10, OPEN_FOLDERS = 8 };
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
+static int open_folder(const char *path)
+{
+    return open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+void session_remove(Session *session)
+{
+    nftw(session->path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    if (session->lock >= 0)
+        close(session->lock);
+    free(session->path);
+    *session = (Session){NULL, -1};
+}
+
+static void remove_if_abandoned(const char *parent, const char *name)
+{
+    Session other = {text_format("%s/%s", parent, name), -1};
+    other.lock = open_folder(other.path);
+    struct stat status;
+    if (fstat(other.lock, &status) == 0 && status.st_uid == geteuid() &&
+        time(NULL) - status.st_mtime > SETTLED_SECONDS && flock(other.lock, LOCK_EX | LOCK_NB) == 0)
+        session_remove(&other);
+    if (other.lock >= 0)
+        close(other.lock);
+    free(other.path);
+}
+
+static const char *choose_parent(void)
+{
+    const char *chosen = getenv("TMPDIR");
+    return access("/dev/shm", W_OK) == 0 ? "/dev/shm" : chosen && *chosen ? chosen : "/tmp";
+}
+
+bool session_create(Session *session, DdError *error)
+{
+    const char *parent = choose_parent();
+    Listing others;
+    DdError ignored;
+    folder_list(parent, &others, &ignored);
+    for (size_t i = 0; i < others.count; i++)
+        if (strncmp(others.names[i], PREFIX, strlen(PREFIX)) == 0)
+            remove_if_abandoned(parent, others.names[i]);
+    listing_free(&others);
+
+    *session = (Session){text_format("%s/%sXXXXXX", parent, PREFIX), -1};
+    if (!mkdtemp(session->path)) {
+        error_format(error, DD_FAILED, "cannot make a folder in %s: %s", parent, strerror(errno));
+        free(session->path);
+        return false;
+    }
+    session->lock = open_folder(session->path);
+    flock(session->lock, LOCK_EX);
+    return true;
+}
