@@ -5,6 +5,7 @@
 #include "engine/formats/state_dict.h"
 #include "engine/models/ddnet.h"
 #include "engine/support/error.h"
+#include "engine/support/fingerprint.h"
 #include "engine/train/checkpoint.h"
 #include "engine/train/weights.h"
 
@@ -63,12 +64,21 @@ static bool check_weights(TrainedModel *model, DdError *error)
     return ok;
 }
 
+static bool read_run(TrainedModel *model, const char *dir, DdWeights which, DdError *error)
+{
+    if (!checkpoint_read_model(dir, which, &model->weights, error))
+        return false;
+    Bytes exported = safetensors_encode(&model->weights, 0);
+    fingerprint_of(exported.data, exported.size, model->fingerprint);
+    free(exported.data);
+    return true;
+}
+
 bool trained_model_read(TrainedModel *model, const char *path, DdWeights which, DdError *error)
 {
     *model = (TrainedModel){.config = dd_config_default()};
-    char fingerprint[DD_FINGERPRINT_SIZE];
-    if (folder_exists(path) ? !checkpoint_read_model(path, which, &model->weights, error)
-                            : !state_dict_read(path, &model->weights, fingerprint, error))
+    if (folder_exists(path) ? !read_run(model, path, which, error)
+                            : !state_dict_read(path, &model->weights, model->fingerprint, error))
         return false;
     return (read_settings(model, error) && check_weights(model, error)) ||
            error_prefix(error, "%s", path);

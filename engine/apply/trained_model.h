@@ -9,7 +9,8 @@ typedef struct {
     /* The defaults, but for residual, eval_stats, data.normalize and data.window where the weights
      * state them. Set device, threads and mp before making an Enhancer. */
     DdConfig config;
-    bool has_settings; /* false for a bare state dict */
+    bool has_settings;                     /* false for a bare state dict */
+    char fingerprint[DD_FINGERPRINT_SIZE]; /* of the file, or of the one that the run exports */
 } TrainedModel;
 
 /* `path` is a weights file, or a run's folder, of whose checkpoints `which` chooses one. Free the

@@ -1,16 +1,203 @@
-#include "runner/commands/command.h"
+#include <string.h>
 
-static int refuse(const Arguments *arguments, DdError *error)
+#include "engine/apply/scans.h"
+#include "engine/support/alloc.h"
+#include "engine/support/clock.h"
+#include "runner/commands/command.h"
+#include "runner/commands/run_weights.h"
+#include "runner/launch/signals.h"
+#include "runner/present/message.h"
+#include "runner/present/progress.h"
+#include "runner/store/query.h"
+
+/* Where the network runs, and then what a bare state dict does not say. */
+static const char *const SETTABLE[] = {"device",     "threads",        "mp",          "residual",
+                                       "eval_stats", "data.normalize", "data.window", NULL};
+
+static bool looks_like_a_path(const char *word)
 {
-    error_format(error, DD_BAD_INPUT, "'ddrun %s' is not built yet", arguments->command->name);
-    return DD_BAD_INPUT;
+    static const char *const EXTENSIONS[] = {".safetensors", ".pt", ".pth", ".ckpt", NULL};
+    const char *dot = strrchr(word, '.');
+    return strchr(word, '/') || (dot && words_find(EXTENSIONS, dot) >= 0);
 }
+
+/* Leaves `job` unopened for a weights file. A folder that holds no run hides no run's name. */
+static bool find_run(Job *job, const char *word, DdError *error)
+{
+    if (dd_checkpoint_exists(word)) {
+        job->id = text_copy(word);
+        job->dir = text_copy(word);
+        return history_read(job->dir, &job->history, error);
+    }
+    if (file_exists(word) && !folder_exists(word))
+        return true;
+    char *id = query_run_id_in(job->results, word, error);
+    if (id)
+        return job_open_run(job, id, error);
+    if (folder_exists(word))
+        return error_set(error, DD_BAD_INPUT,
+                         "%s is a folder with no checkpoints; give a run or weights first, and "
+                         "then the scans",
+                         word);
+    return looks_like_a_path(word);
+}
+
+static bool read_model(Job *job, const Arguments *arguments, TrainedModel *model, DdError *error)
+{
+    const char *word = arguments->words[0];
+    DdWeights which = option_given(arguments, "--best") ? DD_WEIGHTS_BEST : DD_WEIGHTS_LAST;
+    if (!find_run(job, word, error) || (job->dir && !run_weights_check(job, which, error)) ||
+        !trained_model_read(model, job->dir ? job->dir : word, which, error))
+        return false;
+    if (!job->dir && which == DD_WEIGHTS_BEST)
+        message_note("--best has no effect on a weights file");
+    return true;
+}
+
+/* A run keeps its precision, so that it gives what it scored. */
+static bool read_settings(Job *job, const Arguments *arguments, DdError *error)
+{
+    json_t *precision = json_object_get(json_object_get(job->history.start, "settings"), "mp");
+    json_t *stored = json_pack("{s:O*}", "mp", precision);
+    bool ok =
+        spec_from_stored(&job->spec, stored, arguments->words + 2, arguments->count - 2, error);
+    json_decref(stored);
+    for (const Setting *setting = SETTINGS; ok && setting->key; setting++)
+        if (spec_origin(&job->spec, setting->key) && words_find(SETTABLE, setting->key) < 0) {
+            char *keys = words_join(SETTABLE);
+            ok = error_set(error, DD_BAD_INPUT, "enhance has no use for %s; it takes %s",
+                           setting->key, keys);
+            free(keys);
+        }
+    return ok;
+}
+
+static void override(const Spec *spec, const TrainedModel *model, const char *key, void *field,
+                     const void *given, size_t size)
+{
+    if (!spec_origin(spec, key) || memcmp(field, given, size) == 0)
+        return;
+    if (model->has_settings)
+        message_warning("%s is not what these weights were trained and scored with", key);
+    memcpy(field, given, size);
+}
+
+static void apply_settings(const Spec *spec, TrainedModel *model)
+{
+    DdConfig given = spec_config(spec), *config = &model->config;
+    config->device = given.device;
+    config->threads = given.threads;
+    config->mp = given.mp;
+#define OVERRIDE(key) override(spec, model, #key, &config->key, &given.key, sizeof given.key)
+    OVERRIDE(residual);
+    OVERRIDE(eval_stats);
+    OVERRIDE(data.normalize);
+    OVERRIDE(data.window);
+#undef OVERRIDE
+    bool windowed = config->data.normalize == DD_NORMALIZE_WINDOW;
+    if (spec_origin(spec, "data.window") && !windowed)
+        message_note("data.window has no effect unless data.normalize is window");
+    if (!model->has_settings)
+        message_note("the weights do not say how to apply them, so using residual=%s "
+                     "eval_stats=%s data.normalize=%s",
+                     config->residual ? "true" : "false",
+                     setting_find("eval_stats")->choices[config->eval_stats],
+                     setting_find("data.normalize")->choices[config->data.normalize]);
+}
+
+static bool should_stop(void *context)
+{
+    (void)context;
+    return signals_received() != NULL;
+}
+
+static const char *plural(size_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static int carry_out(const TrainedModel *model, const Arguments *arguments, DdError *error)
+{
+    DdObserver observer = {
+        .message = message_observe, .progress = progress_show_slices, .should_stop = should_stop};
+    ScansOrder order = {.input = arguments->words[1],
+                        .output = option_value(arguments, "--output"),
+                        .existing = option_given(arguments, "--overwrite")       ? EXISTING_REPLACE
+                                    : option_given(arguments, "--skip-existing") ? EXISTING_SKIP
+                                                                                 : EXISTING_REFUSE,
+                        .as_floats = option_given(arguments, "--float"),
+                        .observer = &observer};
+    ScansDone done;
+    double started = clock_seconds();
+    signals_catch();
+    DdOutcome outcome = scans_enhance(model, &order, &done, error);
+    if (done.skipped_files)
+        message_note("skipped %zu file%s that %s had already", done.skipped_files,
+                     plural(done.skipped_files), order.output);
+    if (outcome == DD_FINISHED) {
+        message_line("enhanced %zu slice%s in %zu file%s, in %.1f s", done.slices,
+                     plural(done.slices), done.files, plural(done.files),
+                     clock_seconds() - started);
+        puts(order.output);
+        return DD_OK;
+    }
+    if (done.files)
+        message_note("%s has %zu new file%s, of whole series; --skip-existing goes on from there",
+                     order.output, done.files, plural(done.files));
+    if (outcome != DD_STOPPED)
+        return (int)error->status;
+    message_line("stopped by %s", signals_received());
+    *error = (DdError){0};
+    return EXIT_STOPPED;
+}
+
+static bool check_usage(const Arguments *arguments, DdError *error)
+{
+    for (int i = 2; i < arguments->count; i++)
+        if (!strchr(arguments->words[i], '='))
+            return error_set(
+                error, DD_BAD_INPUT,
+                "'%s' is not key=value; enhance takes one input, which may be a folder",
+                arguments->words[i]);
+    if (option_given(arguments, "--overwrite") && option_given(arguments, "--skip-existing"))
+        return error_set(error, DD_BAD_INPUT, "choose one of --overwrite and --skip-existing");
+    return option_value(arguments, "--output") ||
+           error_set(error, DD_BAD_INPUT, "usage: ddrun enhance %s", enhance_command.usage);
+}
+
+static int enhance(const Arguments *arguments, DdError *error)
+{
+    Job job = {.results = arguments->results};
+    TrainedModel model = {0};
+    bool ready = check_usage(arguments, error) && read_model(&job, arguments, &model, error) &&
+                 read_settings(&job, arguments, error);
+    if (ready)
+        apply_settings(&job.spec, &model);
+    int status = ready ? carry_out(&model, arguments, error) : (int)error->status;
+    trained_model_free(&model);
+    job_free(&job);
+    return status;
+}
+
+static const Option OPTIONS[] = {
+    {"--output", 'o', "PATH", "the file to write, or the folder"},
+    {"--best", 0, NULL, "use the run's weights from the epoch with the lowest val_loss"},
+    {"--float", 0, NULL, "write TIFF and NIfTI as 32-bit HU, not in the input's type"},
+    {"--overwrite", 0, NULL, "replace output files that exist"},
+    {"--skip-existing", 0, NULL, "pass over each series whose output exists"},
+    {0},
+};
 
 const Command enhance_command = {
     .name = "enhance",
-    .usage = "",
-    .summary = "Not built yet",
-    .details = "",
+    .usage = "RUN_OR_WEIGHTS INPUT -o OUTPUT [key=value ...]",
+    .summary = "Apply a model to a file, a folder or a series",
+    .details = "The weights are a run's, an export, or a PyTorch state dict. The output has the\n"
+               "input's format, names and geometry; DICOM becomes a new derived series. The input\n"
+               "is never changed. The keys are device, threads and mp; and, for weights that do\n"
+               "not carry them, residual, eval_stats, data.normalize and data.window.\n",
+    .min_words = 2,
     .max_words = ANY_NUMBER,
-    .run = refuse,
+    .options = OPTIONS,
+    .run = enhance,
 };

@@ -1,0 +1,255 @@
+#include "engine/apply/scans.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "engine/apply/destination.h"
+#include "engine/apply/enhancer.h"
+#include "engine/apply/padding.h"
+#include "engine/formats/draft.h"
+#include "engine/formats/rewrite.h"
+#include "engine/support/alloc.h"
+#include "engine/support/clock.h"
+#include "kernels/machine.h"
+
+typedef struct {
+    const ScansOrder *order;
+    ScansDone *done;
+    Catalog catalog;
+    Destination destination;
+    bool *is_due; /* for each series */
+    Enhancer *enhancer;
+    Derivation derivation;
+
+    float *input, *output; /* each with room for the largest slice */
+    void *stored;
+    DdProgress progress;
+    double started;
+    size_t clipped;
+    bool stopped, saw_negative;
+} Work;
+
+typedef struct {
+    const ImageFile *source;
+    char *path;
+} Output;
+
+typedef struct {
+    Output *files;
+    size_t count;
+} Outputs;
+
+/* The frames of one file need not be neighbours in its series, or even all be in it. */
+static Outputs outputs_of(const Work *work, const Series *series)
+{
+    Outputs outputs = {0};
+    for (size_t i = 0; i < series->count; i++) {
+        const ImageFile *file = series->frames[i]->file;
+        if (series->frames[i]->number == 0)
+            *ARRAY_PUSH(outputs.files, outputs.count) =
+                (Output){file, destination_of(&work->destination, file)};
+    }
+    return outputs;
+}
+
+static void outputs_free(Outputs *outputs)
+{
+    for (size_t i = 0; i < outputs->count; i++)
+        free(outputs->files[i].path);
+    free(outputs->files);
+}
+
+static bool check_vacant(const Work *work, const Outputs *outputs, DdError *error)
+{
+    for (size_t i = 0; work->order->existing != EXISTING_REPLACE && i < outputs->count; i++)
+        if (destination_is_taken(outputs->files[i].path))
+            return error_set(error, DD_BAD_INPUT,
+                             "%s exists already; --overwrite replaces it, and --skip-existing "
+                             "passes over each series that is there whole",
+                             outputs->files[i].path);
+    return true;
+}
+
+static bool are_all_there(const Outputs *outputs)
+{
+    for (size_t i = 0; i < outputs->count; i++)
+        if (!file_exists(outputs->files[i].path))
+            return false;
+    return true;
+}
+
+static bool choose_series(Work *work, DdError *error)
+{
+    bool ok = true;
+    work->is_due = alloc_zeroed(work->catalog.count, sizeof *work->is_due);
+    for (size_t i = 0; ok && i < work->catalog.count; i++) {
+        Outputs outputs = outputs_of(work, &work->catalog.series[i]);
+        work->is_due[i] = work->order->existing != EXISTING_SKIP || !are_all_there(&outputs);
+        if (work->is_due[i]) {
+            ok = check_vacant(work, &outputs, error);
+            for (size_t n = 0; n < outputs.count; n++)
+                work->progress.steps += (int64_t)outputs.files[n].source->count;
+        } else {
+            work->done->skipped_files += outputs.count;
+        }
+        outputs_free(&outputs);
+    }
+    return ok;
+}
+
+static void note_idle_floats(const Work *work)
+{
+    bool noted[IMAGE_FORMAT_COUNT] = {0};
+    for (size_t i = 0; work->order->as_floats && i < work->catalog.count; i++) {
+        ImageFormat format = work->catalog.series[i].format;
+        if (!rewrite_has_floats(format) && !noted[format])
+            observer_say(work->order->observer, DD_NOTE,
+                         "--float has no effect on %s, which stays in whole numbers",
+                         IMAGE_FORMAT_NAMES[format]);
+        noted[format] = true;
+    }
+}
+
+static void allocate_slices(Work *work)
+{
+    size_t largest = 0;
+    for (size_t i = 0; i < work->catalog.file_count; i++) {
+        const ImageFile *file = work->catalog.files[i];
+        for (const Frame *frame = file->frames; frame < file->frames + file->count; frame++)
+            largest = frame_pixels(frame) > largest ? frame_pixels(frame) : largest;
+    }
+    work->input = alloc_zeroed(largest, sizeof(float));
+    work->output = alloc_zeroed(largest, sizeof(float));
+    work->stored = alloc_zeroed(largest, sizeof(double));
+}
+
+static bool prepare(Work *work, const TrainedModel *model, DdError *error)
+{
+    const ScansOrder *order = work->order;
+    int threads = model->config.threads ? (int)model->config.threads : machine_usable_cores();
+    if (!catalog_find(&work->catalog, order->input, threads, order->observer, error) ||
+        !destination_choose(&work->destination, order->output, order->input, &work->catalog,
+                            error) ||
+        !choose_series(work, error))
+        return false;
+    note_idle_floats(work);
+    allocate_slices(work);
+    work->derivation = (Derivation){.label = "RESEARCH ONLY DDNet"};
+    snprintf(work->derivation.method, sizeof work->derivation.method,
+             "Enhanced by ddrun (DDNet %.12s). For research only, not diagnosis.",
+             model->fingerprint);
+    work->enhancer = enhancer_create(model, order->observer, error);
+    return work->enhancer != NULL;
+}
+
+static void count_slice(Work *work)
+{
+    const DdObserver *observer = work->order->observer;
+    DdProgress *progress = &work->progress;
+    progress->images_per_second = (double)++progress->step / (clock_seconds() - work->started);
+    progress->seconds_left =
+        (double)(progress->steps - progress->step) / progress->images_per_second;
+    if (observer->progress)
+        observer->progress(observer->context, progress);
+}
+
+static const void *enhance_frame(void *context, const Frame *frame, const Encoding *encoding,
+                                 DdError *error)
+{
+    Work *work = context;
+    const DdObserver *observer = work->order->observer;
+    work->stopped = observer->should_stop && observer->should_stop(observer->context);
+    if (work->stopped || !frame_read(frame, work->input, error))
+        return NULL;
+    Image input = {frame->rows, frame->cols, work->input};
+    if (!enhancer_apply(work->enhancer, &input, work->output, error)) {
+        char *name = frame_name(frame);
+        error_add_context(error, "%s", name);
+        free(name);
+        return NULL;
+    }
+    for (size_t i = 0; !work->saw_negative && i < frame_pixels(frame); i++)
+        work->saw_negative = work->input[i] < 0;
+    padding_keep(frame, work->input, work->output);
+    work->clipped += encoding_store(encoding, work->output, frame_pixels(frame), work->stored);
+    count_slice(work);
+    return work->stored;
+}
+
+static bool write_draft(Work *work, const Output *output, DdError *error)
+{
+    Rewrite rewrite = {.source = output->source,
+                       .path = output->path,
+                       .derivation = work->derivation,
+                       .as_floats = work->order->as_floats,
+                       .new_pixels = enhance_frame,
+                       .context = work};
+    char *copy = text_copy(output->path);
+    bool ok = folder_create(dirname(copy), error) && rewrite_draft(&rewrite, error);
+    free(copy);
+    return ok;
+}
+
+static bool enhance_series(Work *work, const Series *series, DdError *error)
+{
+    uint8_t *key = work->derivation.key;
+    if (getentropy(key, sizeof work->derivation.key) != 0)
+        return error_set(error, DD_FAILED, "cannot draw random numbers: %s", strerror(errno));
+    Outputs outputs = outputs_of(work, series);
+    bool ok = true;
+    size_t begun = 0;
+    while (ok && begun < outputs.count)
+        ok = write_draft(work, &outputs.files[begun++], error);
+    ok = ok && check_vacant(work, &outputs, error); /* again, as that may have taken hours */
+    for (const Output *output = outputs.files; output < outputs.files + begun; output++) {
+        ok = ok && draft_publish(output->path, error);
+        if (!ok)
+            draft_discard(output->path);
+        work->done->files += ok;
+        work->done->slices += ok ? output->source->count : 0;
+    }
+    outputs_free(&outputs);
+    return ok;
+}
+
+static bool enhance_all(Work *work, DdError *error)
+{
+    const DdObserver *observer = work->order->observer;
+    size_t airless = 0;
+    const char *example = NULL;
+    work->started = clock_seconds();
+    for (size_t i = 0; i < work->catalog.count; i++) {
+        work->saw_negative = false;
+        if (work->is_due[i] && !enhance_series(work, &work->catalog.series[i], error))
+            return false;
+        if (work->is_due[i] && !work->saw_negative && !airless++)
+            example = work->catalog.series[i].name;
+    }
+    if (example)
+        observer_say(observer, DD_WARNING,
+                     "%s%s has no value below 0, where air is -1000; the model needs Hounsfield "
+                     "units, so has its calibration been lost?",
+                     example, airless > 1 ? ", like others," : "");
+    if (work->clipped)
+        observer_say(observer, DD_WARNING,
+                     "%zu pixels were clipped to the range that the input's type can store",
+                     work->clipped);
+    return true;
+}
+
+DdOutcome scans_enhance(const TrainedModel *model, const ScansOrder *order, ScansDone *done,
+                        DdError *error)
+{
+    *done = (ScansDone){0};
+    Work work = {.order = order, .done = done};
+    bool ok = prepare(&work, model, error) && enhance_all(&work, error);
+    enhancer_destroy(work.enhancer);
+    catalog_free(&work.catalog);
+    free(work.is_due);
+    free(work.input);
+    free(work.output);
+    free(work.stored);
+    return ok ? DD_FINISHED : work.stopped ? DD_STOPPED : DD_ABORTED;
+}

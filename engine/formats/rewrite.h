@@ -1,0 +1,36 @@
+/* Writing a scan's file again with new pixels, in its own format, one slice at a time. */
+#ifndef ENGINE_FORMATS_REWRITE_H
+#define ENGINE_FORMATS_REWRITE_H
+
+#include "engine/formats/encoding.h"
+
+/* What the files of one new series share. */
+typedef struct {
+    uint8_t key[16];  /* random; DICOM's new UIDs are made from it */
+    char label[32];   /* for a list of series */
+    char method[160]; /* what was done, in a sentence or two of ASCII */
+} Derivation;
+
+typedef struct {
+    const ImageFile *source;
+    const char *path;
+    Derivation derivation;
+    bool as_floats; /* 32-bit HU in place of the source's encoding, if the format has them */
+    /* Called for each frame in the file's order. The pixels need last only until the next call. */
+    const void *(*new_pixels)(void *context, const Frame *frame, const Encoding *encoding,
+                              DdError *error);
+    void *context;
+} Rewrite;
+
+bool rewrite_has_floats(ImageFormat format);
+
+/* Writes the draft of `path` (see draft.h), which the caller publishes or discards. */
+bool rewrite_draft(const Rewrite *rewrite, DdError *error);
+
+/* Its parts. All but the first are given the draft, open. */
+bool rewrite_tiff(const Rewrite *rewrite, DdError *error);
+bool rewrite_png(const Rewrite *rewrite, FILE *draft, DdError *error);
+bool rewrite_dicom(const Rewrite *rewrite, FILE *draft, DdError *error);
+bool rewrite_nifti(const Rewrite *rewrite, FILE *draft, DdError *error);
+
+#endif

@@ -1,0 +1,83 @@
+/* The helper has nifti_clib and zlib, and keeps nothing between calls. So each slice is deflated
+ * on its own, and the pieces are joined into one gzip stream (RFC 1952) here. */
+#include <string.h>
+#include <strings.h>
+
+#include "engine/formats/draft.h"
+#include "engine/formats/helper.h"
+#include "engine/formats/helper/derive.h"
+#include "engine/support/error.h"
+
+typedef struct {
+    FILE *draft;
+    const char *path;
+    bool packed;
+    uint32_t crc, length; /* which is how a gzip file ends */
+} Stream;
+
+static bool ends_with(const char *path, const char *end)
+{
+    return strlen(path) >= strlen(end) && strcasecmp(path + strlen(path) - strlen(end), end) == 0;
+}
+
+static bool stream_begin(Stream *stream, const ImageFile *source, DdError *error)
+{
+    static const uint8_t GZIP_HEADER[] = {0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3};
+    stream->packed = ends_with(stream->path, ".gz") ||
+                     (source->header.packing == PACKING_GZIP && !ends_with(stream->path, ".nii"));
+    return !stream->packed ||
+           draft_write(stream->draft, GZIP_HEADER, sizeof GZIP_HEADER, stream->path, error);
+}
+
+static bool stream_add(Stream *stream, const void *data, size_t size, DdError *error)
+{
+    if (!stream->packed)
+        return draft_write(stream->draft, data, size, stream->path, error);
+    Parcel request = {{{(void *)data, size}, {&stream->crc, sizeof stream->crc}}}, reply;
+    if (!helper_call("deflate_piece", &request, &reply, error))
+        return error_prefix(error, "%s", stream->path);
+    memcpy(&stream->crc, reply.parts[1].data, sizeof stream->crc);
+    stream->length += (uint32_t)size;
+    bool ok =
+        draft_write(stream->draft, reply.parts[0].data, reply.parts[0].size, stream->path, error);
+    parcel_free(&reply);
+    return ok;
+}
+
+static bool stream_end(const Stream *stream, DdError *error)
+{
+    static const uint8_t EMPTY_LAST_BLOCK[] = {3, 0};
+    uint32_t trailer[] = {stream->crc, stream->length};
+    return !stream->packed ||
+           (draft_write(stream->draft, EMPTY_LAST_BLOCK, sizeof EMPTY_LAST_BLOCK, stream->path,
+                        error) &&
+            draft_write(stream->draft, trailer, sizeof trailer, stream->path, error));
+}
+
+static bool add_header(Stream *stream, const Rewrite *rewrite, DdError *error)
+{
+    const ImageFile *file = rewrite->source;
+    NiftiDerivation order = {rewrite->derivation, rewrite->as_floats};
+    Parcel request = {{{file->path, strlen(file->path)}, {&order, sizeof order}}}, reply;
+    if (!helper_call("derive_nifti_header", &request, &reply, error))
+        return error_prefix(error, "%s", file->path);
+    bool ok = stream_add(stream, reply.parts[0].data, reply.parts[0].size, error);
+    parcel_free(&reply);
+    return ok;
+}
+
+bool rewrite_nifti(const Rewrite *rewrite, FILE *draft, DdError *error)
+{
+    const ImageFile *file = rewrite->source;
+    Stream stream = {.draft = draft, .path = rewrite->path};
+    if (!stream_begin(&stream, file, error) || !add_header(&stream, rewrite, error))
+        return false;
+    for (const Frame *frame = file->frames; frame < file->frames + file->count; frame++) {
+        Encoding encoding = rewrite->as_floats ? ENCODING_FLOAT_HU : encoding_of(frame);
+        const void *stored = rewrite->new_pixels(rewrite->context, frame, &encoding, error);
+        if (!stored ||
+            !stream_add(&stream, stored, frame_pixels(frame) * encoding.sample.bytes, error))
+            return false;
+    }
+    return stream_end(&stream, error);
+}
