@@ -2,35 +2,12 @@
 #include <string.h>
 
 #include "runner/commands/command.h"
-#include "runner/launch/job.h"
-#include "runner/present/message.h"
+#include "runner/commands/run_weights.h"
 #include "runner/store/database.h"
 #include "runner/store/query.h"
 #include "runner/tensorboard/tensorboard.h"
 
 #define LOG_USAGE "[RUN ...|FILTER ...] --format tensorboard -o FOLDER"
-
-static bool export_run(const Job *job, const Arguments *arguments, DdError *error)
-{
-    DdWeights which = option_given(arguments, "--best") ? DD_WEIGHTS_BEST : DD_WEIGHTS_LAST;
-    if (!dd_checkpoint_exists(job->dir))
-        return error_set(error, DD_FAILED, "run %s has no checkpoints in %s", job->id, job->dir);
-    if (which == DD_WEIGHTS_BEST && json_array_size(job->history.epochs) == 0)
-        return error_set(error, DD_FAILED, "run %s has finished no epoch, so none is best",
-                         job->id);
-    if (!dd_checkpoint_verify(job->dir, which, error)) {
-        if (which == DD_WEIGHTS_BEST)
-            message_note("'ddrun run --again' with the run's spec trains the same weights again");
-        else if (!history_is(&job->history, "diverged"))
-            message_note("'ddrun resume %s' mends a run from its checkpoint before", job->id);
-        return false;
-    }
-    if (!history_is(&job->history, "finished"))
-        message_warning("run %s is %s, so these are its %s weights so far, and not final ones",
-                        job->id, history_status(&job->history),
-                        which == DD_WEIGHTS_BEST ? "best" : "latest saved");
-    return dd_export(job->dir, which, option_value(arguments, "--output"), error);
-}
 
 static bool export_weights(const Arguments *arguments, DdError *error)
 {
@@ -38,7 +15,9 @@ static bool export_weights(const Arguments *arguments, DdError *error)
         return error_set(error, DD_BAD_INPUT, "usage: ddrun export %s", export_command.usage);
     Job job = {.results = arguments->results};
     char *id = query_run_id_in(arguments->results, arguments->words[0], error);
-    bool ok = id && job_open_run(&job, id, error) && export_run(&job, arguments, error);
+    DdWeights which = option_given(arguments, "--best") ? DD_WEIGHTS_BEST : DD_WEIGHTS_LAST;
+    bool ok = id && job_open_run(&job, id, error) && run_weights_check(&job, which, error) &&
+              dd_export(job.dir, which, option_value(arguments, "--output"), error);
     job_free(&job);
     return ok;
 }

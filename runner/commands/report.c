@@ -1,16 +1,83 @@
-#include "runner/commands/command.h"
+#include "runner/report/report.h"
 
-static int refuse(const Arguments *arguments, DdError *error)
+#include <string.h>
+
+#include "runner/commands/lists.h"
+#include "runner/present/message.h"
+#include "runner/store/database.h"
+
+static bool save(const Report *report, const Arguments *arguments, DdError *error)
 {
-    error_format(error, DD_BAD_INPUT, "'ddrun %s' is not built yet", arguments->command->name);
-    return DD_BAD_INPUT;
+    const char *page = option_value(arguments, "--output");
+    const char *figures = option_value(arguments, "--figures");
+    size_t runs = report->runs.count;
+    if (runs == 0)
+        return error_set(error, DD_BAD_INPUT, "no runs%s in %s", arguments->count ? " match" : "",
+                         arguments->results);
+    if ((figures && !report_save_figures(report, figures, error)) ||
+        (page && !report_save_page(report, page, error)))
+        return false;
+    for (size_t i = 0; i < json_array_size(report->comparison.notes); i++)
+        message_note("%s", json_string_value(json_array_get(report->comparison.notes, i)));
+    message_line("wrote %s%s%s%s, of %zu run%s", page ? page : "", page && figures ? " and " : "",
+                 figures ? "figures in " : "", figures ? figures : "", runs, runs == 1 ? "" : "s");
+    return true;
 }
+
+static int report(const Arguments *arguments, DdError *error)
+{
+    if (!option_given(arguments, "--output") && !option_given(arguments, "--figures")) {
+        error_format(error, DD_BAD_INPUT, "usage: ddrun report %s", report_command.usage);
+        return DD_BAD_INPUT;
+    }
+    ReportRequest request = {
+        .comparison = {.runs.filters = query_words(arguments->words, arguments->count),
+                       .by = option_keys(arguments, "--by"),
+                       .metrics = option_keys(arguments, "--metrics"),
+                       .baseline = option_values(arguments, "--baseline"),
+                       .pool = option_keys(arguments, "--pool")},
+        .title = option_value(arguments, "--title"),
+        .slices_run = option_value(arguments, "--slices"),
+        .moved_data = option_value(arguments, "--data"),
+    };
+    if (request.moved_data && request.slices_run && strcmp(request.slices_run, "none") == 0)
+        message_note("--data has no effect, as no slices are shown");
+    sqlite3 *db = database_open(arguments->results, error);
+    Report built = {0};
+    bool ok = db && report_build(db, &request, &built, error) && save(&built, arguments, error);
+    report_free(&built);
+    sqlite3_close(db);
+    json_decref(request.comparison.runs.filters);
+    json_decref(request.comparison.by);
+    json_decref(request.comparison.metrics);
+    json_decref(request.comparison.baseline);
+    json_decref(request.comparison.pool);
+    return exit_status(ok, error);
+}
+
+static const Option OPTIONS[] = {
+    {"--output", 'o', "FILE", "the page to write"},
+    {"--figures", 0, "FOLDER", "write each figure there as SVG"},
+    {"--title", 0, "TEXT", "by default, the name that the runs share"},
+    {"--by", 0, "KEYS", "a row and a curve for each value of these; by default, all that differ"},
+    {"--metrics", 0, "NAMES",
+     "the table's columns; the first is plotted against time and sparsity"},
+    {"--baseline", 0, "FILTER", "add the speed-up over these runs; repeat it to narrow them"},
+    {"--pool", 0, "KEYS", "let runs that differ in these share a row"},
+    {"--slices", 0, "RUN|none", "whose test slices to show; by default, the best run's"},
+    {"--data", 0, "FOLDER", "where that run's data is now, if it has moved"},
+    {0},
+};
 
 const Command report_command = {
     .name = "report",
-    .usage = "",
-    .summary = "Not built yet",
-    .details = "",
+    .usage = "[FILTER ...] -o FILE.html",
+    .summary = "Write tables, curves and slices as one page",
+    .details =
+        "The page needs no other file and no network. Runs are grouped as 'ddrun table'\n"
+        "groups them. For example:\n"
+        "  ddrun report name=pruning --baseline retrain=0 -o report.html --figures figures\n",
     .max_words = ANY_NUMBER,
-    .run = refuse,
+    .options = OPTIONS,
+    .run = report,
 };

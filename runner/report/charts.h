@@ -1,0 +1,17 @@
+/* The report's charts. Each function adds those that the runs have numbers for. */
+#ifndef RUNNER_REPORT_CHARTS_H
+#define RUNNER_REPORT_CHARTS_H
+
+#include "runner/report/figure.h"
+
+/* Scores and losses by epoch go to `by_epoch`, and the validation PSNR by time to `by_time`. */
+bool chart_curves(sqlite3 *db, const Groups *groups, Figures *by_epoch, Figures *by_time,
+                  DdError *error);
+
+/* The comparison's first metric against time, and against sparsity. */
+void chart_tradeoffs(const Groups *groups, Figures *figures);
+
+/* Where the time went, by the epochs' own clocks and by any profiles. */
+bool chart_breakdowns(sqlite3 *db, const Groups *groups, Figures *figures, DdError *error);
+
+#endif

@@ -1,0 +1,220 @@
+#include "runner/report/groups.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "engine/support/alloc.h"
+#include "runner/report/markup.h"
+#include "runner/tables/grouping.h"
+
+static const char *const PALETTE[] = {"#2f63c9", "#e8890c", "#22965a", "#d63f4c", "#8a5cd6",
+                                      "#12a4b8", "#9a6238", "#e06bb0", "#8f9a1f", "#39424e"};
+static const char MUTED[] = "#c3c9d1";
+
+enum { COLOURS = COUNT_OF(PALETTE), MOST_TOLD_APART = 2 * COLOURS, FEW = 4 };
+
+double table_number(const Table *table, size_t row, const char *column)
+{
+    const json_t *cell = table_get(table, row, column);
+    return json_is_number(cell) ? json_number_value(cell) : NAN;
+}
+
+bool group_query(sqlite3 *db, const Group *group, const char *sql, Table *rows, DdError *error)
+{
+    char *ids = json_dumps(group->ids, JSON_COMPACT);
+    bool ok = sql_query(db, sql, json_pack("[s]", ids), rows, error);
+    free(ids);
+    return ok;
+}
+
+char *groups_time_title(const Groups *groups, const char *what, const char *unit)
+{
+    return text_format("%s (%s)%s", what, unit,
+                       groups->devices_differ ? ", on different devices" : "");
+}
+
+static const char *key_name(const Groups *groups, size_t key)
+{
+    return json_string_value(json_array_get(groups->comparison->keys, key));
+}
+
+/* Numbers the groups by their values of the chosen keys, and returns how many kinds there are. */
+static size_t classify(const Groups *groups, const bool *chosen, size_t *kinds)
+{
+    json_t *seen = json_object();
+    for (size_t i = 0; i < groups->count; i++) {
+        json_t *values = json_array(), *value;
+        size_t key;
+        json_array_foreach (groups->groups[i].row->keys, key, value)
+            if (chosen[key])
+                json_array_append(values, value);
+        char *text = json_dumps(values, JSON_COMPACT);
+        if (!json_object_get(seen, text))
+            json_object_set_new(seen, text, json_integer((json_int_t)json_object_size(seen)));
+        if (kinds)
+            kinds[i] = (size_t)json_integer_value(json_object_get(seen, text));
+        free(text);
+        json_decref(values);
+    }
+    size_t count = json_object_size(seen);
+    json_decref(seen);
+    return count;
+}
+
+static bool speaks_for_itself(const char *key)
+{
+    return words_find((const char *[]){"model", "prune_type", "mp", "name", NULL}, key) >= 0;
+}
+
+/* A label leaves out the keys that the others imply, such as `retrain` beside `prune_type`. */
+static bool *choose_label_keys(const Groups *groups)
+{
+    size_t count = json_array_size(groups->comparison->keys);
+    bool *chosen = alloc_zeroed(count, sizeof *chosen);
+    memset(chosen, true, count);
+    for (size_t key = count; groups->count > 1 && key-- > 0;) {
+        chosen[key] = speaks_for_itself(key_name(groups, key));
+        chosen[key] |= classify(groups, chosen, NULL) < groups->count;
+    }
+    return chosen;
+}
+
+static char *describe(const char *key, const json_t *value)
+{
+    if (json_is_null(value))
+        return strcmp(key, "prune_type") == 0 ? text_copy("dense") : NULL;
+    if (strcmp(key, "mp") == 0 && value_is_word(value, "false"))
+        return text_copy("fp32");
+    char *text = value_to_text(value);
+    if (strstr(key, "_fingerprint") && strlen(text) > SHORT_FINGERPRINT)
+        text[SHORT_FINGERPRINT] = '\0';
+    if (speaks_for_itself(key))
+        return text;
+    char *pair = text_format("%s=%s", key, text);
+    free(text);
+    return pair;
+}
+
+static char *make_label(const Groups *groups, const Group *group, const bool *chosen,
+                        const char *name)
+{
+    Bytes label;
+    FILE *out = markup_open(&label);
+    size_t key;
+    json_t *value;
+    json_array_foreach (group->row->keys, key, value) {
+        char *part = chosen[key] ? describe(key_name(groups, key), value) : NULL;
+        if (part)
+            fprintf(out, "%s%s", ftell(out) ? ", " : "", part);
+        free(part);
+    }
+    if (ftell(out) == 0)
+        fputs(groups->count == 1                 ? name
+              : group->sparsity < LEAST_SPARSITY ? "dense"
+                                                 : "others",
+              out);
+    if (group->row->n == 0)
+        fputs(group->diverged ? " (diverged)" : " (unfinished)", out);
+    fclose(out);
+    return label.data;
+}
+
+/* In a grid, one key of few values gets the dashes and the rest get the colours. */
+static bool dress_as_grid(Groups *groups, bool *chosen)
+{
+    size_t keys = json_array_size(groups->comparison->keys);
+    bool *alone = alloc_zeroed(keys, sizeof *alone), found = false;
+    size_t colours[MOST_TOLD_APART], variants[MOST_TOLD_APART];
+    for (size_t wanted = 2; wanted <= VARIANT_COUNT; wanted++)
+        for (size_t key = keys; !found && key-- > 0;) {
+            if (!chosen[key])
+                continue;
+            alone[key] = true;
+            chosen[key] = false;
+            size_t colour_count = classify(groups, chosen, colours);
+            found = classify(groups, alone, variants) == wanted && colour_count > 1 &&
+                    colour_count <= COLOURS && colour_count < groups->count;
+            alone[key] = false;
+            chosen[key] = true;
+        }
+    for (size_t i = 0; found && i < groups->count; i++) {
+        groups->groups[i].colour = PALETTE[colours[i]];
+        groups->groups[i].variant = (int)variants[i];
+    }
+    free(alone);
+    return found;
+}
+
+static void dress_only_the_best(Groups *groups)
+{
+    for (Group *group = groups->groups; group < groups->groups + groups->count; group++) {
+        group->muted = true;
+        group->colour = MUTED;
+    }
+    for (size_t place = 0; place < COLOURS; place++) {
+        Group *best = NULL;
+        for (Group *group = groups->groups; group < groups->groups + groups->count; group++)
+            if (group->muted && (!best || group->test_psnr > fmax(best->test_psnr, -INFINITY)))
+                best = group;
+        if (best) {
+            best->muted = false;
+            best->colour = PALETTE[place];
+        }
+    }
+    groups->muted = groups->count - COLOURS;
+}
+
+static void dress(Groups *groups, bool *chosen)
+{
+    if (groups->count > MOST_TOLD_APART)
+        dress_only_the_best(groups);
+    else if (groups->count <= FEW || !dress_as_grid(groups, chosen))
+        for (size_t i = 0; i < groups->count; i++) {
+            groups->groups[i].colour = PALETTE[i % COLOURS];
+            groups->groups[i].variant = (int)(i / COLOURS);
+        }
+}
+
+bool groups_build(sqlite3 *db, const RunComparison *comparison, Groups *groups, DdError *error)
+{
+    static const char MEANS[] =
+        "SELECT min(name) AS name, avg(test_psnr) AS test_psnr, avg(input_psnr) AS input_psnr, "
+        "avg(sparsity) AS sparsity, max(status = 'diverged') AS diverged "
+        "FROM (SELECT id AS run_id, * FROM runs) WHERE " IN_GROUP;
+    *groups =
+        (Groups){.comparison = comparison, .table = comparison_table(comparison, FORMAT_LATEX)};
+    for (const ComparisonRow *row = comparison->rows; row < comparison->rows + comparison->count;
+         row++)
+        if (!row->is_input) {
+            Group group = {
+                .row = row, .number = groups->count, .ids = row->n ? row->finished : row->run_ids};
+            *ARRAY_PUSH(groups->groups, groups->count) = group;
+        }
+    bool *chosen = choose_label_keys(groups), ok = true;
+    for (size_t i = 0; ok && i < groups->count; i++) {
+        Group *group = &groups->groups[i];
+        Table means;
+        ok = group_query(db, group, MEANS, &means, error);
+        group->test_psnr = table_number(&means, 0, "test_psnr");
+        group->input_psnr = table_number(&means, 0, "input_psnr");
+        group->sparsity = table_number(&means, 0, "sparsity");
+        group->diverged = table_number(&means, 0, "diverged") == 1;
+        char *name = value_to_text(table_get(&means, 0, "name"));
+        group->label = make_label(groups, group, chosen, name);
+        free(name);
+        table_free(&means);
+    }
+    if (ok)
+        dress(groups, chosen);
+    free(chosen);
+    return ok;
+}
+
+void groups_free(Groups *groups)
+{
+    for (size_t i = 0; i < groups->count; i++)
+        free(groups->groups[i].label);
+    free(groups->groups);
+    table_free(&groups->table);
+    *groups = (Groups){0};
+}

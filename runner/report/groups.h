@@ -1,0 +1,50 @@
+/* The rows of a comparison as figures need them: each with a short label, a look, and its runs'
+ * epochs averaged over seeds. */
+#ifndef RUNNER_REPORT_GROUPS_H
+#define RUNNER_REPORT_GROUPS_H
+
+#include "runner/tables/comparison.h"
+
+enum { VARIANT_COUNT = 3 };
+
+/* A dense model may have a few zeros by chance. */
+#define LEAST_SPARSITY 0.005
+
+typedef struct {
+    const ComparisonRow *row;
+    size_t number; /* ties together all that shows this group */
+    char *label;
+    const char *colour;
+    int variant;   /* of the dashes and the marker */
+    bool muted;    /* one of too many to tell apart */
+    bool diverged; /* and has no run that finished */
+    /* Its finished runs or, if it has none, the others. */
+    json_t *ids;
+    double test_psnr, input_psnr, sparsity; /* means, or NaN */
+} Group;
+
+typedef struct {
+    const RunComparison *comparison;
+    Table table;   /* of the comparison, with a paper's headings */
+    Group *groups; /* without the rows of the untouched input */
+    size_t count, muted;
+    bool devices_differ, data_differs; /* for the caller to set */
+} Groups;
+
+/* Valid while the comparison is. They must be freed even on failure. */
+bool groups_build(sqlite3 *db, const RunComparison *comparison, Groups *groups, DdError *error);
+void groups_free(Groups *groups);
+
+/* The title of an axis of time, in this unit. */
+char *groups_time_title(const Groups *groups, const char *what, const char *unit);
+
+/* A condition on `run_id`, for group_query. */
+#define IN_GROUP "run_id IN (SELECT value FROM json_each(?1))"
+
+/* `rows` must be freed even on failure. */
+bool group_query(sqlite3 *db, const Group *group, const char *sql, Table *rows, DdError *error);
+
+/* NaN if the cell holds no number. */
+double table_number(const Table *table, size_t row, const char *column);
+
+#endif

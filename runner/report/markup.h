@@ -1,0 +1,22 @@
+/* Writing HTML and SVG into memory. */
+#ifndef RUNNER_REPORT_MARKUP_H
+#define RUNNER_REPORT_MARKUP_H
+
+#include "engine/support/file.h"
+
+/* The bytes are complete, and the caller's to free, once the stream is closed. */
+FILE *markup_open(Bytes *bytes);
+
+/* `before` and `after` are markup. Whatever `text` holds stays text, also inside an attribute. */
+void markup_text(FILE *out, const char *before, const char *text, const char *after);
+
+/* A PNG file as an address that holds it. */
+void markup_png(FILE *out, const Bytes *png);
+
+/* A copy of at most this many characters, ending with an ellipsis if it was cut. */
+char *text_shortened(const char *text, size_t characters);
+
+/* In pixels, at the figures' usual size of type. It errs on the wide side. */
+double text_width(const char *text);
+
+#endif

@@ -1,0 +1,189 @@
+#include "runner/report/plot.h"
+
+#include <math.h>
+
+#include "engine/support/alloc.h"
+
+enum { HEIGHT = 370, BOTTOM = HEIGHT - 48, RIGHT = FIGURE_WIDTH - 20, MOST_MARKED_POINTS = 16 };
+
+void plot_add(Plot *plot, const Group *group, PlotPoint point)
+{
+    if (!isfinite(point.x) || !isfinite(point.y))
+        return;
+    if (plot->count == 0 || plot->series[plot->count - 1].group != group)
+        ARRAY_PUSH(plot->series, plot->count)->group = group;
+    Series *series = &plot->series[plot->count - 1];
+    point.x_spread = isfinite(point.x_spread) ? point.x_spread : 0;
+    point.y_spread = isfinite(point.y_spread) ? point.y_spread : 0;
+    *ARRAY_PUSH(series->points, series->count) = point;
+}
+
+/* A curve that blew up, or one of the crowd, would flatten the rest, so it may leave the chart. */
+static bool sets_the_scale(const Plot *plot, const Series *series)
+{
+    return !plot->joined || (!series->group->diverged && !series->group->muted);
+}
+
+static void fit_axes(Plot *plot)
+{
+    bool any = false;
+    for (size_t i = 0; i < plot->count; i++)
+        any |= sets_the_scale(plot, &plot->series[i]);
+    for (const Series *series = plot->series; series < plot->series + plot->count; series++)
+        for (const PlotPoint *p = series->points; p < series->points + series->count; p++) {
+            axis_include(&plot->x, p->x - p->x_spread);
+            axis_include(&plot->x, p->x + p->x_spread);
+            if (any && !sets_the_scale(plot, series))
+                continue;
+            bool positive = !plot->y.may_log || p->y_spread < p->y / 2;
+            axis_include(&plot->y, positive ? p->y - p->y_spread : p->y / 2);
+            axis_include(&plot->y, p->y + p->y_spread);
+        }
+    axis_finish(&plot->x, plot->joined ? 0.025 : 0.06, plot->joined ? 0.025 : 0.06);
+    /* A far guide would flatten them too. */
+    double span = plot->y.max - plot->y.min, middle = (plot->y.max + plot->y.min) / 2;
+    if (plot->across.label && (plot->count == 1 || fabs(plot->across.value - middle) < 2 * span))
+        axis_include(&plot->y, plot->across.value);
+    axis_finish(&plot->y, 0.07, 0.07);
+
+    double widest = 0;
+    for (size_t i = 0; i < plot->y.tick_count; i++)
+        widest = fmax(widest, text_width(plot->y.labels[i]));
+    plot->x.start = FIGURE_MARGIN + 28 + widest;
+    plot->x.end = RIGHT;
+    plot->y.start = BOTTOM;
+    plot->y.end = FIGURE_TOP;
+}
+
+void draw_x_axis(FILE *out, const Axis *axis, double top, double bottom, const char *title)
+{
+    for (size_t i = 0; i < axis->tick_count; i++) {
+        double x = axis_place(axis, axis->ticks[i]);
+        fprintf(out, "<path d='M%.1f %.1fV%.1f' stroke='" GRID_INK "'/>", x, top, bottom + 4);
+        draw_text(out, x, bottom + 18, "middle", FAINT_INK, axis->labels[i]);
+    }
+    fprintf(out, "<path d='M%.1f %.1fH%.1f' stroke='#9aa3ae'/>", axis->start, bottom, axis->end);
+    draw_text(out, (axis->start + axis->end) / 2, bottom + 38, "middle", INK, title);
+}
+
+static void draw_y_axis(FILE *out, const Plot *plot)
+{
+    const Axis *axis = &plot->y;
+    for (size_t i = 0; i < axis->tick_count; i++) {
+        double y = axis_place(axis, axis->ticks[i]);
+        fprintf(out, "<path d='M%.1f %.1fH%d' stroke='" GRID_INK "'/>", plot->x.start, y, RIGHT);
+        draw_text(out, plot->x.start - 7, y + 4, "end", FAINT_INK, axis->labels[i]);
+    }
+    fprintf(out, "<text transform='translate(%d %d) rotate(-90)' text-anchor='middle'",
+            FIGURE_MARGIN + 10, (FIGURE_TOP + BOTTOM) / 2);
+    markup_text(out, ">", plot->y_title, axis->may_log ? ", log scale</text>\n" : "</text>\n");
+}
+
+static void draw_guides(FILE *out, const Plot *plot)
+{
+    static const char STROKE[] = "stroke='" FAINT_INK "' stroke-dasharray='3 3'";
+    if (plot->across.label && plot->across.value > plot->y.min &&
+        plot->across.value < plot->y.max) {
+        double y = axis_place(&plot->y, plot->across.value);
+        fprintf(out, "<path d='M%.1f %.1fH%d' %s/>", plot->x.start, y, RIGHT, STROKE);
+        draw_text(out, RIGHT - 4, y - 5, "end", FAINT_INK, plot->across.label);
+    }
+    if (plot->upright.label && plot->upright.value > plot->x.min &&
+        plot->upright.value < plot->x.max) {
+        double x = axis_place(&plot->x, plot->upright.value);
+        fprintf(out, "<path d='M%.1f %dV%d' %s/>", x, FIGURE_TOP, BOTTOM, STROKE);
+        draw_text(out, x + 5, FIGURE_TOP + 11, "start", FAINT_INK, plot->upright.label);
+    }
+}
+
+/* `side` is -1 or 1 for an edge of the band, and 0 for the curve. */
+static void draw_vertex(FILE *out, const Plot *plot, const PlotPoint *point, int side)
+{
+    fprintf(out, "%.1f,%.1f ", axis_place(&plot->x, point->x),
+            axis_place(&plot->y, point->y + side * point->y_spread));
+}
+
+static void draw_curve(FILE *out, const Plot *plot, const Series *series)
+{
+    if (json_array_size(series->group->ids) > 1 && !series->group->muted) {
+        fprintf(out, "<polygon class='band' fill='%s' opacity='0.14' points='",
+                series->group->colour);
+        for (size_t i = 0; i < series->count; i++)
+            draw_vertex(out, plot, &series->points[i], 1);
+        for (size_t i = series->count; i-- > 0;)
+            draw_vertex(out, plot, &series->points[i], -1);
+        fputs("'/>", out);
+    }
+    fputs("<polyline stroke-linejoin='round'", out);
+    draw_stroke(out, series->group);
+    fputs(" points='", out);
+    for (size_t i = 0; i < series->count; i++)
+        draw_vertex(out, plot, &series->points[i], 0);
+    fputs("'/>", out);
+}
+
+static void draw_point(FILE *out, const Plot *plot, const Series *series, const PlotPoint *point)
+{
+    const Group *group = series->group;
+    double x = axis_place(&plot->x, point->x), y = axis_place(&plot->y, point->y);
+    markup_text(out, "<g><title>", group->label, ": ");
+    fprintf(out, "%.5g", point->y);
+    if (point->y_spread > 0)
+        fprintf(out, " ± %.2g", point->y_spread);
+    fprintf(out, " at %.4g</title>", point->x);
+    if ((!plot->joined || series->count == 1) && !group->muted)
+        fprintf(out,
+                "<path d='M%.1f %.1fH%.1fM%.1f %.1fV%.1f' stroke='%s' stroke-width='1.5' "
+                "opacity='0.7'/>",
+                axis_place(&plot->x, point->x - point->x_spread), y,
+                axis_place(&plot->x, point->x + point->x_spread), x,
+                axis_place(&plot->y, point->y - point->y_spread),
+                axis_place(&plot->y, point->y + point->y_spread), group->colour);
+    draw_marker(out, group, x, y, plot->joined || group->muted ? 2.5 : 5);
+    fputs("</g>", out);
+}
+
+static void draw_series(FILE *out, const Plot *plot, const Series *series)
+{
+    fprintf(out, "<g data-group='%zu'>", series->group->number);
+    markup_text(out, "<title>", series->group->label, "</title>");
+    if (plot->joined)
+        draw_curve(out, plot, series);
+    bool all_marked = series->count <= MOST_MARKED_POINTS;
+    if (!plot->joined || !series->group->muted)
+        for (size_t i = all_marked ? 0 : series->count - 1; i < series->count; i++)
+            draw_point(out, plot, series, &series->points[i]);
+    fputs("</g>\n", out);
+}
+
+static void draw_plot(Plot *plot, const Groups *groups, Figure *figure)
+{
+    *figure = (Figure){.width = FIGURE_WIDTH, .height = HEIGHT};
+    snprintf(figure->name, sizeof figure->name, "%s", plot->name);
+    snprintf(figure->title, sizeof figure->title, "%s", plot->title);
+    fit_axes(plot);
+    FILE *out = figure_begin(figure, plot->subtitle);
+    draw_y_axis(out, plot);
+    draw_x_axis(out, &plot->x, FIGURE_TOP, BOTTOM, plot->x_title);
+    draw_guides(out, plot);
+    fprintf(out,
+            "<clipPath id='%s-area'><rect y='%d' width='%d' height='%d'/></clipPath>"
+            "<g clip-path='url(#%s-area)'>\n",
+            figure->name, FIGURE_TOP, FIGURE_WIDTH, BOTTOM - FIGURE_TOP, figure->name);
+    for (int muted = 1; muted >= 0; muted--)
+        for (size_t i = 0; i < plot->count; i++)
+            if (plot->series[i].group->muted == muted)
+                draw_series(out, plot, &plot->series[i]);
+    fputs("</g>\n", out);
+    draw_legend(out, figure, groups);
+    fclose(out);
+}
+
+void plot_finish(Plot *plot, const Groups *groups, Figures *figures)
+{
+    if (plot->count)
+        draw_plot(plot, groups, ARRAY_PUSH(figures->figures, figures->count));
+    for (size_t i = 0; i < plot->count; i++)
+        free(plot->series[i].points);
+    free(plot->series);
+}

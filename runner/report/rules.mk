@@ -1,0 +1,1 @@
+$(BUILD)/obj/runner/report/page.o: runner/report/page.css runner/report/page.js

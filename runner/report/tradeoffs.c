@@ -1,0 +1,79 @@
+#include <math.h>
+#include <string.h>
+
+#include "engine/support/alloc.h"
+#include "runner/report/charts.h"
+#include "runner/report/plot.h"
+
+/* The table's own heading, which follows that of the count. */
+static char *metric_title(const Groups *groups)
+{
+    const char *metric = json_string_value(json_array_get(groups->comparison->metrics, 0));
+    const char *heading = json_string_value(
+        json_array_get(groups->table.columns, (size_t)table_column(&groups->table, "n") + 1));
+    bool is_test = strncmp(metric, "test_", 5) == 0 && strcmp(metric, heading) != 0;
+    return text_format("%s%s%s", is_test ? "Test " : "", heading,
+                       groups->data_differs ? ", on different data" : "");
+}
+
+/* NaN unless all the runs share one test set. */
+static double input_score(const RunComparison *comparison)
+{
+    bool one =
+        comparison->count > 1 && comparison->rows[0].is_input && !comparison->rows[1].is_input;
+    return one ? comparison->rows[0].metrics[0].mean : NAN;
+}
+
+static char *explain(const Groups *groups, double input)
+{
+    bool repeated = false;
+    for (size_t i = 0; i < groups->count; i++)
+        repeated |= groups->groups[i].row->n > 1;
+    const char *spread = repeated ? "Mean ± 1 sd over seeds" : "One run for each point";
+    return isnan(input) ? text_copy(spread)
+                        : text_format("%s. The untouched input scores %.*f", spread,
+                                      groups->comparison->decimals[0], input);
+}
+
+void chart_tradeoffs(const Groups *groups, Figures *figures)
+{
+    const RunComparison *comparison = groups->comparison;
+    if (json_array_size(comparison->metrics) == 0)
+        return;
+    double input = input_score(comparison), longest = 0;
+    bool pruned = false;
+    for (size_t i = 0; i < groups->count; i++) {
+        longest = fmax(longest, groups->groups[i].row->seconds.mean);
+        pruned |= groups->groups[i].row->n > 0 && groups->groups[i].sparsity >= LEAST_SPARSITY;
+    }
+    TimeUnit unit = time_unit_for(longest);
+    char *subtitle = explain(groups, input);
+    char *x_title = groups_time_title(groups, "Training and validation time", unit.symbol);
+    char *y_title = metric_title(groups);
+    Guide guide = {input, isnan(input) ? NULL : "untouched input"};
+    Plot by_time = {"quality-time", "Quality against time", subtitle, x_title,
+                    y_title,        .across = guide};
+    Plot by_sparsity = {"quality-sparsity",
+                        "Quality against sparsity",
+                        subtitle,
+                        "Convolution weights that are zero or removed (%)",
+                        y_title,
+                        .across = guide};
+    axis_include(&by_time.x, 0);
+    axis_include(&by_sparsity.x, 0);
+    axis_include(&by_sparsity.x, 100);
+    for (const Group *group = groups->groups; group < groups->groups + groups->count; group++) {
+        Statistic quality = group->row->metrics[0], seconds = group->row->seconds;
+        plot_add(&by_time, group,
+                 (PlotPoint){seconds.mean / unit.seconds, quality.mean, seconds.sd / unit.seconds,
+                             quality.sd});
+        if (pruned)
+            plot_add(&by_sparsity, group,
+                     (PlotPoint){100 * group->sparsity, quality.mean, 0, quality.sd});
+    }
+    plot_finish(&by_time, groups, figures);
+    plot_finish(&by_sparsity, groups, figures);
+    free(x_title);
+    free(y_title);
+    free(subtitle);
+}
