@@ -141,7 +141,7 @@ static void draw_bars(const Groups *groups, const Bars *bars, Figure *figure)
 
     FILE *out = figure_begin(figure, bars->kind->subtitle);
     double top = draw_key(out, bars);
-    double pitch = fmax(beside ? 18 : 30, (USUAL_HEIGHT - 48 - top) / (double)bars->count);
+    double pitch = fmax(beside ? 18 : 35, (USUAL_HEIGHT - 48 - top) / (double)bars->count);
     double bottom = top + pitch * (double)bars->count;
     figure->height = bottom + 48;
     char *title = groups_time_title(groups, "Time", unit.symbol);
@@ -149,7 +149,7 @@ static void draw_bars(const Groups *groups, const Bars *bars, Figure *figure)
     for (size_t i = 0; i < bars->count; i++)
         draw_bar(out, bars->kind, &bars->bars[i], &axis, unit,
                  top + pitch * ((double)i + 0.5) + (beside ? 0 : 7),
-                 fmin(beside ? 0.7 * pitch : pitch - 20, 36));
+                 fmin(beside ? 0.7 * pitch : pitch - 23, 36));
     fclose(out);
     free(title);
 }
