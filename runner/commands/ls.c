@@ -1,28 +1,154 @@
-#include "runner/commands/command.h"
-#include "runner/commands/summary.h"
+#include <string.h>
+
+#include "engine/support/alloc.h"
+#include "runner/commands/lists.h"
 #include "runner/present/message.h"
 #include "runner/store/database.h"
-#include "runner/store/query.h"
+#include "runner/tables/run_set.h"
 
-static int ls(const Arguments *arguments, DdError *error)
+/* The default columns: the settings that differ go between the first and the last. */
+static const char *const FIRST[] = {"id", "name", "status", NULL};
+static const char *const LAST[] = {"epochs_done", "seconds",    "input_psnr", "test_psnr",
+                                   "test_ssim",   "started_at", "tags",       NULL};
+static const char *const PATHS[] = {"data_dir", "init", NULL};
+
+static bool select_chosen(sqlite3 *db, const json_t *keys, const RunQuery *query, Table *runs,
+                          DdError *error)
 {
+    json_t *declared = query_declared_columns(db, error), *taken = json_object();
+    sqlite3_str *list = sqlite3_str_new(NULL);
+    bool ok = declared != NULL;
+    for (size_t i = 0; ok && i < json_array_size(keys); i++) {
+        Column column;
+        ok = column_find(json_string_value(json_array_get(keys, i)), declared, &column, error);
+        if (ok && !json_object_get(taken, column.name))
+            sqlite3_str_appendf(list, "%s%s AS \"%w\"", i ? ", " : "", column.sql, column.name);
+        json_object_set(taken, column.name, json_true());
+    }
+    char *columns = sql_finish_text(list);
+    ok = ok && query_select(db, columns, query, runs, error);
+    free(columns);
+    json_decref(taken);
+    json_decref(declared);
+    return ok;
+}
+
+static bool has_values(const RunSet *set, size_t column)
+{
+    for (size_t run = 0; run < set->count; run++)
+        if (!json_is_null(run_set_get(set, run, column)))
+            return true;
+    return false;
+}
+
+/* People know their data by its folder, where that tells the runs apart as its fingerprint does. */
+static size_t telling_column(const RunSet *set, size_t trait)
+{
+    const char *name = set->columns[trait].name;
+    const char *path = strcmp(name, "data_fingerprint") == 0   ? "data_dir"
+                       : strcmp(name, "init_fingerprint") == 0 ? "init"
+                                                               : name;
+    if (path == name)
+        return trait;
+    Partition by_path = partition_create(set);
+    partition_refine(&by_path, run_set_column(set, path));
+    bool tells = !partition_is_mixed(&by_path, trait);
+    partition_free(&by_path);
+    return tells ? run_set_column(set, path) : trait;
+}
+
+static void add_column(const RunSet *set, size_t column, Table *runs)
+{
+    const char *name = set->columns[column].name;
+    if (table_column(runs, name) >= 0)
+        return;
+    json_array_append_new(runs->columns, json_string(name));
+    bool is_hash = strstr(name, "_fingerprint") != NULL;
+    for (size_t run = 0; run < set->count; run++) {
+        json_t *value = run_set_get(set, run, column);
+        json_array_append_new(
+            json_array_get(runs->rows, run),
+            is_hash && json_is_string(value)
+                ? json_sprintf("%.*s", SHORT_FINGERPRINT, json_string_value(value))
+                : json_incref(value));
+    }
+}
+
+static Table lay_out(const RunSet *set, const size_t sorted[], size_t sorted_count)
+{
+    Table runs = table_create((const char *[]){NULL});
+    for (size_t run = 0; run < set->count; run++)
+        json_array_append_new(runs.rows, json_array());
+    for (size_t i = 0; FIRST[i]; i++)
+        add_column(set, run_set_column(set, FIRST[i]), &runs);
+    size_t *traits = alloc_zeroed(set->trait_count, sizeof *traits);
+    for (size_t i = 0, count = run_set_differences(set, traits); i < count; i++)
+        add_column(set, telling_column(set, traits[i]), &runs);
+    free(traits);
+    for (size_t i = 0; LAST[i]; i++)
+        if (strcmp(LAST[i], "tags") != 0 || has_values(set, run_set_column(set, LAST[i])))
+            add_column(set, run_set_column(set, LAST[i]), &runs);
+    for (size_t i = 0; i < sorted_count; i++)
+        add_column(set, sorted[i], &runs);
+    return runs;
+}
+
+static bool select_differences(sqlite3 *db, const RunQuery *query, Table *runs, DdError *error)
+{
+    RunSet set;
+    size_t count = json_array_size(query->sort), *sorted = alloc_zeroed(count + 1, sizeof *sorted);
+    bool ok = run_set_open(&set, db, error) && run_set_add_keys(&set, FIRST, error) &&
+              run_set_add_keys(&set, LAST, error) && run_set_add_keys(&set, PATHS, error);
+    for (size_t i = 0; ok && i < count; i++) {
+        const char *key = json_string_value(json_array_get(query->sort, i));
+        ok = run_set_add_key(&set, key + (*key == '-'), &sorted[i], error);
+    }
+    ok = ok && run_set_load(&set, db, query, error);
+    if (ok)
+        *runs = lay_out(&set, sorted, count);
+    free(sorted);
+    run_set_free(&set);
+    return ok;
+}
+
+static bool select_runs(sqlite3 *db, const Arguments *arguments, Table *runs, DdError *error)
+{
+    RunQuery query = {.filters = query_words(arguments->words, arguments->count),
+                      .sort = option_keys(arguments, "--sort")};
+    json_t *keys = option_keys(arguments, "--columns");
     /* Programs read CSV and JSON, and are better served by every column. */
     bool all = option_given(arguments, "--all") || arguments->format == FORMAT_CSV ||
                arguments->format == FORMAT_JSON;
+    bool ok = json_array_size(keys) ? select_chosen(db, keys, &query, runs, error)
+              : all                 ? query_select(db, "*", &query, runs, error)
+                                    : select_differences(db, &query, runs, error);
+    json_decref(keys);
+    json_decref(query.filters);
+    json_decref(query.sort);
+    return ok;
+}
+
+static int ls(const Arguments *arguments, DdError *error)
+{
+    if (option_given(arguments, "--all") && option_given(arguments, "--columns")) {
+        error_format(error, DD_BAD_INPUT, "give only one of --all and --columns");
+        return DD_BAD_INPUT;
+    }
     sqlite3 *db = database_open(arguments->results, error);
     Table runs = {0};
-    bool ok = db && query_runs(db, all ? "*" : SUMMARY_COLUMNS, arguments->words, arguments->count,
-                               &runs, error);
+    bool ok = db && select_runs(db, arguments, &runs, error);
+    sqlite3_close(db);
     if (ok && json_array_size(runs.rows) == 0 && arguments->format == FORMAT_TABLE)
         message_line("no runs%s in %s", arguments->count ? " match" : "", arguments->results);
     else if (ok)
         table_print(&runs, arguments->format);
     table_free(&runs);
-    sqlite3_close(db);
     return exit_status(ok, error);
 }
 
 static const Option OPTIONS[] = {
+    {"--sort", 0, "KEYS", "order by these; -KEY puts the largest first"},
+    {"--columns", 0, "KEYS", "only these columns"},
     {"--all", 0, NULL, "every column"},
     {0},
 };
@@ -30,10 +156,11 @@ static const Option OPTIONS[] = {
 const Command ls_command = {
     .name = "ls",
     .usage = "[FILTER ...]",
-    .summary = "List runs, oldest first",
+    .summary = "List runs, with the settings in which they differ",
     .details = "A filter compares a setting or a column of the table runs, with one of\n"
-               "= != < <= > >=, as in: ddrun ls residual=true 'test_psnr>40' status!=finished\n"
-               "CSV and JSON have every column.\n",
+               "= != < <= > >= and ~ (contains); commas list values. For example:\n"
+               "  ddrun ls model=vgg16,vgg19 'test_psnr>40' tag=paper --sort -test_psnr\n"
+               "The oldest run comes first. CSV and JSON have every column.\n",
     .max_words = ANY_NUMBER,
     .options = OPTIONS,
     .prints_rows = true,

@@ -1,16 +1,72 @@
-#include "runner/commands/command.h"
+#include <string.h>
 
-static int refuse(const Arguments *arguments, DdError *error)
+#include "runner/commands/remarking.h"
+#include "runner/commands/summary.h"
+#include "runner/spec/value.h"
+
+enum { MAX_NOTE_BYTES = 65536 };
+
+static bool add_note(const RemarkedRun *run, const Arguments *arguments, DdError *error)
 {
-    error_format(error, DD_BAD_INPUT, "'ddrun %s' is not built yet", arguments->command->name);
-    return DD_BAD_INPUT;
+    sqlite3_str *words = sqlite3_str_new(NULL);
+    for (int i = 1; i < arguments->count; i++)
+        sqlite3_str_appendf(words, "%s%s", i > 1 ? " " : "", arguments->words[i]);
+    char *text = sql_finish_text(words);
+    bool ok =
+        text[strspn(text, " \t\r\n")] && strlen(text) <= MAX_NOTE_BYTES
+            ? remarked_run_add(
+                  run, json_pack("{s:s, s:o}", "type", "note", "text", value_of_text(text)), error)
+            : error_set(error, DD_BAD_INPUT, "a note has from 1 to %d bytes of text",
+                        MAX_NOTE_BYTES);
+    free(text);
+    return ok;
 }
+
+/* The record names the note's file, since merging folders can change its number. */
+static bool remove_note(const RemarkedRun *run, const Arguments *arguments, DdError *error)
+{
+    if (arguments->count != 2)
+        return error_set(error, DD_BAD_INPUT, "usage: ddrun note RUN --remove NUMBER");
+    char *end;
+    long number = strtol(arguments->words[1], &end, 10);
+    for (size_t i = 0; !*end && i < json_array_size(run->remarks.notes); i++) {
+        const json_t *note = json_array_get(run->remarks.notes, i);
+        if (json_integer_value(json_object_get(note, "note")) == number)
+            return remarked_run_add(
+                run, json_pack("{s:s, s:s}", "type", "unnote", "key", field_text(note, "key")),
+                error);
+    }
+    return error_set(error, DD_BAD_INPUT,
+                     "run %s has no note '%.200s'; 'ddrun note %s' numbers them", run->id,
+                     arguments->words[1], run->id);
+}
+
+static int note(const Arguments *arguments, DdError *error)
+{
+    RemarkedRun run;
+    bool ok = remarked_run_open(&run, arguments, error);
+    if (ok && option_given(arguments, "--remove"))
+        ok = remove_note(&run, arguments, error);
+    else if (ok && arguments->count > 1)
+        ok = add_note(&run, arguments, error);
+    ok = ok && remarked_run_print(&run, SUMMARY_NOTES, arguments->format, error);
+    remarked_run_free(&run);
+    return exit_status(ok, error);
+}
+
+static const Option OPTIONS[] = {
+    {"--remove", 0, NULL, "remove the note whose number is given in place of the text"},
+    {0},
+};
 
 const Command note_command = {
     .name = "note",
-    .usage = "",
-    .summary = "Not built yet",
-    .details = "",
+    .usage = "RUN [TEXT]",
+    .summary = "Add a note to a run, and list its notes",
+    .details = "'ddrun show' prints them, and the filter 'notes~WORD' searches them.\n",
+    .min_words = 1,
     .max_words = ANY_NUMBER,
-    .run = refuse,
+    .options = OPTIONS,
+    .prints_rows = true,
+    .run = note,
 };

@@ -1,14 +1,17 @@
+#include <math.h>
 #include <string.h>
 
 #include "engine/support/alloc.h"
 #include "runner/commands/command.h"
 #include "runner/commands/summary.h"
+#include "runner/present/chart.h"
 #include "runner/present/message.h"
 #include "runner/spec/settings.h"
 #include "runner/store/database.h"
 #include "runner/store/query.h"
 
 static const char WHOLE_RUN[] = "SELECT * FROM runs WHERE id = ?";
+static const char ALL_EPOCHS[] = "SELECT * FROM epochs WHERE run_id = ? ORDER BY epoch";
 
 static void print_field(const char *label, const json_t *value)
 {
@@ -22,27 +25,17 @@ static void print_field(const char *label, const json_t *value)
 
 static void print_facts(const Table *run)
 {
-    static const char *const FACTS[] = {"id",
-                                        "name",
-                                        "status",
-                                        "reason",
-                                        "started_at",
-                                        "ended_at",
-                                        "seconds",
-                                        "parameters",
-                                        "host",
-                                        "device_name",
-                                        "threads_used",
-                                        "loader_used",
-                                        "precision_used",
-                                        "git_commit",
-                                        "libraries",
-                                        "data_fingerprint",
-                                        "init_fingerprint",
-                                        "vgg_fingerprint",
-                                        "dir"};
+    // clang-format off
+    static const char *const FACTS[] = {
+        "id", "name", "tags", "status", "reason", "started_at", "ended_at", "seconds",
+        "inherited_seconds", "inherited_epochs", "parameters", "host", "slurm_job", "device_name",
+        "ranks_used", "threads_used", "loader_used", "precision_used", "git_commit", "libraries",
+        "data_fingerprint", "init_fingerprint", "vgg_fingerprint", "dir"};
+    // clang-format on
+    bool inherits = json_integer_value(table_get(run, 0, "inherited_epochs")) > 0;
     for (size_t i = 0; i < COUNT_OF(FACTS); i++)
-        if (!json_is_null(table_get(run, 0, FACTS[i])))
+        if (!json_is_null(table_get(run, 0, FACTS[i])) &&
+            (inherits || !strstr(FACTS[i], "inherited")))
             print_field(FACTS[i], table_get(run, 0, FACTS[i]));
 }
 
@@ -62,16 +55,68 @@ static void print_changed_settings(const Table *run)
     }
 }
 
+static void print_curves(const Table *epochs)
+{
+    static const struct {
+        const char *column;
+        bool logarithmic;
+    } CURVES[] = {{"train_loss", true}, {"val_loss", true}, {"val_psnr", false}};
+    size_t count = json_array_size(epochs->rows);
+    double *values = alloc_zeroed(count + 1, sizeof *values);
+    ChartAxis axis = {.epochs = count};
+    for (size_t i = 0; i < count; i++) {
+        axis.inherited += json_is_string(table_get(epochs, i, "inherited_from"));
+        axis.sparse += value_is_word(table_get(epochs, i, "phase"), "sparse");
+    }
+    for (size_t curve = 0; count > 1 && curve < COUNT_OF(CURVES); curve++) {
+        for (size_t i = 0; i < count; i++) {
+            const json_t *value = table_get(epochs, i, CURVES[curve].column);
+            values[i] = json_is_number(value) ? json_number_value(value) : NAN;
+        }
+        chart_print_curve(CURVES[curve].column, values, count, CURVES[curve].logarithmic);
+    }
+    if (count > 1)
+        chart_print_axis(&axis);
+    free(values);
+}
+
+static bool any_epoch_has(const Table *epochs, const char *column)
+{
+    for (size_t i = 0; i < json_array_size(epochs->rows); i++)
+        if (!json_is_null(table_get(epochs, i, column)))
+            return true;
+    return false;
+}
+
 static bool print_epochs(sqlite3 *db, const char *id, bool prunes, DdError *error)
 {
     static const char DENSE[] =
-        "SELECT epoch, lr, train_loss, val_loss, val_psnr, val_ssim, train_seconds, "
-        "images_per_second FROM epochs WHERE run_id = ? ORDER BY epoch";
-    static const char PRUNED[] =
-        "SELECT epoch, phase, lr, train_loss, val_loss, val_psnr, sparsity, flops / 1e9 AS GFLOP, "
-        "train_seconds FROM epochs WHERE run_id = ? ORDER BY epoch";
-    return summary_print_section(db, prunes ? PRUNED : DENSE, id, 1, error);
+        "epoch, lr, train_loss, val_loss, val_psnr, val_ssim, train_seconds, images_per_second";
+    static const char PRUNED[] = "epoch, phase, lr, train_loss, val_loss, val_psnr, sparsity, "
+                                 "flops / 1e9 AS GFLOP, train_seconds";
+    Table epochs;
+    bool ok = sql_query(db, ALL_EPOCHS, json_pack("[s]", id), &epochs, error);
+    print_curves(&epochs);
+    char *sql = text_format(
+        "SELECT %s%s%s FROM epochs WHERE run_id = ? ORDER BY epoch", prunes ? PRUNED : DENSE,
+        any_epoch_has(&epochs, "comm_seconds") ? ", comm_seconds, slowest_rank" : "",
+        any_epoch_has(&epochs, "inherited_from") ? ", inherited_from" : "");
+    ok = ok && summary_print_section(db, sql, id, 1, error);
+    free(sql);
+    table_free(&epochs);
+    return ok;
 }
+
+static const char COMMUNICATION[] =
+    "SELECT sum(train_seconds) AS train_seconds, sum(comm_seconds) AS comm_seconds, "
+    "round(100 * sum(comm_seconds) / sum(train_seconds), 1) AS percent, "
+    "sum(slowest_comm_seconds) AS slowest_comm_seconds, "
+    "sum(slowest_rank_seconds) AS slowest_rank_seconds "
+    "FROM epochs WHERE run_id = ? AND comm_seconds IS NOT NULL GROUP BY run_id";
+
+static const char EVALS[] =
+    "SELECT eval, weights, overrides, images, input_psnr, test_psnr, test_ssim, scored_at "
+    "FROM evals WHERE run_id = ? ORDER BY eval";
 
 static bool print_layers(sqlite3 *db, const char *id, DdError *error)
 {
@@ -98,8 +143,10 @@ static bool print_for_people(sqlite3 *db, const char *id, DdError *error)
              "FROM attempts WHERE run_id = ? ORDER BY attempt",
              id, 2, error) &&
          print_epochs(db, id, json_integer_value(table_get(&run, 0, "retrain")) > 0, error) &&
-         print_layers(db, id, error);
-    ok = ok && summary_print_outcome(db, &run, error);
+         summary_print_section(db, COMMUNICATION, id, 1, error) && print_layers(db, id, error);
+    ok = ok && summary_print_outcome(db, &run, error) &&
+         summary_print_section(db, EVALS, id, 1, error) &&
+         summary_print_section(db, SUMMARY_NOTES, id, 1, error);
     table_free(&run);
     return ok;
 }
@@ -109,18 +156,20 @@ static bool print_run(sqlite3 *db, const char *id, const Arguments *arguments, D
     static const struct {
         const char *option, *sql;
     } VIEWS[] = {
-        {"--epochs", "SELECT * FROM epochs WHERE run_id = ? ORDER BY epoch"},
+        {"--epochs", ALL_EPOCHS},
         {"--scores", "SELECT * FROM scores WHERE run_id = ? ORDER BY rowid"},
         {"--attempts", "SELECT * FROM attempts WHERE run_id = ? ORDER BY attempt"},
         {"--layers", "SELECT * FROM layers WHERE run_id = ? ORDER BY rowid"},
+        {"--evals", "SELECT * FROM evals WHERE run_id = ? ORDER BY eval"},
     };
     const char *sql = WHOLE_RUN;
     for (size_t i = 0; i < COUNT_OF(VIEWS); i++) {
         if (!option_given(arguments, VIEWS[i].option))
             continue;
         if (sql != WHOLE_RUN)
-            return error_set(error, DD_BAD_INPUT,
-                             "give only one of --epochs, --scores, --attempts and --layers");
+            return error_set(
+                error, DD_BAD_INPUT,
+                "give only one of --epochs, --scores, --attempts, --layers and --evals");
         sql = VIEWS[i].sql;
     }
     if (sql == WHOLE_RUN && arguments->format == FORMAT_TABLE)
@@ -143,13 +192,14 @@ static const Option OPTIONS[] = {
     {"--scores", 0, NULL, "a row for each test image"},
     {"--attempts", 0, NULL, "a row for each time that the run was started or resumed"},
     {"--layers", 0, NULL, "a row for each convolution of a pruned run"},
+    {"--evals", 0, NULL, "a row for each time that it was scored again"},
     {0},
 };
 
 const Command show_command = {
     .name = "show",
     .usage = "RUN",
-    .summary = "Show a run's settings, epochs and scores",
+    .summary = "Show a run's settings, curves and scores",
     .details = "In a format other than table, prints the run's row of the table runs.\n",
     .min_words = 1,
     .max_words = 1,

@@ -40,7 +40,8 @@ const Command sql_command = {
     .usage = "QUERY",
     .summary = "Run a read-only SQL query",
     .details =
-        "The tables are runs, epochs, scores, attempts and timings. For example:\n"
+        "The tables are runs, epochs, scores, attempts, layers, timings, evals, eval_scores,\n"
+        "run_tags and run_notes. For example:\n"
         "  ddrun sql 'SELECT name, test_psnr - input_psnr AS gain FROM runs ORDER BY gain'\n",
     .min_words = 1,
     .max_words = 1,

@@ -38,7 +38,7 @@ static json_t *metric(const Table *run, const char *prefix, const char *name)
     return table_get(run, 0, column);
 }
 
-static void print_scores(const Table *run)
+void summary_print_scores(const Table *run)
 {
     static const char *const METRICS[] = {"psnr",          "ssim", "ms_ssim",
                                           "ms_ssim_2dnet", "mse",  "rmse_hu"};
@@ -98,7 +98,7 @@ bool summary_print_outcome(sqlite3 *db, const Table *run, DdError *error)
     print_file_if_present(run, "trace", DD_TRACE_FILE);
     if (!summary_print_section(db, PRUNING, id, 1, error))
         return false;
-    print_scores(run);
+    summary_print_scores(run);
     print_file_if_present(run, "picture", DD_PICTURE_FILE);
     return true;
 }

@@ -10,6 +10,9 @@
     "test_ssim, "                                                                             \
     "started_at"
 
+/* A run's notes, as a query. */
+#define SUMMARY_NOTES "SELECT note, written_at, text FROM run_notes WHERE run_id = ? ORDER BY note"
+
 /* Prints the result of a query whose one parameter is the run's id. */
 bool summary_print_query(sqlite3 *db, const char *sql, const char *id, Format format,
                          DdError *error);
@@ -18,7 +21,10 @@ bool summary_print_query(sqlite3 *db, const char *sql, const char *id, Format fo
 bool summary_print_section(sqlite3 *db, const char *sql, const char *id, size_t min_rows,
                            DdError *error);
 
-/* For people: any profile, each test metric beside the input's, and where the picture is. `run` is
+/* For people: each test metric beside the input's, from a row of `runs` or of `evals`. */
+void summary_print_scores(const Table *run);
+
+/* For people: any profile, those scores, and where the picture is. `run` is
  * the whole row of the table `runs`. */
 bool summary_print_outcome(sqlite3 *db, const Table *run, DdError *error);
 

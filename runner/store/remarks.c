@@ -25,6 +25,16 @@ static void remove_rows(json_t *rows, const char *column, const char *text)
             json_array_remove(rows, i);
 }
 
+/* In byte order, so that the same tags read the same however they were added. */
+static void add_tag(json_t *tags, const char *tag)
+{
+    size_t place = 0;
+    while (place < json_array_size(tags) &&
+           strcmp(field_text(json_array_get(tags, place), "tag"), tag) < 0)
+        place++;
+    json_array_insert_new(tags, place, json_pack("{s:s}", "tag", tag));
+}
+
 static void apply_eval(Remarks *remarks, const json_t *record)
 {
     json_t *row = json_pack("{s:I, s:s}", "eval", (json_int_t)json_array_size(remarks->evals) + 1,
@@ -44,7 +54,7 @@ static void apply(Remarks *remarks, const char *file, const json_t *record, int 
     if (value_is_word(type, "tag") || value_is_word(type, "untag"))
         remove_rows(remarks->tags, "tag", field_text(record, "tag"));
     if (value_is_word(type, "tag"))
-        json_array_append_new(remarks->tags, json_pack("{s:s}", "tag", field_text(record, "tag")));
+        add_tag(remarks->tags, field_text(record, "tag"));
     else if (value_is_word(type, "note"))
         json_array_append_new(remarks->notes,
                               json_pack("{s:i, s:s, s:s, s:o}", "note", ++*notes_written,

@@ -37,6 +37,14 @@ bool run_set_add_key(RunSet *set, const char *key, size_t *column, DdError *erro
     return true;
 }
 
+bool run_set_add_keys(RunSet *set, const char *const keys[], DdError *error)
+{
+    for (size_t column; *keys; keys++)
+        if (!run_set_add_key(set, *keys, &column, error))
+            return false;
+    return true;
+}
+
 size_t run_set_add_sql(RunSet *set, const char *name, const char *sql)
 {
     Column column = {0};
@@ -48,7 +56,7 @@ size_t run_set_add_sql(RunSet *set, const char *name, const char *sql)
 bool run_set_open(RunSet *set, sqlite3 *db, DdError *error)
 {
     static const char *const FINGERPRINTS[] = {"data_fingerprint", "init_fingerprint",
-                                               "vgg_fingerprint"};
+                                               "vgg_fingerprint", NULL};
     *set = (RunSet){.usual = json_array()};
     set->declared = db ? query_declared_columns(db, error) : schema_columns(SCHEMA_RUNS);
     bool ok = set->declared != NULL;
@@ -59,8 +67,7 @@ bool run_set_open(RunSet *set, sqlite3 *db, DdError *error)
         ok = run_set_add_key(set, setting->key, &column, error);
         json_array_append_new(set->usual, setting_default(setting));
     }
-    for (size_t i = 0; ok && i < COUNT_OF(FINGERPRINTS); i++)
-        ok = run_set_add_key(set, FINGERPRINTS[i], &column, error);
+    ok = ok && run_set_add_keys(set, FINGERPRINTS, error);
     set->trait_count = set->column_count;
     return ok;
 }

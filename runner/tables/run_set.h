@@ -24,6 +24,9 @@ void run_set_free(RunSet *set);
 bool run_set_add_key(RunSet *set, const char *key, size_t *column, DdError *error);
 size_t run_set_add_sql(RunSet *set, const char *name, const char *sql);
 
+/* The keys end with NULL. */
+bool run_set_add_keys(RunSet *set, const char *const keys[], DdError *error);
+
 bool run_set_load(RunSet *set, sqlite3 *db, const RunQuery *query, DdError *error);
 
 /* The position of a column that has been added. */

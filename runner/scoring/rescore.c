@@ -1,0 +1,130 @@
+#include "runner/scoring/rescore.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "engine/support/alloc.h"
+#include "runner/launch/job.h"
+#include "runner/launch/signals.h"
+#include "runner/present/message.h"
+#include "runner/scoring/stand_in.h"
+#include "runner/store/tree.h"
+
+typedef struct {
+    Job job; /* first, as the observer's context serves both */
+    char *scratch;
+    StandIn stand_in;
+} Scoring;
+
+static void on_message(void *context, DdSeverity severity, const char *text)
+{
+    char *translated = stand_in_translate(&((Scoring *)context)->stand_in, text);
+    (severity == DD_WARNING ? message_warning : message_note)("%s", translated);
+    free(translated);
+}
+
+/* A job's, less all that writes to a run's journal. */
+static DdObserver observer_of(Scoring *scoring)
+{
+    DdObserver usual = job_observer(&scoring->job);
+    return (DdObserver){.context = scoring,
+                        .message = on_message,
+                        .should_stop = usual.should_stop,
+                        .image_score = usual.image_score,
+                        .result = usual.result};
+}
+
+/* No score depends on the loss or on how samples are cut, so those cost as little as they can. */
+static DdConfig config_of(const Scoring *scoring, const Spec *spec)
+{
+    enum { SMALLEST_PATCH = 32 };
+    DdConfig run = spec_config(spec), config = dd_config_default();
+    config.epochs = 0;
+    config.residual = run.residual;
+    config.eval_stats = run.eval_stats;
+    config.mp = run.mp;
+    config.device = run.device;
+    config.threads = run.threads;
+    config.loader = DD_LOADER_STREAM;
+    config.data = run.data;
+    config.data.patch = SMALLEST_PATCH;
+    config.data.patches_per_slice = 1;
+    if (scoring->stand_in.dir) {
+        config.data.dir = scoring->stand_in.dir;
+        config.data.seed = 0;
+    }
+    return config;
+}
+
+static bool create_scratch(Scoring *scoring, DdError *error)
+{
+    const char *temporary = getenv("TMPDIR");
+    char *path = text_format("%s/ddrun-eval-XXXXXX", temporary && *temporary ? temporary : "/tmp");
+    scoring->scratch = mkdtemp(path);
+    if (scoring->scratch)
+        return true;
+    error_format(error, DD_FAILED, "%s: cannot create: %s", path, strerror(errno));
+    free(path);
+    return false;
+}
+
+static bool prepare(Scoring *scoring, const char *run_dir, DdWeights which, const Spec *spec,
+                    bool other_data, DdError *error)
+{
+    Job *job = &scoring->job;
+    DdObserver observer = observer_of(scoring);
+    const char *data_dir = spec_text(spec, "data.dir");
+    char *weights = text_format("%s/weights.safetensors", scoring->scratch);
+    bool ok = dd_export(run_dir, which, weights, error) &&
+              (!other_data ||
+               stand_in_create(&scoring->stand_in, data_dir, scoring->scratch, &observer, error));
+    DdConfig config = config_of(scoring, spec);
+    ok = ok && (job->trainer = dd_trainer_create(&config, &observer, error)) &&
+         dd_trainer_init_from(job->trainer, weights, job->init_fingerprint, error);
+    free(weights);
+    return ok && (dd_trainer_plan(job->trainer)->test_slices > 0 ||
+                  error_set(error, DD_BAD_INPUT,
+                            "%s has no test split; to score other slices, give data.dir=FOLDER, "
+                            "with LQ and HQ in it",
+                            data_dir));
+}
+
+static json_t *record_of(Job *job, DdWeights which)
+{
+    json_t *start = job_start_record(job);
+    json_t *values =
+        json_pack("{s:s, s:O, s:I}", "weights", which == DD_WEIGHTS_BEST ? "best" : "last",
+                  "data_dir", json_object_get(json_object_get(start, "settings"), "data.dir"),
+                  "images", (json_int_t)json_array_size(job->scores));
+    json_object_update(values, json_object_get(start, "run"));
+    json_object_update(values, job->result);
+    json_decref(start);
+    return json_pack("{s:s, s:o, s:O}", "type", "eval", "values", values, "scores", job->scores);
+}
+
+json_t *rescore(const char *run_dir, DdWeights which, const Spec *spec, bool other_data,
+                DdError *error)
+{
+    Scoring scoring = {.job = {.spec = spec_copy(spec), .scores = json_array()}};
+    if (!create_scratch(&scoring, error)) {
+        job_free(&scoring.job);
+        return NULL;
+    }
+    signals_catch(); /* so that the scratch folder is removed */
+    DdOutcome outcome = prepare(&scoring, run_dir, which, spec, other_data, error)
+                            ? dd_trainer_run(scoring.job.trainer, scoring.scratch, error)
+                            : DD_ABORTED;
+    json_t *record = outcome == DD_FINISHED ? record_of(&scoring.job, which) : NULL;
+    if (!record) {
+        char *message = stand_in_translate(&scoring.stand_in, error->message);
+        error_format(error, error->status, "%s", message);
+        free(message);
+    }
+    job_free(&scoring.job);
+    DdError leftover;
+    if (!tree_remove(scoring.scratch, &leftover))
+        message_warning("%s", leftover.message);
+    stand_in_free(&scoring.stand_in);
+    free(scoring.scratch);
+    return record;
+}

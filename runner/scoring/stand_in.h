@@ -1,0 +1,22 @@
+/* A trainer needs train and val splits. For data that has none, a scratch folder stands in: links
+ * to the slices as its test split, beside one tiny pair for each of the others. */
+#ifndef RUNNER_SCORING_STAND_IN_H
+#define RUNNER_SCORING_STAND_IN_H
+
+#include "engine/data/layout.h"
+
+typedef struct {
+    char *dir;                 /* NULL if the data needs no stand-in */
+    char *links[DOSE_COUNT];   /* its test folders */
+    char *origins[DOSE_COUNT]; /* the folders that they stand for */
+} StandIn;
+
+/* Data with no splits at all is taken whole. It must be freed even on failure. */
+bool stand_in_create(StandIn *stand_in, const char *data_dir, const char *scratch,
+                     const DdObserver *observer, DdError *error);
+void stand_in_free(StandIn *stand_in);
+
+/* A copy of a message, with the user's own paths in place of the stand-in's. */
+char *stand_in_translate(const StandIn *stand_in, const char *message);
+
+#endif
