@@ -109,3 +109,8 @@ void message_status(const char *text)
     else if (message_has_screen())
         draw_status(text);
 }
+
+void message_clear_status(void)
+{
+    fputs(erase_status(), stderr);
+}

@@ -11,6 +11,7 @@ PRINTF_LIKE(1) void message_error(const char *format, ...);
 
 /* On a terminal, last lines that the next message of any kind replaces. Elsewhere, nothing. */
 void message_status(const char *text);
+void message_clear_status(void);
 
 /* With this variable set, another ddrun reads the messages: a status is then a line after the mark.
  */

@@ -165,6 +165,7 @@ bool queue_run(SweepPlan *plan, size_t jobs, DdError *error)
         show_progress(&queue);
         listen_to_children(&queue);
     }
+    message_clear_status();
     places_free(&queue.places);
     free(queue.children);
     json_decref(queue.said);
