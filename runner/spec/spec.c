@@ -114,8 +114,9 @@ void spec_identity(const Spec *spec, const char *data_fingerprint, const char *i
         *ARRAY_PUSH(lines, count) = text_format("vgg=%s\n", vgg_fingerprint);
     for (const Setting *setting = SETTINGS; setting->key; setting++) {
         char *value = value_to_text(json_object_get(spec->values, setting->key));
-        if (!setting->outside_identity && !idle_because(spec, setting) &&
-            strcmp(value, setting->fallback) != 0)
+        bool outside = setting->outside_identity ||
+                       (setting->identity_if && !setting->identity_if(spec->values));
+        if (!outside && !idle_because(spec, setting) && strcmp(value, setting->fallback) != 0)
             *ARRAY_PUSH(lines, count) = text_format("%s=%s\n", setting->key, value);
         free(value);
     }
