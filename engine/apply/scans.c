@@ -41,7 +41,7 @@ typedef struct {
     size_t count;
 } Outputs;
 
-/* The frames of one file need not be neighbours in its series, or even all be in it. */
+/* A file whose frames are in several series goes with that of its first. */
 static Outputs outputs_of(const Work *work, const Series *series)
 {
     Outputs outputs = {0};
@@ -86,7 +86,8 @@ static bool choose_series(Work *work, DdError *error)
     work->is_due = alloc_zeroed(work->catalog.count, sizeof *work->is_due);
     for (size_t i = 0; ok && i < work->catalog.count; i++) {
         Outputs outputs = outputs_of(work, &work->catalog.series[i]);
-        work->is_due[i] = work->order->existing != EXISTING_SKIP || !are_all_there(&outputs);
+        work->is_due[i] =
+            outputs.count && (work->order->existing != EXISTING_SKIP || !are_all_there(&outputs));
         if (work->is_due[i]) {
             ok = check_vacant(work, &outputs, error);
             for (size_t n = 0; n < outputs.count; n++)
