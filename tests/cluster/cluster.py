@@ -1,6 +1,7 @@
 """A real Slurm cluster of two nodes, and a user who is logged in to it."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -131,14 +132,16 @@ class ClusterUser(User):
         journal = self.results / "runs" / run["id"] / f"attempt-{attempt:06}.journal"
         return journal.exists() and '"type":"epoch"' in journal.read_text()
 
-    def process_of(self, run: dict) -> int:
-        """The id, outside the cluster, of the one process that trains a submitted run."""
+    def processes(self, run: dict) -> dict[int, int]:
+        """The ids, outside the cluster, of the processes that train a submitted run, by rank."""
         wanted = "\0".join(map(str, (self.program, "resume", run["id"], "--results", self.results)))
+        found = {}
         for folder in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
                 if (folder / "cmdline").read_bytes() == f"{wanted}\0".encode():
-                    return int(folder.name)
-        raise AssertionError(f"run {run['id']} has no process")
+                    rank = re.search(rb"SLURM_PROCID=(\d+)", (folder / "environ").read_bytes())
+                    found[int(rank[1])] = int(folder.name)
+        return found
 
     def freeze(self, *runs: dict) -> list[int]:
         """Pauses each after its first epoch, so that it cannot finish before a test strikes."""
@@ -147,7 +150,7 @@ class ClusterUser(User):
         def all_frozen() -> bool:
             for run in runs:
                 if run["id"] not in frozen and self.has_trained(run):
-                    frozen[run["id"]] = self.process_of(run)
+                    frozen[run["id"]] = self.processes(run)[0]
                     os.kill(frozen[run["id"]], signal.SIGSTOP)
             return len(frozen) == len(runs)
 

@@ -146,6 +146,20 @@ def test_two_nodes_stop_together_and_resume(fast_user, cluster):
     assert [row["status"] for row in fast_user.attempts(run)] == ["interrupted"] * 2
 
 
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "hung"])
+def test_one_bad_rank_ends_the_whole_job(fast_user, cluster, blow):
+    timeout = 600 if blow == signal.SIGKILL else 5
+    (run,) = fast_user.submit(ENDLESS, "slurm.nodes=2", f"rank_timeout={timeout}")
+    wait_until(lambda: fast_user.has_trained(run))
+    os.kill(fast_user.processes(run)[1], blow)
+    cluster.drain()
+    assert fast_user.processes(run) == {}
+    assert cluster.job(run["slurm_job"])["Restarts"] == "0"
+    listed = fast_user.listed(run)
+    assert listed["status"] in ("failed", "lost")
+    assert "rank 1" in listed["reason"] or "task 1: Killed" in fast_user.log(run).read_text()
+
+
 def test_a_container_is_given_the_folders_that_the_run_needs(fast_user, cluster):
     """With a stand-in for Apptainer, which shows its arguments and runs ddrun as it is."""
     user = fast_user
