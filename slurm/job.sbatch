@@ -25,7 +25,8 @@ trap '[[ -n $signalled ]] || { echo "slurm.setup failed at: $BASH_COMMAND" >&2; 
 trap - ERR
 
 # SIGTERM makes srun kill its tasks, so it is kept out of this shell's process group.
-launch=(setsid srun --mpi=pmix --kill-on-bad-exit=0)
+# Ranks end together, even with status 75, so one that ends alone has died: srun then kills the rest.
+launch=(setsid srun --mpi=pmix --kill-on-bad-exit=0 --wait=5)
 ((SLURM_NTASKS > 1)) || launch+=(--mpi=none)
 [[ -z $SLURM_GPUS_PER_NODE ]] || launch+=(--gpu-bind=none) # NCCL needs to see its peers
 if [[ -n $SLURM_CPUS_PER_TASK ]]; then

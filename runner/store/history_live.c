@@ -40,10 +40,12 @@ static OwnerState state_of_latest(const char *dir, const History *history)
 static void end_as_lost(const char *dir, History *history)
 {
     const json_t *owner = owner_of(history);
+    const json_t *ranks = json_object_get(json_object_get(history->start, "settings"), "ranks");
     char *reason = text_format(
-        "process %lld on %s ended without a final record: it was killed, ran out of memory or "
+        "process %lld on %s ended without a final record: %s was killed, ran out of memory or "
         "disk, or the machine went down%s%s",
         json_integer_value(json_object_get(owner, "pid")), field_text(owner, "host"),
+        json_integer_value(ranks) > 1 ? "it or another rank" : "it",
         history->submission ? "; see " : "", field_text(history->submission, "log"));
     history_end_as_lost(dir, history, reason);
     free(reason);

@@ -156,8 +156,11 @@ def test_one_bad_rank_ends_the_whole_job(fast_user, cluster, blow):
     assert fast_user.processes(run) == {}
     assert cluster.job(run["slurm_job"])["Restarts"] == "0"
     listed = fast_user.listed(run)
-    assert listed["status"] in ("failed", "lost")
-    assert "rank 1" in listed["reason"] or "task 1: Killed" in fast_user.log(run).read_text()
+    if blow == signal.SIGKILL:
+        assert listed["status"] == "lost" and str(fast_user.log(run)) in listed["reason"]
+        assert "task 1: Killed" in fast_user.log(run).read_text()
+    else:
+        assert listed["status"] == "failed" and "rank 1" in listed["reason"]
 
 
 def test_a_container_is_given_the_folders_that_the_run_needs(fast_user, cluster):

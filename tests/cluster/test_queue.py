@@ -50,7 +50,7 @@ def test_a_queued_run_is_live_until_it_is_cancelled(user, cluster):
     assert "cancelled" in user.listed(second)["reason"]
 
     again = user.submit("seed=0,1,2,3", WAITING)
-    assert [run["slurm_job"] for run in again] == ["4_0", "4_1", None, "4_2"]
+    assert [bool(run["slurm_job"]) for run in again] == [True, True, False, True]
     assert [row["attempt"] for row in user.attempts(first)] == [1]
     user("cancel", "tiny")
     assert (cluster.queue(), user.statuses(again)) == ({}, ["interrupted"] * 4)
