@@ -26,7 +26,7 @@ trap - ERR
 
 # SIGTERM makes srun kill its tasks, so it is kept out of this shell's process group.
 # Ranks end together, even with status 75, so one that ends alone has died: srun then kills the rest.
-launch=(setsid srun --mpi=pmix --kill-on-bad-exit=0 --wait=5)
+launch=(setsid srun --mpi=pmix --export=ALL --kill-on-bad-exit=0 --wait=5)
 ((SLURM_NTASKS > 1)) || launch+=(--mpi=none)
 [[ -z $SLURM_GPUS_PER_NODE ]] || launch+=(--gpu-bind=none) # NCCL needs to see its peers
 if [[ -n $SLURM_CPUS_PER_TASK ]]; then

@@ -1,5 +1,3 @@
-#include <string.h>
-
 #include "engine/support/alloc.h"
 #include "runner/commands/command.h"
 #include "runner/present/message.h"
@@ -7,6 +5,7 @@
 #include "runner/slurm/request.h"
 #include "runner/slurm/script.h"
 #include "runner/slurm/submission.h"
+#include "runner/sweep/outcome.h"
 
 enum { USUAL_MAX_ARRAY_SIZE = 1001 };
 
@@ -14,7 +13,8 @@ static bool plan_sweep(Sweep *sweep, SweepPlan *plan, const Arguments *arguments
 {
     if (!script_check_results(arguments->results, error) ||
         !sweep_from_file(sweep, arguments->words[0], arguments->words + 1, arguments->count - 1,
-                         error))
+                         error) ||
+        !outcome_check(sweep, error))
         return false;
     for (size_t i = 0; i < sweep->count; i++)
         if (!request_settle(&sweep->specs[i], error))
@@ -39,33 +39,28 @@ static void preview(const SweepPlan *plan)
     SlurmArrays arrays = arrays_of_plan(plan, cluster.max_array_tasks);
     for (size_t i = 0; i < arrays.count; i++)
         printf("%s%s", i ? "\n" : "", arrays.items[i].script);
-    size_t branches = 0;
-    for (size_t i = 0; i < plan->count; i++)
-        branches += plan->runs[i].due && plan->runs[i].waits_for != NO_RUN;
-    message_line("would submit %zu of %zu run%s, in %zu job%s", count_due(plan), plan->count,
-                 plan->count == 1 ? "" : "s", arrays.count, arrays.count == 1 ? "" : "s");
-    if (branches)
-        message_note("%zu would wait for a run whose dense epochs they share", branches);
+    char *description = plan_describe(plan);
+    message_line("would submit %zu job%s for %s", arrays.count, arrays.count == 1 ? "" : "s",
+                 description);
+    free(description);
     arrays_free(&arrays);
 }
 
 static void print_runs(SweepPlan *plan, char *const jobs[], Format format)
 {
-    bool swept = json_array_size(plan->sweep->varied) > 0;
-    Table table = table_create(
-        (const char *[]){"id", "name", "status", "slurm_job", swept ? "varied" : NULL, NULL});
+    json_t *rows = json_array();
     for (size_t i = 0; i < plan->count; i++) {
         PlannedRun *run = &plan->runs[i];
         DdError ignored; /* then it shows as it was planned */
-        if (run->due && !jobs[i])
+        if (jobs[i])
+            snprintf(run->status, sizeof run->status, "queued");
+        else if (run->due)
             plan_refresh(run, NULL, &ignored);
-        json_array_append_new(table.rows, json_pack("[s, o, s, s?, o*]", run->id,
-                                                    value_of_text(spec_text(run->spec, "name")),
-                                                    jobs[i] ? "queued" : run->status, jobs[i],
-                                                    swept ? value_of_text(run->label) : NULL));
+        json_t *row = outcome_row(plan, run);
+        json_object_set_new(row, "slurm_job", jobs[i] ? json_string(jobs[i]) : json_null());
+        json_array_append_new(rows, row);
     }
-    table_print(&table, format);
-    table_free(&table);
+    outcome_print_rows(rows, format);
 }
 
 static void print_outcome(SweepPlan *plan, char *const jobs[], bool complete, Format format)
@@ -92,7 +87,7 @@ static void print_outcome(SweepPlan *plan, char *const jobs[], bool complete, Fo
     free(log);
 }
 
-static bool send(SweepPlan *plan, Format format, DdError *error)
+static bool submit_due(SweepPlan *plan, Format format, DdError *error)
 {
     SlurmCluster cluster = {0};
     if (count_due(plan) > 0 && !slurm_cluster(&cluster, error))
@@ -110,15 +105,35 @@ static bool send(SweepPlan *plan, Format format, DdError *error)
     return ok;
 }
 
+static bool is_complete(const SweepPlan *plan)
+{
+    static const char *const FINAL[] = {"finished", "diverged", NULL};
+    for (size_t i = 0; i < plan->count; i++)
+        if (words_find(FINAL, plan->runs[i].status) < 0)
+            return false;
+    return true;
+}
+
+static bool carry_out(SweepPlan *plan, const Arguments *arguments, DdError *error)
+{
+    if (option_given(arguments, "--dry-run")) {
+        preview(plan);
+        return true;
+    }
+    if (plan->sweep->table && is_complete(plan))
+        return outcome_print(plan, arguments->format, error);
+    if (!submit_due(plan, arguments->format, error))
+        return false;
+    if (plan->sweep->table)
+        message_note("once the runs have finished, the same command prints the spec's table");
+    return true;
+}
+
 static int submit(const Arguments *arguments, DdError *error)
 {
     Sweep sweep = {0};
     SweepPlan plan = {0};
-    bool ok = plan_sweep(&sweep, &plan, arguments, error);
-    if (ok && option_given(arguments, "--dry-run"))
-        preview(&plan);
-    else if (ok)
-        ok = send(&plan, arguments->format, error);
+    bool ok = plan_sweep(&sweep, &plan, arguments, error) && carry_out(&plan, arguments, error);
     plan_free(&plan);
     sweep_free(&sweep);
     return exit_status(ok, error);

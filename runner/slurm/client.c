@@ -13,6 +13,7 @@
 #include "engine/support/alloc.h"
 #include "engine/support/clock.h"
 #include "engine/support/file.h"
+#include "runner/present/message.h"
 
 enum { QUESTION_SECONDS = 5, CHANGE_SECONDS = 300, POLL_MILLISECONDS = 2, STREAMS = 3 };
 
@@ -102,14 +103,16 @@ static bool run(const SlurmCall *call, const int streams[STREAMS], DdError *erro
     if (!wait_for(child, time_limit(call), &status))
         return error_set(error, DD_FAILED, "%s did not answer within %g s", program,
                          time_limit(call));
-    if (status == 0)
-        return true;
     char *complaint = read_stream(streams[STDERR_FILENO]);
     for (char *end = complaint; (end = strchr(end, '\n'));)
         *end = ' ';
-    error_format(error, DD_FAILED, "%s failed: %s", program, *complaint ? complaint : "no message");
+    if (status != 0)
+        error_format(error, DD_FAILED, "%s failed: %s", program,
+                     *complaint ? complaint : "no message");
+    else if (call->changes && *complaint) /* a site's rules may have altered the job */
+        message_note("%s", complaint);
     free(complaint);
-    return false;
+    return status == 0;
 }
 
 char *slurm_call(SlurmCall call, DdError *error)

@@ -39,6 +39,8 @@ def test_an_array_outlives_a_warning_and_a_kill(fast_user, cluster):
         assert [row["status"] for row in user.attempts(run)] == [first_ending, "finished"]
     assert user.attempts(warned)[1]["from_epoch"] >= 1
     assert user.log(warned).read_text().count(f"run {warned['id']}\n") == 2
+    user.write("table.yaml", "base: tiny.yaml\ntable: {by: [model], metrics: [psnr]}\n")
+    assert [row["n"] for row in user.rows("submit", "table.yaml", *sweep)] == [6]
     for seed, run in enumerate(runs):
         assert [row["epoch"] for row in user.epochs(run)] == [*range(1, 13)]
         assert (run["id"], user.export(run["id"])) == trained_alone(
@@ -98,6 +100,18 @@ def test_scancel_saves_a_checkpoint_and_does_not_requeue(user, cluster):
     assert cluster.job(run["slurm_job"])["JobState"] == "CANCELLED"
     listed = user.listed(run)
     assert listed["status"] == "interrupted" and "SIGTERM" in listed["reason"]
+
+
+def test_a_run_in_the_users_own_job_is_followed_but_not_cancelled(fast_user, cluster):
+    user = fast_user
+    command = f"{user.program} run tiny.yaml {ENDLESS}"
+    job = cluster("sbatch", "--parsable", f"--chdir={user.folder}", "--wrap", command).strip()
+    (run,) = wait_until(lambda: user.rows("ls"))
+    assert f"scancel {job}" in user("cancel", run["id"], status=1).stderr
+    assert user.statuses([run]) == ["running"]
+    cluster("scancel", "--full", "--signal=USR2", job)
+    cluster.drain()
+    assert user.statuses([run]) == ["lost"]
 
 
 def test_the_spec_and_the_data_are_frozen_at_submission(fast_user, cluster):
