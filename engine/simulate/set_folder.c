@@ -118,30 +118,31 @@ char *set_folder_place(const SetFolder *folder, const PlannedSlice *slice, Dose 
     return path;
 }
 
-static bool move_split(SplitId split, const char *from_folder, const char *to_folder,
-                       DdError *error)
+/* If there is such a thing. */
+static bool move(const char *name, const char *from_folder, const char *to_folder, DdError *error)
 {
-    char *from = text_format("%s/%s", from_folder, SPLIT_NAMES[split]);
-    char *to = text_format("%s/%s", to_folder, SPLIT_NAMES[split]);
+    char *from = text_format("%s/%s", from_folder, name);
+    char *to = text_format("%s/%s", to_folder, name);
     bool ok = rename(from, to) == 0 || errno == ENOENT ||
               error_set(error, DD_FAILED, "%s: cannot move: %s", from, strerror(errno));
+    file_sync_name(to);
     free(from);
     free(to);
     return ok;
 }
 
-/* train leaves first and arrives last, so no moment shows a usable mixture of two sets. */
+/* All is written before anything moves. train leaves first and arrives last, so no moment shows a
+ * usable mixture of two sets. */
 bool set_folder_publish(const SetFolder *folder, const Bytes *record, DdError *error)
 {
     char *old = text_format("%s/old", folder->draft);
-    char *record_path = text_format("%s/%s", folder->path, RECORD);
-    bool ok = folder_create(old, error);
+    char *record_path = text_format("%s/%s", folder->draft, RECORD);
+    bool ok = file_replace(record_path, NULL, record, error) && folder_create(old, error);
     for (SplitId split = 0; ok && split < SPLIT_COUNT; split++)
-        ok = move_split(split, folder->path, old, error);
-    ok = ok && file_replace(record_path, NULL, record, error);
+        ok = move(SPLIT_NAMES[split], folder->path, old, error);
+    ok = ok && move(RECORD, folder->draft, folder->path, error);
     for (SplitId split = SPLIT_COUNT; ok && split-- > 0;)
-        ok = move_split(split, folder->draft, folder->path, error);
-    file_sync_name(record_path);
+        ok = move(SPLIT_NAMES[split], folder->draft, folder->path, error);
     free(record_path);
     free(old);
     return ok;

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "engine/apply/padding.h"
 #include "engine/formats/tiff_writer.h"
 #include "engine/simulate/fan_beam.h"
 #include "engine/simulate/set_folder.h"
@@ -16,8 +17,6 @@
 enum { RECORD_VERSION = 1, FULL_VIEWS = 720 };
 
 static const double ASSUMED_FIELD_MM = 360;
-/* Noise in air does not reach this, and padding that differs from air lies at or below it. */
-static const float PADDING_HU = -1500;
 /* A slice with nothing darker is probably not in HU. */
 static const float NO_AIR_HU = -100;
 
@@ -41,8 +40,9 @@ static int64_t views_of(const Simulation *simulation)
 
 static bool has_spacing(const Frame *frame)
 {
-    return frame->spacing_mm[0] > 0 && frame->spacing_mm[1] > 0 &&
-           isfinite(frame->spacing_mm[0] * frame->spacing_mm[1]);
+    const float *mm = frame->spacing_mm;
+    return mm[0] >= MIN_PIXEL_MM && mm[0] <= MAX_PIXEL_MM && mm[1] >= MIN_PIXEL_MM &&
+           mm[1] <= MAX_PIXEL_MM;
 }
 
 static double pixel_mm_of(const Simulation *simulation, const Frame *frame)
@@ -51,12 +51,6 @@ static double pixel_mm_of(const Simulation *simulation, const Frame *frame)
         return simulation->pixel_mm;
     return has_spacing(frame) ? sqrt((double)frame->spacing_mm[0] * frame->spacing_mm[1])
                               : ASSUMED_FIELD_MM / (double)max64(frame->rows, frame->cols);
-}
-
-static bool is_padding(const Frame *frame, float hu)
-{
-    return hu <= PADDING_HU || (frame->has_padding && hu < HU_FLOOR && hu >= frame->padding_hu[0] &&
-                                hu <= frame->padding_hu[1]);
 }
 
 /* As it will be stored, so that what is measured here is what training sees. */
@@ -80,10 +74,11 @@ static void make_pair(const Simulation *simulation, const PlannedSlice *slice,
     Random random = random_stream(simulation->seed, slice->name, 0);
     fan_beam_scan(&scanner, simulation->views ? FAN_BEAM_RESCAN : FAN_BEAM_ADD_NOISE,
                   &pair[DOSE_FULL], &random, &pair[DOSE_LOW]);
+    padding_keep(slice->frame, full, low);
 
     double squares = 0;
     for (size_t i = 0; i < count; i++) {
-        low[i] = is_padding(slice->frame, full[i]) ? full[i] : whole_hu(low[i]);
+        low[i] = whole_hu(low[i]);
         double difference = fmaxf(low[i], HU_FLOOR) - fmaxf(full[i], HU_FLOOR);
         squares += difference * difference;
         outcome->has_air |= full[i] < NO_AIR_HU;
@@ -179,10 +174,11 @@ static void remark_on_headers(const Job *job, const DdObserver *observer)
             has_spacing(frame) && fabsf(frame->spacing_mm[0] / frame->spacing_mm[1] - 1) > 0.05F;
     }
     if (unsized)
-        observer_say(observer, DD_NOTE,
-                     "%zu of %zu slices have no pixel size, and are taken to be %.0f mm across; "
-                     "--pixel-mm gives the true size",
-                     unsized, job->plan.count, ASSUMED_FIELD_MM);
+        observer_say(
+            observer, DD_NOTE,
+            "%zu of %zu slices have no usable pixel size, and are taken to be %.0f mm across; "
+            "--pixel-mm gives the true size",
+            unsized, job->plan.count, ASSUMED_FIELD_MM);
     if (oblong)
         observer_say(observer, DD_WARNING,
                      "%zu of %zu slices have oblong pixels, and are scanned as if they were "

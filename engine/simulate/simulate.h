@@ -6,6 +6,10 @@
 
 #include "engine/simulate/set_plan.h"
 
+/* A header's pixel size outside these is not believed. */
+#define MIN_PIXEL_MM 0.001
+#define MAX_PIXEL_MM 20.0
+
 typedef struct {
     double dose;             /* as a share of the full one; 0 is no noise at all */
     double photons;          /* sent along each ray at the full dose */

@@ -19,7 +19,7 @@ static const Setting NUMBERS[NUMBER_COUNT] = {
     [PHOTONS] = {"--photons", TYPE_REAL, "200000", .min = 1000, .max = 1e9},
     [ELECTRONIC_NOISE] = {"--electronic-noise", TYPE_REAL, "3", .min = 0, .max = 1000},
     [VIEWS] = {"--views", TYPE_INTEGER, "none", .min = 8, .max = 4096},
-    [PIXEL_MM] = {"--pixel-mm", TYPE_REAL, "auto", .min = 0.01, .max = 20},
+    [PIXEL_MM] = {"--pixel-mm", TYPE_REAL, "auto", .min = MIN_PIXEL_MM, .max = MAX_PIXEL_MM},
     [SEED] = {"--seed", TYPE_INTEGER, "0", .min = 0, .max = 4294967295.0},
     [THREADS] = {"--threads", TYPE_INTEGER, "auto", .min = 1, .max = 1024},
 };

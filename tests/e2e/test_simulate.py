@@ -1,6 +1,7 @@
 """`ddrun data simulate`: its physics, its splits, and what it leaves on the disk."""
 
 import json
+import os
 import resource
 import signal
 
@@ -196,21 +197,24 @@ def test_one_slice_is_simulated_with_a_warning(user):
     assert names(user) == {"train": ["p001_0001"]}
 
 
-def test_doubtful_input_is_remarked_on(user):
-    (user.folder / "scans").mkdir()
-    tifffile.imwrite(user.folder / "scans/a.tif", np.full((32, 32), 200, "u1"))
-    said = simulate(user).stderr
-    assert "no pixel size" in said and "unless they are in HU" in said
+def test_a_terminal_sees_progress(user):
+    write_patients(user, 1, 1, 1)
+    screen, terminal = os.openpty()
+    user.environment["TERM"] = "xterm"
+    simulate(user, "--threads", 1, stderr=terminal)
+    os.close(terminal)
+    with open(screen, "rb", buffering=0) as shown:
+        assert b"1/3 slices" in shown.read(4096)
 
 
-def write_dicom(path, patient, z):
+def write_dicom(path, patient, z, pixel_mm=6):
     data = pydicom.Dataset()
     data.SOPClassUID, data.Modality = pydicom.uid.CTImageStorage, "CT"
     data.SOPInstanceUID = pydicom.uid.generate_uid()
     data.SeriesInstanceUID = pydicom.uid.generate_uid(entropy_srcs=[str(path.parent)])
     data.PatientName, data.PatientID = f"Secret^{patient}", f"SECRET-{patient}"
     data.ImagePositionPatient, data.ImageOrientationPatient = [0, 0, z], [1, 0, 0, 0, 1, 0]
-    data.PixelSpacing, data.RescaleSlope, data.RescaleIntercept = [6, 6], 1, -1024
+    data.PixelSpacing, data.RescaleSlope, data.RescaleIntercept = [pixel_mm] * 2, 1, -1024
     stored = np.pad(np.full((24, 24), 1024 + z, "u2"), 4)
     data.set_pixel_data(stored, "MONOCHROME2", 16, generate_instance_uid=False)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -228,6 +232,14 @@ def test_dicom_goes_by_its_headers_and_names_nobody(user):
     record = json.loads((user.folder / "set/simulation.json").read_text())
     assert {row["pixel_mm"] for row in record["slices"]} == {6}
     assert "secret" not in f"{done.stdout} {done.stderr} {contents(user.folder / 'set')}".lower()
+
+
+def test_doubtful_input_is_remarked_on(user):
+    write_dicom(user.folder / "scans/a", "A", 0, pixel_mm=1e-38)
+    tifffile.imwrite(user.folder / "scans/b.tif", np.full((32, 32), 200, "u1"))
+    said = simulate(user).stderr
+    assert "2 of 2 slices have no usable pixel size" in said
+    assert "1 of 2 slices have no value below -100" in said
 
 
 def test_only_a_simulated_set_is_replaced_and_only_when_asked(user):
