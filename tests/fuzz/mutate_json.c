@@ -140,7 +140,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsi
     size_t length = line ? strlen(line) : 0, new_size = start + length + size - end;
     if (line && new_size <= max_size) {
         memmove(data + start + length, data + end, size - end);
-        memcpy(data + start, line, length);
+        memcpy(data + start, line, length); /* NOLINT(bugprone-not-null-terminated-result) */
     } else {
         new_size = LLVMFuzzerMutate(data, size, max_size);
     }

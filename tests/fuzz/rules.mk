@@ -47,7 +47,7 @@ $(FUZZ_DIR)/$(1): $(call fuzz_objects,$(1)) $(FUZZ_DIR)/rest.a
 endef
 $(foreach name,$(FUZZERS),$(eval $(call fuzzer,$(name))))
 
-# The limits on time and memory are those that bad input is promised.
+# Bad input is promised to take no more than 200 MB.
 fuzz/%: $(FUZZ_DIR)/% FORCE
 	@mkdir -p $(FUZZ_CORPUS)/$* $(FUZZ_DIR)/findings
 	@echo "  fuzz    $*"; $< $(FUZZ_LIMIT) -max_len=8192 -timeout=20 -malloc_limit_mb=200 \
