@@ -138,6 +138,16 @@ static bool inspect_slice(Dataset *dataset, Slice *slice, float *pair, DdError *
     return true;
 }
 
+/* Slices are read in order, so the threads would otherwise all wait for one volume at a time. */
+static void index_files(const Dataset *dataset, int threads)
+{
+#pragma omp parallel for collapse(2) schedule(dynamic) num_threads(threads)
+    for (size_t i = 0; i < dataset->count; i++)
+        for (int dose = DOSE_LOW; dose < DOSE_COUNT; dose++)
+            if (dataset->slices[i].scans[dose].frame->number == 0)
+                image_file_index(dataset->slices[i].scans[dose].frame->file);
+}
+
 /* Of the values and their order, so moving or recompressing the files changes nothing. */
 static void fingerprint_files(Dataset *dataset)
 {
@@ -211,6 +221,7 @@ bool dataset_open(Dataset *dataset, const DdDataConfig *config, int threads,
 
     if (dataset->count >= SLOW_TO_CHECK)
         observer_say(observer, DD_NOTE, "checking %zu pairs of slices", dataset->count);
+    index_files(dataset, threads);
     if (!for_each_slice(dataset, (Visitor){.function = inspect_slice}, threads, &(DdObserver){0},
                         error))
         return false;

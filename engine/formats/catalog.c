@@ -24,22 +24,24 @@ static bool walk(const char *path, size_t root_length, const Trail *above, Listi
                  DdError *error)
 {
     Trail trail = {.above = above};
-    if (above && (stat(path, &trail.folder) != 0 || !S_ISDIR(trail.folder.st_mode))) {
+    bool is_folder = stat(path, &trail.folder) == 0 && S_ISDIR(trail.folder.st_mode);
+    if (above && !is_folder) {
         *ARRAY_PUSH(paths->names, paths->count) = text_copy(path + root_length + 1);
         return true;
     }
-    if ((!above && stat(path, &trail.folder) != 0) || !is_on_trail(&trail.folder, above)) {
-        Listing listing;
-        bool ok = folder_list(path, &listing, error);
-        for (size_t i = 0; ok && i < listing.count; i++) {
-            char *entry = text_format("%s/%s", path, listing.names[i]);
-            ok = walk(entry, root_length, &trail, paths, error);
-            free(entry);
-        }
-        listing_free(&listing);
-        return ok;
+    if (is_on_trail(&trail.folder, above))
+        return true;
+    Listing listing;
+    bool ok = folder_list(path, &listing, error);
+    for (size_t i = 0; ok && i < listing.count; i++) {
+        char *entry = text_format("%s/%s", path, listing.names[i]);
+        /* At the top of a disk, and only root may list it. */
+        ok = strcmp(listing.names[i], "lost+found") == 0 ||
+             walk(entry, root_length, &trail, paths, error);
+        free(entry);
     }
-    return true;
+    listing_free(&listing);
+    return ok;
 }
 
 bool catalog_walk(const char *folder, Listing *paths, DdError *error)
@@ -84,6 +86,18 @@ static bool is_wanted(Content content, const size_t counts[CONTENT_COUNT])
            (!counts[CONTENT_SLICES] && (content == CONTENT_MAP || content == CONTENT_NOT_CT));
 }
 
+static void note_uncalibrated(const Catalog *catalog, const char *place, const DdObserver *observer)
+{
+    for (size_t i = 0; i < catalog->file_count; i++)
+        if (catalog->files[i]->format == IMAGE_PNG && catalog->files[i]->frames->intercept == 0) {
+            observer_say(observer, DD_NOTE,
+                         "%s: '%s' has no calibration (pCAL), so its stored values are taken as "
+                         "HU, though none can be below 0",
+                         place, catalog->files[i]->name);
+            return;
+        }
+}
+
 void catalog_gather(Catalog *catalog, ImageFile **files, size_t count, const char *place,
                     const DdObserver *observer)
 {
@@ -106,6 +120,7 @@ void catalog_gather(Catalog *catalog, ImageFile **files, size_t count, const cha
             files[catalog->file_count++] = files[i];
         else
             image_file_close(files[i]);
+    note_uncalibrated(catalog, place, observer);
     series_group(catalog, place, observer);
 }
 
@@ -122,6 +137,7 @@ static bool find_in_file(Catalog *catalog, const char *path, const DdObserver *o
                          CONTENT_NAMES[file->header.content]);
     if (file->header.content != CONTENT_SLICES)
         observer_say(observer, DD_WARNING, "%s: is %s", path, CONTENT_NAMES[file->header.content]);
+    note_uncalibrated(catalog, path, observer);
     series_group(catalog, path, observer);
     return true;
 }

@@ -19,7 +19,7 @@ const char *const CONTENT_NAMES[CONTENT_COUNT] = {
     [CONTENT_SCOUT] = "a scout",
     [CONTENT_MAP] = "a perfusion map, a projection or a screen capture",
     [CONTENT_NOT_CT] = "of another modality than CT",
-    [CONTENT_PICTURE] = "a colour picture, a mask, or a PNG that is not 16-bit grey",
+    [CONTENT_PICTURE] = "a colour picture, a mask or map, or a PNG that is not 16-bit grey",
     [CONTENT_NO_PIXELS] = "a header with no image, such as a DICOMDIR",
     [CONTENT_LFS_POINTER] = "a Git LFS pointer, whose file 'git lfs pull' would fetch",
     [CONTENT_UNKNOWN] = "not TIFF, PNG, DICOM or NIfTI",
@@ -177,25 +177,26 @@ void image_file_close(ImageFile *file)
     if (!file)
         return;
     pthread_mutex_destroy(&file->index_lock);
+    free(file->index_failure);
     free(file->frames);
     free(file->path);
     free(file->name);
     free(file);
 }
 
-/* One pass checks the whole file, and notes places from which unpacking can begin again. */
-static bool index_once(ImageFile *file, DdError *error)
+void image_file_index(ImageFile *file)
 {
     pthread_mutex_lock(&file->index_lock);
-    if (!file->indexed) {
+    if (file->header.packing && !file->indexed) {
         uint64_t places = file->header.unpacked_bytes / INDEX_SPAN_BYTES + 1;
         file->index_offset = scratch_reserve(places * INDEX_PLACE_BYTES);
         FrameRequest request = {file->header, file->frames[0], file->index_offset};
-        file->indexed = call_on_file("packed_index", file, &request, NULL, error);
+        DdError error;
+        if (!call_on_file("packed_index", file, &request, NULL, &error))
+            file->index_failure = memcpy(alloc_zeroed(1, sizeof error), &error, sizeof error);
+        file->indexed = true;
     }
-    bool indexed = file->indexed;
     pthread_mutex_unlock(&file->index_lock);
-    return indexed;
 }
 
 /* Of DICOM and NIfTI. Plain pixels need no library once their place is known. */
@@ -205,14 +206,19 @@ static bool read_by_offset(const Frame *frame, float *pixels, DdError *error)
     const FileHeader *header = &file->header;
     size_t size = frame_pixels(frame) * header->sample.bytes;
     Parcel stored = {0};
-    bool ok = !header->packing || index_once(file, error);
-    if (ok && (header->packing || header->codec)) {
+    image_file_index(file);
+    if (file->index_failure) {
+        *error = *file->index_failure;
+        return false;
+    }
+    bool ok;
+    if (header->packing || header->codec) {
         FrameRequest request = {*header, *frame, file->index_offset};
         ok = call_on_file(header->codec ? "dicom_decode" : "packed_read", file, &request, &stored,
                           error) &&
              (stored.parts[0].size == size ||
               error_set(error, DD_BAD_INPUT, "its pixels are not of the size that it says"));
-    } else if (ok) {
+    } else {
         stored.parts[0].data = alloc_zeroed(size, 1);
         ok = stored_read(file->path, frame->offset, size, stored.parts[0].data, error);
     }

@@ -77,15 +77,19 @@ struct ImageFile {
     FileHeader header;
     Frame *frames; /* in the file's own order */
     size_t count;
-    /* A packed file is indexed when it is first read. */
     pthread_mutex_t index_lock;
     bool indexed;
     uint64_t index_offset;
+    DdError *index_failure;
 };
 
 /* Reads only headers. A damaged image is an error; a file that is no image has no frames. */
 ImageFile *image_file_open(const char *path, DdError *error);
 void image_file_close(ImageFile *file);
+
+/* Unpacks a packed file once, to check it and to note places from which unpacking can begin again.
+ * The first read does so too, but other readers of that file must then wait for it. */
+void image_file_index(ImageFile *file);
 
 /* Fills rows * cols pixels with HU, as stored: padding is not raised to air. A pixel that is not
  * finite is an error. Costs about one slice in any order, and is safe to call from many threads. */

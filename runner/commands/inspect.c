@@ -4,6 +4,7 @@
 #include "engine/data/layout.h"
 #include "engine/data/sheet.h"
 #include "engine/data/survey.h"
+#include "engine/formats/helper.h"
 #include "engine/support/alloc.h"
 #include "kernels/machine.h"
 #include "runner/commands/command.h"
@@ -306,6 +307,7 @@ static void inspection_free(Inspection *inspection)
         catalog_free(&inspection->catalogs[i]);
     for (size_t i = 0; i < inspection->dataset_count; i++)
         dataset_close(&inspection->datasets[i]);
+    helper_release();
     free(inspection->catalogs);
     free(inspection->datasets);
     free(inspection->tiles);

@@ -141,7 +141,7 @@ Content classify(const DataSet &set)
         return CONTENT_SCOUT;
     if (!modality.empty() && modality != "CT" && modality != "OT")
         return CONTENT_NOT_CT;
-    const auto maps = {"PERFUSION", "SCREEN SAVE", "DOSE", "PROT", "MIP", "PROJECTION"};
+    const auto maps = {"PERFUSION", "SCREEN SAVE", "DOSE_INFO", "PROT", "MIP", "PROJECTION"};
     return has("DERIVED") && std::any_of(maps.begin(), maps.end(), has) ? CONTENT_MAP
                                                                         : CONTENT_SLICES;
 }

@@ -10,7 +10,6 @@
 #include <gdcmRLECodec.h>
 #include <gdcmReader.h>
 #include <gdcmSequenceOfFragments.h>
-#include <gdcmTrace.h>
 #include <memory>
 #include <sstream>
 
@@ -20,7 +19,8 @@ namespace
 {
 using gdcm::TransferSyntax;
 
-const gdcm::Tag PIXEL_DATA(0x7FE0, 0x0010), ROWS(0x0028, 0x0010);
+const gdcm::Tag PIXEL_DATA(0x7FE0, 0x0010), FLOAT_PIXEL_DATA(0x7FE0, 0x0008), ROWS(0x0028, 0x0010),
+    KVP(0x0018, 0x0060);
 /* As they lie in a little-endian file. */
 constexpr uint32_t ITEM = 0xE000FFFE, END_OF_ITEMS = 0xE0DDFFFE, UNDEFINED_LENGTH = 0xFFFFFFFF;
 constexpr size_t HEADER_MEMORY = 128 << 20, MAX_DEFLATED_HEADER = 16 << 20;
@@ -123,8 +123,7 @@ class Lister
     {
         if (!file)
             return stored_fail_to_read(error);
-        /* Enhanced CT has a header of several megabytes, which GDCM parses slowly. */
-        serve_limit(HEADER_MEMORY, 0.7 + 1e-7 * (double)file_bytes);
+        serve_limit(HEADER_MEMORY, HANG_SECONDS);
         if (!read_meta_header())
             return false;
         if (header.content == CONTENT_NO_PIXELS)
@@ -155,7 +154,8 @@ class Lister
             gdcm::MediaStorage::GetMSType(meta.GetMediaStorageAsString().c_str());
         if (!storage.IsUndefined() && !gdcm::MediaStorage::IsImage(storage))
             header.content = CONTENT_NO_PIXELS;
-        must_have_pixels = !storage.IsUndefined();
+        is_ct = storage == gdcm::MediaStorage::CTImageStorage ||
+                storage == gdcm::MediaStorage::EnhancedCTImageStorage;
         file.clear();
         file.seekg(0);
         return true;
@@ -181,11 +181,13 @@ class Lister
         if (!reader.ReadUpToTag(PIXEL_DATA, {PIXEL_DATA}))
             return fail(error, "its header is damaged or cut short");
         const gdcm::DataSet &set = reader.GetFile().GetDataSet();
-        if (!set.FindDataElement(ROWS) && !must_have_pixels &&
-            !set.FindDataElement(gdcm::Tag(0x0018, 0x0060))) { /* KVP, which every CT slice has */
+        /* A slice that is cut short must not pass for a file that never had pixels. */
+        if (set.FindDataElement(FLOAT_PIXEL_DATA))
+            header.content = CONTENT_PICTURE;
+        else if (!is_ct && !set.FindDataElement(ROWS) && !set.FindDataElement(KVP))
             header.content = CONTENT_NO_PIXELS;
+        if (header.content != CONTENT_SLICES)
             return true;
-        }
         syntax = reader.GetFile().GetHeader().GetDataSetTransferSyntax();
         header.sample.big_endian = syntax == TransferSyntax::ExplicitVRBigEndian ||
                                    syntax == TransferSyntax::ImplicitVRBigEndianPrivateGE;
@@ -236,13 +238,12 @@ class Lister
     std::ifstream file;
     uint64_t file_bytes;
     TransferSyntax syntax;
-    bool must_have_pixels = false;
+    bool is_ct = false;
 };
 
 /* Replies with a FileHeader and the Frames. */
 bool dicom_list(const Parcel *request, Parcel *reply, DdError *error)
 {
-    gdcm::Trace::WarningOff();
     Lister lister(static_cast<const char *>(request->parts[0].data), error);
     if (!lister.list())
         return false;
@@ -266,12 +267,27 @@ bool read_codestream(const char *path, const Frame &frame, std::string &codestre
     return true;
 }
 
-/* GDCM trusts the DICOM header's size, and a codec its own. RLE has none. */
+/* RLE states no size, but its first segment unpacks to a byte for each pixel. */
+size_t count_rle_pixels(const std::string &codestream)
+{
+    uint32_t table[3] = {}; /* the number of segments, then their offsets */
+    codestream.copy(reinterpret_cast<char *>(table), sizeof table);
+    size_t end = std::min<size_t>(table[0] > 1 ? table[2] : SIZE_MAX, codestream.size()),
+           pixels = 0;
+    for (size_t at = table[1]; at + 1 < end;) {
+        int run = static_cast<int8_t>(codestream[at]);
+        pixels += run == INT8_MIN ? 0 : (size_t)std::abs(run) + 1;
+        at += run == INT8_MIN ? 1 : run < 0 ? 2 : (size_t)run + 2;
+    }
+    return pixels;
+}
+
+/* GDCM trusts the DICOM header's size, and a codec its own. */
 bool sizes_agree(const gdcm::Image &image, const std::string &codestream)
 {
     TransferSyntax syntax = image.GetTransferSyntax();
     if (syntax == TransferSyntax::RLELossless)
-        return true;
+        return count_rle_pixels(codestream) / image.GetColumns() == image.GetRows();
     auto codec = codec_for(syntax);
     codec->SetPixelFormat(image.GetPixelFormat());
     std::istringstream stream(codestream);
@@ -287,7 +303,7 @@ bool dicom_decode(const Parcel *parcel, Parcel *reply, DdError *error)
     const auto &request = *static_cast<const FrameRequest *>(parcel->parts[1].data);
     const SampleType sample = request.header.sample;
     const size_t pixels = frame_pixels(&request.frame), bytes = pixels * sample.bytes;
-    serve_limit((96 << 20) + 12 * bytes, 0.7 + 1e-6 * (double)pixels);
+    serve_limit((96 << 20) + 12 * bytes, HANG_SECONDS + 1e-6 * (double)pixels);
     std::string codestream;
     if (!read_codestream(static_cast<const char *>(parcel->parts[0].data), request.frame,
                          codestream, error))

@@ -116,7 +116,7 @@ static bool nifti_list(const Parcel *request, Parcel *reply, DdError *error)
     const char *path = request->parts[0].data;
     FileHeader *header = reply->parts[0].data = alloc_zeroed(1, sizeof *header);
     reply->parts[0].size = sizeof *header;
-    serve_limit(LARGE_FILE_BYTES, 1);
+    serve_limit(LARGE_FILE_BYTES, HANG_SECONDS);
     struct stat status;
     AnyHeader raw = {.second = {0}};
     if (stat(path, &status) != 0)

@@ -23,6 +23,9 @@ void serve_register(const char *name, HelperOperation *operation);
         serve_register(#function, function);                           \
     }
 
+/* Far more than a sound header takes, so that a busy machine cannot make one look damaged. */
+#define HANG_SECONDS 10.0
+
 /* From now until the operation returns, it ends the helper by taking more than this. */
 void serve_limit(size_t more_bytes, double cpu_seconds);
 

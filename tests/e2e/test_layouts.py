@@ -1,0 +1,260 @@
+"""Data sets in every format and arrangement: finding the pairs, splitting, warnings and privacy."""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+from pydicom import uid
+
+from tests.e2e.scans import (
+    png_chunk,
+    volumes,
+    write_dicom,
+    write_nifti,
+    write_png,
+    write_series,
+    write_tiff,
+)
+from tests.e2e.user import write_pairs
+
+SPLITS, DOSES = ("train", "val", "test"), ("LQ", "HQ")
+CT = "tiny.yaml", "data.dir=ct"
+
+
+def each(write, extension):
+    return lambda folder, stack, *_: [
+        write(folder / f"{i}{extension}", image) for i, image in enumerate(stack)
+    ]
+
+
+def series(folder, stack, split, dose):
+    write_series(folder, stack, PatientID=split)
+
+
+def write_set(root, write=series, place="{split}/{dose}"):
+    """One patient in each split, with three slices."""
+    for number, split in enumerate(SPLITS):
+        for dose, stack in zip(DOSES, volumes(3, 10 * number), strict=True):
+            write(root / place.format(split=split, dose=dose), stack, split, dose)
+
+
+def checked(user, *words):
+    return user("check", *CT, *words).stderr
+
+
+def inspected(user):
+    return user("data", "inspect", "ct", "--by", "split").stderr
+
+
+def named_apart(folder, stack, split, dose):
+    write_series(folder, stack, [f"{dose}{i}.IMA" for i in (7, 2, 5)], PatientID=split)
+
+
+def numbered_backwards(folder, stack, split, dose):
+    write_series(folder, stack, "123" if dose == "LQ" else "321", PatientID=split)
+
+
+def frames_out_of_order(folder, stack, split, dose):
+    order = [2, 0, 1] if dose == "LQ" else [1, 2, 0]
+    write_dicom(folder / "scan", stack[order], order, uid.JPEGLSLossless, PatientID=split)
+
+
+def mixed(folder, stack, split, dose):
+    (series if dose == "LQ" else each(write_png, ".png"))(folder, stack, split, dose)
+
+
+def respelled(folder, stack, split, dose):
+    splits = {"train": "Train", "val": "validation", "test": "TESTING"}
+    doses = {"LQ": "Low Dose Images", "HQ": "hq"}
+    each(write_tiff, ".tif")(folder / splits[split] / doses[dose], stack)
+
+
+ARRANGEMENTS = [
+    {},
+    {"write": named_apart},
+    {"write": numbered_backwards},
+    {"write": frames_out_of_order},
+    {"write": mixed},
+    {"write": respelled, "place": ""},
+    {"write": lambda folder, stack, _, dose: write_nifti(folder / f"{dose}.nii.gz", stack)},
+    {"write": named_apart, "place": "{split}/patient/study/{dose}"},
+    {"write": each(write_png, ".png"), "place": "{dose}/{split}/{split}-patient"},
+]
+
+
+def test_every_format_and_arrangement_gives_the_same_data(user):
+    write_set(user.folder / "ct", each(write_tiff, ".tif"))
+    expected = user.check(*CT)["id"]
+    for number, arrangement in enumerate(ARRANGEMENTS):
+        write_set(user.folder / str(number), **arrangement)
+        done = user("check", "tiny.yaml", f"data.dir={number}", "--format", "csv")
+        assert expected in done.stdout and "warning" not in done.stderr, number
+
+
+def test_streaming_from_volumes_trains_as_resident_slices_do(user):
+    def write(folder, stack, split, dose):
+        if dose == "LQ":
+            write_nifti(folder / "scan.nii.gz", stack)
+        else:
+            write_dicom(folder / "scan.dcm", stack, 0, uid.JPEG2000Lossless)
+
+    write_set(user.folder / "ct", write)
+    write_set(user.folder / "tiff", each(write_tiff, ".tif"))
+    streamed = user.train(*CT, "loader=stream", "workers=2")
+    resident = user.train("tiny.yaml", "data.dir=tiff", "loader=doll")
+    assert user.export(streamed["id"]) == user.export(resident["id"])
+    names = user.select("SELECT file FROM scores WHERE run_id = ?", streamed["id"])
+    assert names == [{"file": f"scan.nii.gz#{i}"} for i in (1, 2, 3)]
+
+
+def test_a_plain_tiff_set_keeps_the_identity_that_the_first_release_gave_it(user):
+    ramp = np.arange(32 * 32).reshape(32, 32)
+    names = ["a.tif", "a-1.TIFF", "a.b.tif", "B.tif", "10.tif", "9.tif"]
+    for number, name in enumerate(names):
+        for place, shift in (("train/LQ", 0), ("train/HQ", 1), ("val/LQ", 2), ("val/HQ", 3)):
+            write_tiff(user.folder / "ct" / place / name, ramp + 4 * number + shift)
+    for dose in DOSES:
+        for place in (
+            "train/{}/old/c.tif",
+            "train/{}/c.bak",
+            "validation/{}/c.tif",
+            "Test/{}/c.tif",
+        ):
+            write_tiff(user.folder / "ct" / place.format(dose), ramp)
+        write_png(user.folder / f"ct/train/{dose}/d.png", ramp)
+    assert "ct/Test: is not used" in checked(user)
+    assert user.check(*CT)["id"] == "2411d0ffeb31"
+    user.write("ct/train/LQ/a.b.tif", "damaged, but beyond the limit")
+    assert user.check(*CT, "data.limit=3")["id"] == "a254696d8a41"
+
+
+def test_a_slice_with_no_partner_at_its_position_is_named(user):
+    write_set(user.folder / "ct", named_apart)
+    (user.folder / "ct/val/HQ/HQ2.IMA").unlink()
+    assert "1 has no partner: LQ/LQ2.IMA" in user.refused("check", *CT)
+
+
+def test_patients_at_the_same_positions_keep_their_own_partners(user):
+    write_set(user.folder / "ct")
+    for patient, (low_name, full_name) in enumerate(("ab", "ba"), 5):
+        low, full = volumes(3, 10 * patient)
+        write_series(user.folder / "ct/train/LQ" / low_name, low, PatientID=str(patient))
+        write_series(user.folder / "ct/train/HQ" / full_name, full, PatientID=str(patient))
+    messages = inspected(user)
+    assert "paired 2 series by position" in messages and "warning" not in messages
+
+
+def test_two_series_that_fit_equally_are_refused(user):
+    write_set(user.folder / "ct", named_apart)
+    other = volumes(3, 10)[1]
+    write_series(user.folder / "ct/val/HQ", other, PatientID="val", SeriesInstanceUID="1.2")
+    assert "at the same positions as those of both" in user.refused("check", *CT)
+
+
+def write_unsplit(root, patients, write):
+    for patient in range(patients):
+        for dose, stack in zip(DOSES, volumes(2, 2 * patient, (32, 32)), strict=True):
+            for i, image in enumerate(stack):
+                write(root, dose, f"p{patient}", i, image)
+
+
+UNSPLIT = {
+    "names": lambda root, dose, who, i, x: write_tiff(root / dose / f"{who}_{i}.tif", x),
+    "folders": lambda root, dose, who, i, x: write_png(root / who / dose / f"{i}.png", x),
+    "headers": lambda root, dose, who, i, x: write_dicom(
+        root / dose / f"{who}_{i}", x, i, PatientID=who, SeriesInstanceUID=f"1.{i + 1}"
+    ),
+}
+
+
+@pytest.mark.parametrize("told_by", UNSPLIT)
+def test_one_folder_is_split_by_patient_with_the_data_seed(fast_user, told_by):
+    write_unsplit(fast_user.folder / "ct", 7, UNSPLIT[told_by])
+    tested = set()
+    for seed in range(3):
+        run = fast_user.train(*CT, "epochs=0", f"data.seed={seed}")
+        scores = fast_user.select("SELECT file FROM scores WHERE run_id = ?", run["id"])
+        (patient,) = {score["file"][:2] for score in scores}
+        assert len(scores) == 2
+        tested.add(patient)
+    assert len(tested) > 1
+    rows = fast_user.rows("data", "inspect", "ct", "--by", "split")
+    assert [(row["patients"], row["pairs"]) for row in rows] == [(5, 10), (1, 2), (1, 2)]
+
+
+def test_splitting_needs_two_patients(user):
+    write_unsplit(user.folder / "ct", 1, UNSPLIT["names"])
+    assert "one patient's" in user.refused("check", *CT)
+    write_unsplit(user.folder / "ct", 2, UNSPLIT["names"])
+    assert "1 for train, 1 for val and 0 for test" in checked(user)
+
+
+def test_the_data_seed_says_when_it_has_no_effect(user):
+    write_pairs(user.folder / "ct")
+    assert "data.seed has no effect" in checked(user, "data.seed=1")
+    assert user.check(*CT, "data.seed=1")["id"] == user.check(*CT)["id"]
+
+
+def test_a_patient_or_an_image_in_two_splits_is_noticed(user):
+    write_set(user.folder / "ct", lambda to, x, split, _: write_series(to, x, PatientID=split[0]))
+    assert "1 patient is in two splits" in inspected(user)
+    shutil.rmtree(user.folder / "ct")
+    write_pairs(user.folder / "ct")
+    for dose in DOSES:
+        shutil.copy(user.folder / f"ct/train/{dose}/b.tif", user.folder / f"ct/val/{dose}/z.tif")
+    assert "b.tif in train and z.tif in val are the same image" in inspected(user)
+
+
+def test_pairs_that_do_not_match_are_noticed(user):
+    write_set(user.folder / "ct")
+    full = volumes(3, 10)[1]
+    write_dicom(user.folder / "ct/val/HQ/1.dcm", full[1, ::-1], 2.5, PatientID="val")
+    write_dicom(user.folder / "ct/val/HQ/2.dcm", full[2], 9, PatientID="val")
+    messages = user("data", "inspect", "ct").stderr
+    assert "do not match in 1 of 3 val pairs, such as 1.dcm" in messages
+    assert "ct/val/HQ/2.dcm, whose headers give different positions" in messages
+    assert "3 train, 3 val and 3 test pairs" in messages
+
+
+def test_real_pairs_raise_no_warning_until_they_are_shuffled(fast_user, testdata):
+    ct = fast_user.folder / "ct"
+    shutil.copytree(testdata / "ct/pairs", ct, copy_function=os.symlink)
+    assert inspected(fast_user) == ""
+    folder = ct / "train/HQ"
+    folder.chmod(0o755)
+    names = sorted(path.name for path in folder.iterdir())
+    for name, other in zip(names, names[1:] + names[:1], strict=True):
+        (folder / name).unlink()
+        (folder / name).symlink_to(testdata / "ct/pairs/train/HQ" / other)
+    assert "do not match in 24 of 24 train pairs" in inspected(fast_user)
+
+
+def test_no_name_or_id_from_a_header_gets_out(user):
+    secrets = {"PatientName": "Zebedee^Quincy", "PatientID": "MRN4711"}
+
+    def write(folder, stack, split, dose):
+        write_dicom(folder / "a.dcm", stack[0], 0, uid.JPEGLSLossless, **secrets)
+        write_tiff(
+            folder / "b.tif", stack[1], description="ImageJ=1\nZebedee=MRN4711", metadata=None
+        )
+        write_png(folder / "c.png", stack[2], chunks=png_chunk(b"tEXt", b"Zebedee\0MRN4711"))
+        volume = write_nifti(folder / "d.nii", stack)
+        volume.write_bytes(volume.read_bytes()[:148] + b"Zebedee" + volume.read_bytes()[155:])
+
+    write_set(user.folder / "ct", write, "{split}/{dose}/p")
+    sound = (user.folder / "ct/val/LQ/p/a.dcm").read_bytes()
+    name = sound.index(b"Zebedee")
+    for at in range(name - 8, name + 28, 3):
+        user.write(f"damaged/{at}.dcm", sound[:at] + b"\xff" + sound[at + 1 :])
+        user.write(f"damaged/cut-{at}.dcm", sound[:at])
+    outputs = [
+        user("run", *CT, "loader=stream"),
+        user("report", "-o", "results/report.html"),
+        user("data", "inspect", "ct", "--by", "series", "--sheet", "results/sheet.png"),
+        user("data", "inspect", "ct", "damaged", status=2),
+    ]
+    assert "2 patients are in two splits" in outputs[0].stderr
+    texts = [(done.stdout + done.stderr).encode() for done in outputs]
+    texts += [path.read_bytes() for path in user.results.rglob("*") if path.is_file()]
+    assert not any(secret in text for text in texts for secret in (b"Zebedee", b"MRN4711"))
