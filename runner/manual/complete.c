@@ -166,8 +166,12 @@ static void offer_argument(Context *context, const char *typed)
     const char *placeholder = NULL;
     int position = 0;
     bool repeats = false;
-    for (char *part = strtok_r(usage, " ", &rest); part && part[*part == '['] != '-' && !repeats;
+    for (char *part = strtok_r(usage, " ", &rest); part && !repeats;
          part = strtok_r(NULL, " ", &rest)) {
+        if (part[*part == '['] == '-') { /* an option, and then its value */
+            strtok_r(NULL, " ", &rest);
+            continue;
+        }
         repeats = *part == '.';
         if (!repeats && position++ <= context->position)
             placeholder = part;

@@ -80,6 +80,7 @@ def test_bash_completes_commands_options_settings_values_and_runs(user):
         "ddrun --results elsewhere show qu\t": "ddrun --results elsewhere show qu",
         "ddrun ls stat\t\ttest_ps\t": "ddrun ls status=finished test_psnr=",
         "ddrun help data sim\t": "ddrun help data simulate ",
+        "ddrun enhance qu\tin -o out thr\t": "ddrun enhance quick in -o out threads=",
         "ddrun help warm\t": "ddrun help warmup_epochs ",
         "ddrun fetch \t9": "ddrun fetch vgg19",
     }
