@@ -97,6 +97,13 @@ static void take_argument(Script *script)
         forget(script, text, shell_name_length(text), "a loop sets it; write that as a sweep");
 }
 
+/* Not cleared in place, which costs as much as the most that it has ever held. */
+static void drop_pending(ShellReader *reader)
+{
+    json_decref(reader->pending);
+    reader->pending = json_object();
+}
+
 static void take_command(Script *script)
 {
     ShellReader *reader = &script->reader;
@@ -109,7 +116,7 @@ static void take_command(Script *script)
         json_array_append_new(
             reader->notes, json_sprintf("line %d: %s is set only for the command that follows it",
                                         reader->line, name));
-    json_object_clear(reader->pending);
+    drop_pending(reader);
     if (is_among(script->command, " source . eval "))
         json_array_append_new(reader->notes,
                               json_sprintf("line %d: '%s' is not followed, so whatever it sets is "
@@ -146,7 +153,7 @@ static void end_command(Script *script, bool aside)
                           "it is set under a condition, or in a loop, a function or a subshell",
                           "in_function", in_block(script, "{") ? json_true() : NULL));
     }
-    json_object_clear(reader->pending);
+    drop_pending(reader);
     script->exited |= certain && is_among(script->command, " exit return ");
     *script->command = '\0';
 }

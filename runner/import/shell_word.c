@@ -17,9 +17,10 @@ bool shell_refuse(const ShellReader *reader, int line, const char *problem)
 size_t shell_name_length(const char *text)
 {
     size_t length = 0;
-    while (isalnum((unsigned char)text[length]) || text[length] == '_')
+    while (isalpha((unsigned char)text[length]) || text[length] == '_' ||
+           (length && isdigit((unsigned char)text[length])))
         length++;
-    return isdigit((unsigned char)*text) ? 0 : length;
+    return length;
 }
 
 json_t *shell_lookup(const ShellReader *reader, const char *name, size_t length)

@@ -110,6 +110,12 @@ void draw_legend(FILE *out, Figure *figure, const Groups *groups)
         draw_text(out, x + SWATCH_WIDTH + GAP, y + 4, "start", INK, label);
         free(label);
     }
+    if (groups->muted) {
+        char *rest = text_format(MUTED_LEGEND, groups->muted);
+        draw_text(out, FIGURE_MARGIN, figure->height + LINE * ((double)lines++ + 0.7), "start",
+                  FAINT_INK, rest);
+        free(rest);
+    }
     fputs("</g>\n", out);
     figure->legend_height = (double)lines * LINE + GAP;
 }

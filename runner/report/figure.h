@@ -1,5 +1,5 @@
 /* A figure in SVG, which can stand inside the page or in a file of its own. It is styled by
- * attributes alone, so that any editor and LaTeX show it as a browser does. */
+ * attributes alone, so that it needs no style sheet. */
 #ifndef RUNNER_REPORT_FIGURE_H
 #define RUNNER_REPORT_FIGURE_H
 
@@ -9,6 +9,8 @@
 #define INK "#1d2530"
 #define FAINT_INK "#66707d"
 #define GRID_INK "#e6e9ee"
+
+#define MUTED_LEGEND "These have the best test PSNR. The other %zu rows are grey."
 
 enum { FIGURE_WIDTH = 600, FIGURE_MARGIN = 16, FIGURE_TOP = 62 };
 

@@ -72,7 +72,7 @@ static bool *choose_label_keys(const Groups *groups)
     size_t count = json_array_size(groups->comparison->keys);
     bool *chosen = alloc_zeroed(count, sizeof *chosen);
     memset(chosen, true, count);
-    for (size_t key = count; groups->count > 1 && key-- > 0;) {
+    for (size_t key = 0; groups->count > 1 && key < count; key++) {
         chosen[key] = speaks_for_itself(key_name(groups, key));
         chosen[key] |= classify(groups, chosen, NULL) < groups->count;
     }

@@ -122,8 +122,7 @@ static void write_legend(FILE *out, const Groups *groups)
             markup_text(out, "<span>", group->label, "</span></button>\n");
         }
     if (groups->muted)
-        fprintf(out, "<p>These have the best test PSNR. The other %zu rows are grey.</p>",
-                groups->muted);
+        fprintf(out, "<p>" MUTED_LEGEND "</p>", groups->muted);
     fputs("</div>\n", out);
 }
 

@@ -59,6 +59,7 @@ static void keep_pair(void *context, const Slice *slice, const float *pair)
 static bool read_pairs(const DdDataConfig *config, const char *fingerprint, RankedSlices *slices,
                        DdError *error)
 {
+    message_status("checking the data, for the slices");
     Dataset dataset;
     int threads = machine_usable_cores();
     bool ok = dataset_open(&dataset, config, threads, &(DdObserver){0}, error);
