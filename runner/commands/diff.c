@@ -66,7 +66,7 @@ static bool compare(sqlite3 *db, const char *first, const char *second, Format f
         bounds[i + 1] = set.column_count;
     }
     RunQuery query = {.ids = json_pack("[s,s]", first, second)};
-    if (ok && (ok = run_set_load(&set, db, &query, error))) {
+    if (ok && (ok = run_set_load_cells(&set, db, &query, error))) {
         bool exact = format == FORMAT_CSV || format == FORMAT_JSON;
         Table rows = table_create((const char *[]){"kind", "key", exact ? "first" : first,
                                                    exact ? "second" : second, "change", NULL});

@@ -96,14 +96,14 @@ static Table lay_out(const RunSet *set, const size_t sorted[], size_t sorted_cou
 static bool select_differences(sqlite3 *db, const RunQuery *query, Table *runs, DdError *error)
 {
     RunSet set;
-    size_t count = json_array_size(query->sort), *sorted = alloc_zeroed(count + 1, sizeof *sorted);
+    size_t count = json_array_size(query->sort), *sorted = alloc_zeroed(count, sizeof *sorted);
     bool ok = run_set_open(&set, db, error) && run_set_add_keys(&set, FIRST, error) &&
               run_set_add_keys(&set, LAST, error) && run_set_add_keys(&set, PATHS, error);
     for (size_t i = 0; ok && i < count; i++) {
         const char *key = json_string_value(json_array_get(query->sort, i));
         ok = run_set_add_key(&set, key + (*key == '-'), &sorted[i], error);
     }
-    ok = ok && run_set_load(&set, db, query, error);
+    ok = ok && run_set_load_cells(&set, db, query, error);
     if (ok)
         *runs = lay_out(&set, sorted, count);
     free(sorted);

@@ -162,22 +162,6 @@ static void print_aligned(const Table *table)
     free(texts);
 }
 
-static void print_csv_cell(const json_t *cell)
-{
-    char *text = json_is_null(cell) ? text_copy("") : value_to_text(cell);
-    /* A spreadsheet would run such text as a formula, unless an apostrophe comes first. */
-    bool formula = json_is_string(cell) && *text && strchr("=+-@\t\r", *text);
-    bool quoted = strpbrk(text, "\",\r\n") != NULL;
-    printf("%s%s", quoted ? "\"" : "", formula ? "'" : "");
-    for (const char *c = text; *c; c++) {
-        if (*c == '"')
-            putchar('"');
-        putchar(*c);
-    }
-    fputs(quoted ? "\"" : "", stdout);
-    free(text);
-}
-
 static void print_markdown_cell(const json_t *cell)
 {
     char *text = table_cell_text(cell);
@@ -282,27 +266,85 @@ static void print_latex(const Table *table)
     puts("\\bottomrule\n\\end{tabular}");
 }
 
-static void print_json_cell(const json_t *cell)
+static char *csv_text(const json_t *cell)
 {
-    char *text = json_is_real(cell) ? value_to_text(cell) : json_dumps(cell, JSON_ENCODE_ANY);
-    fputs(text, stdout);
+    char *text = json_is_null(cell) ? text_copy("") : value_to_text(cell);
+    /* A spreadsheet would run such text as a formula, unless an apostrophe comes first. */
+    bool formula = json_is_string(cell) && *text && strchr("=+-@\t\r", *text);
+    bool quoted = strpbrk(text, "\",\r\n") != NULL;
+    char *escaped = alloc_zeroed(2 * strlen(text) + sizeof "\"'\"", 1);
+    char *end = stpcpy(stpcpy(escaped, quoted ? "\"" : ""), formula ? "'" : "");
+    for (const char *c = text; *c; c++) {
+        if (*c == '"')
+            *end++ = '"';
+        *end++ = *c;
+    }
+    *end = quoted ? '"' : '\0';
     free(text);
+    return escaped;
 }
 
-static void print_json(const Table *table)
+static char *json_text(const json_t *cell)
 {
+    return json_is_number(cell) ? value_to_text(cell) : json_dumps(cell, JSON_ENCODE_ANY);
+}
+
+/* A column of CSV or JSON. Its text is kept while the rows share a value, as most settings do. */
+typedef struct {
+    char *before, *text;
+    const json_t *value;
+} Field;
+
+static void print_fields(const Table *table, size_t line, Field fields[],
+                         char *(*text_of)(const json_t *cell))
+{
+    for (size_t column = 0; column < json_array_size(table->columns); column++) {
+        Field *field = &fields[column];
+        const json_t *value = cell_at(table, line, column);
+        if (!field->text || value != field->value) {
+            free(field->text);
+            field->text = text_of(field->value = value);
+        }
+        fputs_unlocked(field->before, stdout);
+        fputs_unlocked(field->text, stdout);
+    }
+}
+
+static void print_csv(const Table *table, Field fields[])
+{
+    for (size_t column = 0; column < json_array_size(table->columns); column++)
+        fields[column].before = text_copy(column ? "," : "");
+    for (size_t line = 0; line < line_count(table); line++) {
+        print_fields(table, line, fields, csv_text);
+        putchar('\n');
+    }
+}
+
+static void print_json(const Table *table, Field fields[])
+{
+    for (size_t column = 0; column < json_array_size(table->columns); column++) {
+        char *name = json_text(cell_at(table, 0, column));
+        fields[column].before = text_format("%s%s: ", column ? ", " : "", name);
+        free(name);
+    }
     putchar('[');
     for (size_t line = 1; line < line_count(table); line++) {
         fputs(line > 1 ? ",\n  {" : "\n  {", stdout);
-        for (size_t column = 0; column < json_array_size(table->columns); column++) {
-            fputs(column ? ", " : "", stdout);
-            print_json_cell(cell_at(table, 0, column));
-            fputs(": ", stdout);
-            print_json_cell(cell_at(table, line, column));
-        }
+        print_fields(table, line, fields, json_text);
         putchar('}');
     }
     puts(line_count(table) > 1 ? "\n]" : "]");
+}
+
+static void print_exact(const Table *table, Format format)
+{
+    Field *fields = alloc_zeroed(json_array_size(table->columns), sizeof *fields);
+    (format == FORMAT_CSV ? print_csv : print_json)(table, fields);
+    for (size_t column = 0; column < json_array_size(table->columns); column++) {
+        free(fields[column].before);
+        free(fields[column].text);
+    }
+    free(fields);
 }
 
 void table_print(const Table *table, Format format)
@@ -312,10 +354,8 @@ void table_print(const Table *table, Format format)
         print_aligned(table);
         break;
     case FORMAT_CSV:
-        print_lines(table, 0, line_count(table), (LineStyle){"", ",", "", print_csv_cell});
-        break;
     case FORMAT_JSON:
-        print_json(table);
+        print_exact(table, format);
         break;
     case FORMAT_MARKDOWN:
         print_markdown(table);

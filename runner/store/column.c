@@ -6,10 +6,9 @@
 #include "runner/spec/suggest.h"
 #include "runner/store/schema.h"
 
-#define OVER_EPOCHS(expression) "(SELECT " expression " FROM epochs WHERE run_id = runs.id)"
-#define TOTAL(name)                        \
-    {                                      \
-        name, OVER_EPOCHS("sum(" name ")") \
+#define TOTAL(name)         \
+    {                       \
+        name, "total_" name \
     }
 #define LATEST(name)                                                                             \
     {                                                                                            \
@@ -25,9 +24,8 @@ static const struct {
     const char *name, *sql;
 } DERIVED[] = {
     {"epoch_seconds", "(seconds / epochs_done)"},
-    {"images_per_second",
-     OVER_EPOCHS("sum(images_per_second * train_seconds) / sum(train_seconds)")},
-    {"peak_bytes", OVER_EPOCHS("max(peak_bytes)")},
+    {"images_per_second", "mean_images_per_second"},
+    {"peak_bytes", "max_peak_bytes"},
     TOTAL("train_seconds"),
     TOTAL("val_seconds"),
     TOTAL("data_wait_seconds"),

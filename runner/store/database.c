@@ -20,7 +20,9 @@ static char *database_path(const char *results)
 static sqlite3 *connect_to(const char *path, int flags, double wait_seconds)
 {
     sqlite3 *db = NULL;
-    sqlite3_open_v2(path, &db, flags, NULL); /* a failure shows at the first statement */
+    /* A failure shows at the first statement. One thread uses a connection, so it needs no mutex.
+     */
+    sqlite3_open_v2(path, &db, flags | SQLITE_OPEN_NOMUTEX, NULL);
     sqlite3_busy_timeout(db, (int)(1000 * wait_seconds));
     return db;
 }

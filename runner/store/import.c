@@ -49,10 +49,8 @@ static bool writer_open(sqlite3 *db, SchemaTable table, Writer *writer, DdError 
 {
     writer->columns = schema_columns(table);
     char *erase = erase_statement(table), *insert = insert_statement(table, writer->columns);
-    bool ok = ((table == SCHEMA_RUNS ||
-                sqlite3_prepare_v2(db, erase, -1, &writer->erase, NULL) == SQLITE_OK) &&
-               sqlite3_prepare_v2(db, insert, -1, &writer->insert, NULL) == SQLITE_OK) ||
-              sql_fail(db, error);
+    bool ok = (table == SCHEMA_RUNS || (writer->erase = sql_prepare(db, erase, NULL, error))) &&
+              (writer->insert = sql_prepare(db, insert, NULL, error));
     free(erase);
     free(insert);
     return ok;
@@ -193,12 +191,20 @@ static bool import_run(const Writer writers[], const char *results, const char *
 
 bool import_runs(sqlite3 *db, const char *results, const Listing *ids, DdError *error)
 {
+    enum { SLOW_TO_IMPORT = 2000 };
+    if (ids->count >= SLOW_TO_IMPORT)
+        message_note("reading the journals of %zu runs", ids->count);
     Writer writers[SCHEMA_TABLE_COUNT] = {0};
     bool ok = true;
     for (SchemaTable table = 0; ok && table < SCHEMA_TABLE_COUNT; table++)
         ok = writer_open(db, table, &writers[table], error);
-    for (size_t i = 0; ok && i < ids->count; i++)
+    json_t *imported = json_array();
+    for (size_t i = 0; ok && i < ids->count; i++) {
         ok = import_run(writers, results, ids->names[i], error);
+        json_array_append_new(imported, json_pack("[o]", value_of_text(ids->names[i])));
+    }
+    ok = ok && sql_for_each(db, SCHEMA_SUM_EPOCHS " WHERE id = ?", imported, error);
+    json_decref(imported);
     for (SchemaTable table = 0; table < SCHEMA_TABLE_COUNT; table++) {
         json_decref(writers[table].columns);
         sqlite3_finalize(writers[table].erase);

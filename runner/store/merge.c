@@ -15,10 +15,12 @@ enum { MAX_JOURNAL_BYTES = 1 << 30, LOCK_WAIT_SECONDS = 60 };
 
 static json_t *family_of(const Merge *merge, const char *id)
 {
-    size_t length = strcspn(id, "-");
-    if (!json_object_getn(merge->families, id, length))
-        json_object_setn_new_nocheck(merge->families, id, length, json_array());
-    return json_object_getn(merge->families, id, length);
+    char *stem = text_format("%.*s", (int)strcspn(id, "-"), id);
+    if (!json_object_get(merge->families, stem))
+        json_object_set_new_nocheck(merge->families, stem, json_array());
+    json_t *family = json_object_get(merge->families, stem);
+    free(stem);
+    return family;
 }
 
 bool merge_open(Merge *merge, sqlite3 *db, const char *results, const char *source, DdError *error)

@@ -133,10 +133,8 @@ static bool append_order(const RunQuery *query, const json_t *declared, sqlite3_
     return true;
 }
 
-bool query_select(sqlite3 *db, const char *columns, const RunQuery *query, Table *rows,
-                  DdError *error)
+sqlite3_stmt *query_prepare(sqlite3 *db, const char *columns, const RunQuery *query, DdError *error)
 {
-    *rows = (Table){0};
     json_t *declared = query_declared_columns(db, error), *parameters = json_array();
     sqlite3_str *text = sqlite3_str_new(NULL);
     sqlite3_str_appendf(text, "SELECT %s FROM runs",
@@ -146,11 +144,17 @@ bool query_select(sqlite3 *db, const char *columns, const RunQuery *query, Table
     bool ok = declared && append_filters(query->filters, declared, text, parameters, error) &&
               append_order(query, declared, text, error);
     char *sql = sql_finish_text(text);
-    ok = ok && sql_query(db, sql, json_incref(parameters), rows, error);
+    sqlite3_stmt *statement = ok ? sql_prepare(db, sql, parameters, error) : NULL;
     free(sql);
     json_decref(parameters);
     json_decref(declared);
-    return ok;
+    return statement;
+}
+
+bool query_select(sqlite3 *db, const char *columns, const RunQuery *query, Table *rows,
+                  DdError *error)
+{
+    return sql_collect(query_prepare(db, columns, query, error), rows, error);
 }
 
 bool query_runs(sqlite3 *db, const char *columns, char *const filters[], int count, Table *rows,

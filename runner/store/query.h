@@ -22,6 +22,10 @@ typedef struct {
 bool query_select(sqlite3 *db, const char *columns, const RunQuery *query, Table *rows,
                   DdError *error);
 
+/* The same as a statement, or NULL. */
+sqlite3_stmt *query_prepare(sqlite3 *db, const char *columns, const RunQuery *query,
+                            DdError *error);
+
 /* The same, with only filters. */
 bool query_runs(sqlite3 *db, const char *columns, char *const filters[], int count, Table *rows,
                 DdError *error);

@@ -36,7 +36,10 @@ static const struct {
         METRICS("test_") ", " METRICS("input_") ", " ENVIRONMENT ", "
         "pruned_sparsity REAL, pruned_val_loss REAL, " METRICS("pruned_val_") ", "
         "identity TEXT, data_fingerprint TEXT, init_fingerprint TEXT, vgg_fingerprint TEXT, "
-        "inherited_seconds REAL, inherited_epochs INTEGER, " CLUSTER ", tags TEXT, notes TEXT",
+        "inherited_seconds REAL, inherited_epochs INTEGER, " CLUSTER ", tags TEXT, notes TEXT, "
+        "total_train_seconds REAL, total_val_seconds REAL, total_data_wait_seconds REAL, "
+        "total_comm_seconds REAL, total_flops REAL, total_skipped_steps INTEGER, "
+        "mean_images_per_second REAL, max_peak_bytes INTEGER",
         "id"},
     [SCHEMA_EPOCHS] = {"epochs", 1,
         "run_id TEXT NOT NULL, epoch INTEGER NOT NULL, phase TEXT, lr REAL, train_loss REAL, "
@@ -84,6 +87,7 @@ static const struct {
 static const char FINISHING[] =
     "CREATE INDEX IF NOT EXISTS scores_by_run ON scores (run_id);"
     "CREATE INDEX IF NOT EXISTS eval_scores_by_run ON eval_scores (run_id);"
+    SCHEMA_SUM_EPOCHS ";" /* also for the runs whose folders are gone */
     "DELETE FROM imports;" /* importing every run again fills the new columns */
     "PRAGMA application_id = " TEXT_OF(APPLICATION_ID) ";"
     "PRAGMA user_version = " TEXT_OF(SCHEMA_VERSION) ";";

@@ -19,6 +19,14 @@ typedef enum {
     SCHEMA_TABLE_COUNT
 } SchemaTable;
 
+/* Totals are kept with each run, as adding up 10,000 runs' epochs is too slow for every query. */
+#define SCHEMA_SUM_EPOCHS                                                                          \
+    "UPDATE runs SET (total_train_seconds, total_val_seconds, total_data_wait_seconds, "           \
+    "total_comm_seconds, total_flops, total_skipped_steps, mean_images_per_second, "               \
+    "max_peak_bytes) = (SELECT sum(train_seconds), sum(val_seconds), sum(data_wait_seconds), "     \
+    "sum(comm_seconds), sum(flops), sum(skipped_steps), sum(images_per_second * train_seconds) / " \
+    "sum(train_seconds), max(peak_bytes) FROM epochs WHERE run_id = runs.id)"
+
 const char *schema_table_name(SchemaTable table);
 
 /* An object of each column's declaration by its name, in order. */

@@ -53,8 +53,8 @@ bool sql_execute(sqlite3_stmt *statement, DdError *error)
 
 bool sql_for_each(sqlite3 *db, const char *sql, const json_t *parameter_lists, DdError *error)
 {
-    sqlite3_stmt *statement = NULL;
-    bool ok = sqlite3_prepare_v2(db, sql, -1, &statement, NULL) == SQLITE_OK || sql_fail(db, error);
+    sqlite3_stmt *statement = sql_prepare(db, sql, NULL, error);
+    bool ok = statement != NULL;
     for (size_t i = 0; ok && i < json_array_size(parameter_lists); i++) {
         bind_all(statement, json_array_get(parameter_lists, i));
         ok = sql_execute(statement, error);
@@ -70,8 +70,7 @@ char *sql_finish_text(sqlite3_str *text)
     return ours;
 }
 
-/* Most cells repeat the one above, and sharing that saves much time and memory. */
-static json_t *column_value(sqlite3_stmt *statement, int column, json_t *above)
+json_t *sql_column_value(sqlite3_stmt *statement, int column, json_t *above)
 {
     switch (sqlite3_column_type(statement, column)) {
     case SQLITE_NULL:
@@ -79,38 +78,54 @@ static json_t *column_value(sqlite3_stmt *statement, int column, json_t *above)
     case SQLITE_INTEGER: {
         json_int_t number = sqlite3_column_int64(statement, column);
         bool same = json_is_integer(above) && json_integer_value(above) == number;
-        return same ? json_incref(above) : json_integer(number);
+        return same ? above : json_integer(number);
     }
     case SQLITE_FLOAT: {
         double number = sqlite3_column_double(statement, column);
         bool same = json_is_real(above) && json_real_value(above) == number;
-        return same ? json_incref(above) : value_of_number(number);
+        return same ? above : value_of_number(number);
     }
     default: {
         const char *text = (const char *)sqlite3_column_text(statement, column);
         text = text ? text : "";
-        return value_is_word(above, text) ? json_incref(above) : value_of_text(text);
+        return value_is_word(above, text) ? above : value_of_text(text);
     }
     }
 }
 
-static bool collect(sqlite3 *db, sqlite3_stmt *statement, Table *rows, DdError *error)
+static void append_row(sqlite3_stmt *statement, void *context)
 {
-    int columns = sqlite3_column_count(statement), step;
-    for (int i = 0; i < columns; i++)
-        json_array_append_new(rows->columns, value_of_text(sqlite3_column_name(statement, i)));
-    while ((step = sqlite3_step(statement)) == SQLITE_ROW) {
-        if (json_array_size(rows->rows) * (size_t)columns > MAX_CELLS)
+    json_t *rows = ((Table *)context)->rows, *row = json_array(),
+           *row_above = json_array_get(rows, json_array_size(rows) - 1);
+    for (int i = 0; i < sqlite3_column_count(statement); i++) {
+        json_t *above = json_array_get(row_above, (size_t)i),
+               *value = sql_column_value(statement, i, above);
+        json_array_append_new(row, value == above ? json_incref(value) : value);
+    }
+    json_array_append_new(rows, row);
+}
+
+bool sql_visit(sqlite3_stmt *statement, SqlVisitor *visit, void *context, DdError *error)
+{
+    int step;
+    for (int cells = 0; (step = sqlite3_step(statement)) == SQLITE_ROW;
+         cells += sqlite3_column_count(statement)) {
+        if (cells > MAX_CELLS)
             return error_set(error, DD_FAILED, "the result is over the limit of %d values",
                              MAX_CELLS);
-        json_t *above = json_array_get(rows->rows, json_array_size(rows->rows) - 1),
-               *row = json_array();
-        for (int i = 0; i < columns; i++)
-            json_array_append_new(row,
-                                  column_value(statement, i, json_array_get(above, (size_t)i)));
-        json_array_append_new(rows->rows, row);
+        visit(statement, context);
     }
-    return step == SQLITE_DONE || sql_fail(db, error);
+    return step == SQLITE_DONE || sql_fail(sqlite3_db_handle(statement), error);
+}
+
+bool sql_collect(sqlite3_stmt *statement, Table *rows, DdError *error)
+{
+    *rows = table_create((const char *[]){NULL});
+    for (int i = 0; statement && i < sqlite3_column_count(statement); i++)
+        json_array_append_new(rows->columns, value_of_text(sqlite3_column_name(statement, i)));
+    bool ok = statement && sql_visit(statement, append_row, rows, error);
+    sqlite3_finalize(statement);
+    return ok;
 }
 
 /* Whether the rest of a query is more than spaces, semicolons and comments. */
@@ -122,9 +137,8 @@ static bool has_statement(sqlite3 *db, const char *rest)
     return has;
 }
 
-bool sql_query(sqlite3 *db, const char *sql, json_t *parameters, Table *rows, DdError *error)
+sqlite3_stmt *sql_prepare(sqlite3 *db, const char *sql, const json_t *parameters, DdError *error)
 {
-    Table result = table_create((const char *[]){NULL});
     sqlite3_stmt *statement = NULL;
     const char *rest = "";
     bool ok =
@@ -133,12 +147,16 @@ bool sql_query(sqlite3 *db, const char *sql, json_t *parameters, Table *rows, Dd
         ok = error_set(error, DD_BAD_INPUT, "give exactly one statement");
     if (ok)
         bind_all(statement, parameters);
-    ok = ok && collect(db, statement, &result, error);
-    sqlite3_finalize(statement);
-    json_decref(parameters);
-    if (rows)
-        *rows = result;
     else
-        table_free(&result);
+        sqlite3_finalize(statement);
+    return ok ? statement : NULL;
+}
+
+bool sql_query(sqlite3 *db, const char *sql, json_t *parameters, Table *rows, DdError *error)
+{
+    Table unwanted = {0};
+    bool ok = sql_collect(sql_prepare(db, sql, parameters, error), rows ? rows : &unwanted, error);
+    table_free(&unwanted);
+    json_decref(parameters);
     return ok;
 }

@@ -19,6 +19,19 @@ bool sql_run(sqlite3 *db, const char *sql, DdError *error);
 /* Truth values become 0 and 1, and a list its text. */
 void sql_bind(sqlite3_stmt *statement, int position, const json_t *value);
 
+/* One statement, with an array of parameters or NULL bound to it; or NULL. */
+sqlite3_stmt *sql_prepare(sqlite3 *db, const char *sql, const json_t *parameters, DdError *error);
+
+/* A new value; or `above` itself, which may be NULL, if that is the same. Most cells repeat the one
+ * above them, and sharing it saves much time and memory. */
+json_t *sql_column_value(sqlite3_stmt *statement, int column, json_t *above);
+
+typedef void SqlVisitor(sqlite3_stmt *statement, void *context);
+bool sql_visit(sqlite3_stmt *statement, SqlVisitor *visit, void *context, DdError *error);
+
+/* Takes over the statement, and fails if that is NULL. `rows` must be freed even on failure. */
+bool sql_collect(sqlite3_stmt *statement, Table *rows, DdError *error);
+
 /* Runs a prepared statement that returns no rows, and readies it to run again. */
 bool sql_execute(sqlite3_stmt *statement, DdError *error);
 

@@ -77,7 +77,7 @@ static bool take_in_baseline(Grouping *grouping, sqlite3 *db, json_t *baseline,
     json_array_append_new(comparison->notes,
                           json_string("the baseline's runs are included, though none passes the "
                                       "table's filters"));
-    bool ok = run_set_load(set, db, &(RunQuery){.ids = ids}, error);
+    bool ok = run_set_load_cells(set, db, &(RunQuery){.ids = ids}, error);
     json_decref(ids);
     return ok;
 }
@@ -138,7 +138,7 @@ bool comparison_build(sqlite3 *db, const ComparisonRequest *request, RunComparis
     bool ok = grouping_open(&grouping, db, request, error);
     if (ok)
         caveats_prepare(&grouping);
-    ok = ok && run_set_load(&grouping.set, db, &request->runs, error);
+    ok = ok && run_set_load_cells(&grouping.set, db, &request->runs, error);
     if (ok && comparison->has_speedup) {
         baseline = find_matches(db, request, request->baseline, error);
         ok = baseline != NULL;

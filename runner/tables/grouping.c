@@ -147,20 +147,34 @@ static int compare_cells(const RunSet *set, size_t column, size_t run_a, size_t 
     return by_choice ? by_choice : strcmp(json_string_value(a), json_string_value(b));
 }
 
-typedef struct {
-    const Grouping *grouping;
-    bool as_loaded;
-} Ordering;
+static int compare_rows(const void *first, const void *second, void *context)
+{
+    const Grouping *grouping = context;
+    size_t a = *(const size_t *)first, b = *(const size_t *)second;
+    int order = 0;
+    for (size_t i = 0; !order && i < grouping->keys.count; i++)
+        order = compare_cells(&grouping->set, grouping->keys.items[i], a, b);
+    return order ? order : COMPARE(a, b);
+}
+
+/* Numbers the rows anew, in the order of their keys. */
+static void sort_rows(Grouping *grouping)
+{
+    Partition *rows = &grouping->rows;
+    qsort_r(rows->first_run, rows->count, sizeof(size_t), compare_rows, grouping);
+    size_t *place = alloc_zeroed(rows->count, sizeof *place);
+    for (size_t i = 0; i < rows->count; i++)
+        place[rows->part_of[rows->first_run[i]]] = i;
+    for (size_t run = 0; run < grouping->set.count; run++)
+        rows->part_of[run] = place[rows->part_of[run]];
+    free(place);
+}
 
 static int compare_runs(const void *first, const void *second, void *context)
 {
-    const Ordering *ordering = context;
-    const Grouping *grouping = ordering->grouping;
+    const Grouping *grouping = context;
     size_t a = *(const size_t *)first, b = *(const size_t *)second;
-    int by_row = COMPARE(grouping->rows.part_of[a], grouping->rows.part_of[b]), order = 0;
-    for (size_t i = 0; by_row && !ordering->as_loaded && !order && i < grouping->keys.count; i++)
-        order = compare_cells(&grouping->set, grouping->keys.items[i], a, b);
-    order = order ? order : by_row;
+    int order = COMPARE(grouping->rows.part_of[a], grouping->rows.part_of[b]);
     order = order ? order : compare_cells(&grouping->set, grouping->seed, a, b);
     order = order ? order : COMPARE(grouping->samples.part_of[a], grouping->samples.part_of[b]);
     return order ? order : COMPARE(a, b);
@@ -184,10 +198,11 @@ void grouping_divide(Grouping *grouping, bool as_loaded)
         split_by(grouping, trait);
     }
     partition_refine(&grouping->samples, grouping->seed);
+    if (!as_loaded)
+        sort_rows(grouping);
 
-    grouping->order = alloc_zeroed(set->count + 1, sizeof *grouping->order);
+    grouping->order = alloc_zeroed(set->count, sizeof *grouping->order);
     for (size_t run = 0; run < set->count; run++)
         grouping->order[run] = run;
-    qsort_r(grouping->order, set->count, sizeof *grouping->order, compare_runs,
-            &(Ordering){grouping, as_loaded});
+    qsort_r(grouping->order, set->count, sizeof *grouping->order, compare_runs, grouping);
 }

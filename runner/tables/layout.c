@@ -191,7 +191,7 @@ static Table rounded_table(const RunComparison *comparison, Format format)
         table_create((const char *[]){json_array_size(comparison->keys) ? NULL : "runs", NULL});
     json_array_extend(table.columns, comparison->keys);
     json_array_append_new(table.columns, json_string("n"));
-    int *sd_widths = alloc_zeroed(metrics + 1, sizeof *sd_widths);
+    int *sd_widths = alloc_zeroed(metrics, sizeof *sd_widths);
     for (size_t i = 0; i < metrics; i++) {
         const char *name = name_at(comparison->metrics, i);
         json_array_append_new(table.columns, paper ? paper_heading(name) : json_string(name));

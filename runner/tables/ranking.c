@@ -19,7 +19,7 @@ static char *partner_key(const ComparisonRow *row, const bool tells_apart[])
 static void find_speedups(RunComparison *comparison)
 {
     ComparisonRow *rows = comparison->rows, *end = rows + comparison->count, *first = NULL;
-    bool *tells_apart = alloc_zeroed(json_array_size(comparison->keys) + 1, sizeof(bool));
+    bool *tells_apart = alloc_zeroed(json_array_size(comparison->keys), sizeof(bool));
     for (ComparisonRow *row = rows; row < end; row++) {
         first = !first && row->is_baseline ? row : first;
         for (size_t i = 0; row->is_baseline && i < json_array_size(row->keys); i++)

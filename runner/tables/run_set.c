@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "engine/support/alloc.h"
 #include "runner/store/schema.h"
@@ -72,55 +73,100 @@ bool run_set_open(RunSet *set, sqlite3 *db, DdError *error)
     return ok;
 }
 
+static void unload(RunSet *set)
+{
+    for (size_t i = 0; set->cells && i < set->column_count; i++)
+        free(set->cells[i]);
+    free(set->cells);
+    json_decref(set->values);
+    table_free(&set->table);
+    set->count = 0;
+}
+
 void run_set_free(RunSet *set)
 {
+    unload(set);
     free(set->columns);
     json_decref(set->declared);
     json_decref(set->usual);
-    table_free(&set->table);
     *set = (RunSet){0};
 }
 
-/* `values` holds the settings of the run before, most of which stand. */
-static void interpret_settings(const RunSet *set, json_t *row, json_t *values, json_t *latest[])
+typedef struct {
+    RunSet *set;
+    json_t **above;   /* the row before, as stored */
+    json_t *settings; /* the same by key */
+    bool *idle;       /* by column, given those */
+} Loading;
+
+static void load_run(sqlite3_stmt *statement, void *context)
 {
+    Loading *loading = context;
+    RunSet *set = loading->set;
+    bool changed = false;
+    for (size_t i = 0; i < set->column_count; i++) {
+        json_t *value = sql_column_value(statement, (int)i, loading->above[i]);
+        if (value == loading->above[i])
+            continue;
+        json_array_append_new(set->values, loading->above[i] = value);
+        if (set->columns[i].setting) {
+            json_object_set(loading->settings, set->columns[i].setting->key, value);
+            changed = true;
+        }
+    }
     for (size_t i = 0; i < set->column_count; i++) {
         const Setting *setting = set->columns[i].setting;
-        json_t *value = json_array_get(row, i);
+        json_t *value = loading->above[i];
+        if (changed && i < set->trait_count && setting && setting->idle_because)
+            loading->idle[i] = setting->idle_because(loading->settings) != NULL;
         if (setting && setting->type == TYPE_BOOL && json_is_integer(value))
-            json_array_set(row, i, value = json_boolean(json_integer_value(value)));
-        if (setting && value != latest[i])
-            json_object_set(values, setting->key, latest[i] = value);
+            value = json_boolean(json_integer_value(value));
+        set->cells[i] = alloc_append(set->cells[i], set->count, sizeof(json_t *));
+        set->cells[i][set->count] = loading->idle[i] ? json_null() : value;
     }
-    for (size_t i = 0; i < set->trait_count; i++) {
-        const Setting *setting = set->columns[i].setting;
-        if (setting && setting->idle_because && setting->idle_because(values))
-            json_array_set(row, i, json_null());
-    }
+    set->count++;
 }
 
-bool run_set_load(RunSet *set, sqlite3 *db, const RunQuery *query, DdError *error)
+bool run_set_load_cells(RunSet *set, sqlite3 *db, const RunQuery *query, DdError *error)
 {
     sqlite3_str *list = sqlite3_str_new(NULL);
     for (size_t i = 0; i < set->column_count; i++)
         sqlite3_str_appendf(list, "%s%s", i ? ", " : "", set->columns[i].sql);
     char *columns = sql_finish_text(list);
-    table_free(&set->table);
-    bool ok = query_select(db, columns, query, &set->table, error);
-    set->count = ok ? json_array_size(set->table.rows) : 0;
-    json_t *values = json_object(), **latest = alloc_zeroed(set->column_count, sizeof(json_t *));
-    for (size_t run = 0; run < set->count; run++)
-        interpret_settings(set, json_array_get(set->table.rows, run), values, latest);
-    free(latest);
-    json_decref(values);
+    unload(set);
+    set->cells = alloc_zeroed(set->column_count, sizeof *set->cells);
+    set->values = json_array();
+    Loading loading = {set, alloc_zeroed(set->column_count, sizeof(json_t *)), json_object(),
+                       alloc_zeroed(set->column_count, sizeof(bool))};
+    sqlite3_stmt *statement = query_prepare(db, columns, query, error);
+    bool ok = statement && sql_visit(statement, load_run, &loading, error);
+    sqlite3_finalize(statement);
+    free(loading.above);
+    free(loading.idle);
+    json_decref(loading.settings);
     free(columns);
+    return ok;
+}
+
+bool run_set_load(RunSet *set, sqlite3 *db, const RunQuery *query, DdError *error)
+{
+    bool ok = run_set_load_cells(set, db, query, error);
+    set->table = table_create((const char *[]){NULL});
+    for (size_t i = 0; i < set->column_count; i++)
+        json_array_append_new(set->table.columns, json_string(set->columns[i].name));
+    for (size_t run = 0; run < set->count; run++) {
+        json_t *row = json_array();
+        for (size_t i = 0; i < set->column_count; i++)
+            json_array_append(row, run_set_get(set, run, i));
+        json_array_append_new(set->table.rows, row);
+    }
     return ok;
 }
 
 Partition partition_create(const RunSet *set)
 {
-    return (Partition){set, alloc_zeroed(set->count + 1, sizeof(size_t)),
-                       alloc_zeroed(set->count + 1, sizeof(size_t)), set->count > 0};
+    return (Partition){set, alloc_zeroed(set->count, sizeof(size_t)),
+                       alloc_zeroed(set->count, sizeof(size_t)), set->count > 0};
 }
 
 void partition_free(Partition *partition)
@@ -134,10 +180,8 @@ static const json_t *as_in_identity(const RunSet *set, size_t run, size_t column
 {
     const json_t *value = run_set_get(set, run, column),
                  *usual = json_array_get(set->usual, column);
-    if (!json_is_null(value) && !json_is_array(usual))
-        return value;
     if (!json_is_array(usual))
-        return usual ? usual : value;
+        return json_is_null(value) && usual ? usual : value;
     /* The database has a range as text. */
     return value_is_word(value, set->columns[column].setting->fallback) ? json_null() : value;
 }
@@ -154,24 +198,38 @@ bool partition_is_mixed(const Partition *partition, size_t column)
     return false;
 }
 
+static uint64_t hash_of(const json_t *value, uint64_t seed)
+{
+    if (json_is_string(value))
+        return XXH3_64bits_withSeed(json_string_value(value), json_string_length(value), seed);
+    double number = json_number_value(value) + 0.0; /* adding zero turns -0 into 0 */
+    return XXH3_64bits_withSeed(&number, sizeof number, seed);
+}
+
 void partition_refine(Partition *partition, size_t column)
 {
-    json_t *parts = json_object();
+    const RunSet *set = partition->set;
+    /* An open hash table of 1 + the first run of each new part. */
+    size_t size = 2 * set->count + 1, *firsts = alloc_zeroed(size, sizeof *firsts);
+    size_t *old_part = partition->part_of;
+    partition->part_of = alloc_zeroed(set->count, sizeof(size_t));
     partition->count = 0;
-    for (size_t run = 0; run < partition->set->count; run++) {
-        const json_t *value = run_set_get(partition->set, run, column);
-        char *text = value_to_text(value),
-             *key = text_format("%zu %d %s", partition->part_of[run], json_is_null(value), text);
-        const json_t *known = json_object_get(parts, key);
-        partition->part_of[run] = known ? (size_t)json_integer_value(known) : partition->count;
-        if (!known) {
-            json_object_set_new_nocheck(parts, key, json_integer((json_int_t)partition->count));
+    for (size_t run = 0; run < set->count; run++) {
+        const json_t *value = run_set_get(set, run, column);
+        size_t slot = hash_of(value, old_part[run]) % size;
+        while (firsts[slot] && !(old_part[firsts[slot] - 1] == old_part[run] &&
+                                 json_equal(run_set_get(set, firsts[slot] - 1, column), value)))
+            slot = (slot + 1) % size;
+        if (firsts[slot]) {
+            partition->part_of[run] = partition->part_of[firsts[slot] - 1];
+        } else {
+            firsts[slot] = run + 1;
+            partition->part_of[run] = partition->count;
             partition->first_run[partition->count++] = run;
         }
-        free(key);
-        free(text);
     }
-    json_decref(parts);
+    free(old_part);
+    free(firsts);
 }
 
 static bool may_follow_others(const Column *column)

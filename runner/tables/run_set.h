@@ -12,8 +12,10 @@ typedef struct {
     size_t column_count, trait_count;
     json_t *declared;
     json_t *usual; /* each trait's default */
-    Table table;
+    /* By column, then run, since columns are scanned again and again. `values` owns them. */
+    json_t ***cells, *values;
     size_t count; /* of runs */
+    Table table;  /* the same cells by row, if run_set_load loaded them */
 } RunSet;
 
 /* `db` may be NULL, to look up keys only. The set must be freed even on failure. */
@@ -27,6 +29,7 @@ size_t run_set_add_sql(RunSet *set, const char *name, const char *sql);
 /* The keys end with NULL. */
 bool run_set_add_keys(RunSet *set, const char *const keys[], DdError *error);
 
+bool run_set_load_cells(RunSet *set, sqlite3 *db, const RunQuery *query, DdError *error);
 bool run_set_load(RunSet *set, sqlite3 *db, const RunQuery *query, DdError *error);
 
 /* The position of a column that has been added. */
@@ -34,7 +37,7 @@ size_t run_set_column(const RunSet *set, const char *name);
 
 static inline json_t *run_set_get(const RunSet *set, size_t run, size_t column)
 {
-    return json_array_get(json_array_get(set->table.rows, run), column);
+    return set->cells[column][run];
 }
 
 /* A division of the runs into parts, which are numbered in the order of their first runs. */

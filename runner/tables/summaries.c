@@ -208,8 +208,8 @@ static int choose_decimals(const RunComparison *comparison, size_t metric)
 void summaries_add(const Grouping *grouping, RunComparison *comparison)
 {
     size_t count = 0, most = grouping->rows.count;
-    ComparisonRow *rows = alloc_zeroed(most + 1, sizeof *rows),
-                  *inputs = alloc_zeroed(most + 1, sizeof *inputs);
+    ComparisonRow *rows = alloc_zeroed(most, sizeof *rows),
+                  *inputs = alloc_zeroed(most, sizeof *inputs);
     Partition data = divide_by_data(&grouping->set);
     json_t *data_sets = json_object();
     Span all = {grouping->order, grouping->order + grouping->set.count};

@@ -43,7 +43,7 @@ def write_run(
     facts: Record | None = None,
     **scores: float,
 ) -> str:
-    """Returns the id. Runs start in the order of their numbers; a running one is on another host."""
+    """Returns the id. Runs start in the order of their numbers, all on another host."""
     identity = xxhash.xxh3_128_hexdigest(str(number).encode())
     settings = {"name": "run", "epochs": 2, "retrain": 0, "data.phantoms": 4} | (settings or {})
     run = {

@@ -108,7 +108,8 @@ def test_eval_repeats_a_runs_scores_and_takes_data_with_only_a_test_split(user, 
     shutil.copytree(trained / "ct/test", user.folder / "new/test")
     (user.folder / "scratch").mkdir()
     user.environment["TMPDIR"] = str(user.folder / "scratch")
-    columns = [f"{side}_{name}" for side in ("test", "input") for name in METRICS]
+    defined = set(METRICS) - {"ms_ssim"}  # which needs larger images
+    columns = [f"{side}_{name}" for side in ("test", "input") for name in defined]
     for number, words in enumerate(([], ["data.dir=new"], ["data.dir=new/test", "--best"]), 1):
         done = user("eval", "last", *words, "--format", "json")
         (scored,) = json.loads(done.stdout)

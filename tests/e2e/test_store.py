@@ -188,6 +188,7 @@ def test_a_released_database_is_migrated_and_loses_nothing(user):
     assert len(user.select("SELECT * FROM own_evals")) == 4
     runs = {run["name"]: run["inherited_epochs"] for run in user.rows("ls", "rating>3")}
     assert runs == {"dense": 0, "pruned": 0, "gone": None, "blown": 0}
+    assert user.rows("show", "gone")[0]["total_flops"] > 0
     assert user.select("SELECT DISTINCT comm_seconds FROM epochs") == [{"comm_seconds": None}]
     assert user("ls").stderr == ""
 
