@@ -2,10 +2,12 @@
 
 #include "engine/support/alloc.h"
 #include "runner/commands/training.h"
+#include "runner/launch/ranks.h"
 #include "runner/launch/signals.h"
 #include "runner/present/message.h"
 #include "runner/sweep/outcome.h"
 #include "runner/sweep/queue.h"
+#include "runner/sweep/turns.h"
 
 static bool read_jobs(const Arguments *arguments, size_t *jobs, DdError *error)
 {
@@ -46,16 +48,17 @@ static int conclude(const SweepPlan *plan, Format format, DdError *error)
         failed += plan_run_failed(run);
         unfinished += strcmp(run->status, "new") == 0 || strcmp(run->status, "interrupted") == 0;
     }
+    bool cut_short = signals_received() && (unfinished || plan_count_due(plan));
     char *tally = plan_tally(plan);
     DdError unprinted; /* the status is the runs', whatever becomes of the summary */
-    if (!signals_received() && !outcome_print(plan, format, &unprinted))
+    if (!cut_short && !outcome_print(plan, format, &unprinted))
         message_warning("%s", unprinted.message);
     fflush(stdout);
     for (size_t i = 0; i < plan->count; i++)
         if (plan_run_failed(&plan->runs[i]))
             recall_failure(&plan->runs[i]);
     int status = DD_OK;
-    if (unfinished && (signals_received() || !failed)) {
+    if (cut_short || (unfinished && !failed)) {
         message_line(
             "stopped with %s; the checkpoints are saved. To continue, repeat the command%s", tally,
             plan->again ? " without --again" : "");
@@ -70,16 +73,27 @@ static int conclude(const SweepPlan *plan, Format format, DdError *error)
     return status;
 }
 
-static int run_sweep(const Sweep *sweep, size_t jobs, const Arguments *arguments, DdError *error)
+static int run_sweep(Sweep *sweep, size_t jobs, const Arguments *arguments, DdError *error)
 {
+    bool launched = ranks_launched();
+    if (launched && !turns_join(sweep, arguments->results, error))
+        return (int)error->status;
+    if (launched && jobs)
+        message_note("--jobs has no effect, as the launcher's ranks train each run together");
     SweepPlan plan;
     bool ok =
         plan_create(&plan, sweep, arguments->results, option_given(arguments, "--again"), error);
+    ok = ranks_agree(ok, "", error);
     if (ok)
         announce(&plan);
-    ok = ok && plan_record(&plan, error) && queue_run(&plan, jobs, error);
-    int status = ok ? conclude(&plan, arguments->format, error) : (int)error->status;
+    ok = ok && (launched ? turns_run(&plan, arguments, error) : queue_run(&plan, jobs, error));
+    int status = exit_status(ok, error);
+    if (ok && ranks_is_first())
+        status = conclude(&plan, arguments->format, error);
     plan_free(&plan);
+    json_t *agreed = ranks_hear_first(json_integer(status));
+    status = (int)json_integer_value(agreed);
+    json_decref(agreed);
     return status;
 }
 

@@ -8,6 +8,7 @@
 
 #include "engine/support/alloc.h"
 
+static const char ERASE_LINE[] = "\r\033[K";
 static int status_lines;
 static bool muted;
 
@@ -34,7 +35,7 @@ static const char *erase_status(void)
     if (status_lines > 1)
         snprintf(codes, sizeof codes, "\r\033[%dA\033[J", status_lines - 1);
     else
-        snprintf(codes, sizeof codes, "%s", status_lines ? "\r\033[K" : "");
+        snprintf(codes, sizeof codes, "%s", status_lines ? ERASE_LINE : "");
     status_lines = 0;
     return codes;
 }
@@ -83,7 +84,7 @@ static void draw_status(const char *text)
     struct winsize size = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
     int columns = size.ws_col ? size.ws_col : 80, rows = size.ws_row > 1 ? size.ws_row : 24;
-    char *screen = text_copy(erase_status());
+    char *screen = text_copy(status_lines ? erase_status() : ERASE_LINE);
     for (const char *line = text; line && status_lines < rows - 1; status_lines++) {
         const char *end = strchrnul(line, '\n');
         char *plain = text_format("%.*s", (int)(end - line), line);

@@ -15,6 +15,7 @@ typedef struct {
     yaml_document_t document;
     YamlFile *file;
     size_t keys_seen;
+    long room; /* what is left of the limit on the bytes of all the values */
     DdError *error;
 } Reader;
 
@@ -58,9 +59,8 @@ static bool is_null(const yaml_node_t *node)
     return false;
 }
 
-/* `room` is what is left of the limit on a value's bytes. */
-static json_t *nested_value(yaml_document_t *document, const yaml_node_t *node, int depth,
-                            long *room)
+/* NULL unless the node is a scalar, or a list of scalars or of such lists, that fits the room. */
+static json_t *raw_value(yaml_document_t *document, const yaml_node_t *node, int depth, long *room)
 {
     *room -= 1 + (is_text(node) ? (long)node->data.scalar.length : 0);
     if (*room < 0)
@@ -72,21 +72,13 @@ static json_t *nested_value(yaml_document_t *document, const yaml_node_t *node, 
         return NULL;
     json_t *list = json_array();
     for (const int *i = node->data.sequence.items.start; i < node->data.sequence.items.top; i++) {
-        json_t *item =
-            nested_value(document, yaml_document_get_node(document, *i), depth + 1, room);
+        json_t *item = raw_value(document, yaml_document_get_node(document, *i), depth + 1, room);
         if (json_array_append_new(list, item) != 0) {
             json_decref(list);
             return NULL;
         }
     }
     return list;
-}
-
-/* NULL unless the node is a scalar, or a list of scalars or of such lists. */
-static json_t *raw_value(yaml_document_t *document, const yaml_node_t *node)
-{
-    long room = MAX_SPEC_BYTES;
-    return nested_value(document, node, 0, &room);
 }
 
 static const yaml_node_t *find_key(Reader *reader, const yaml_node_pair_t *pairs, size_t count,
@@ -154,7 +146,7 @@ static bool lists_mappings(Reader *reader, const yaml_node_t *node)
 static bool read_entry(Reader *reader, const yaml_node_t *value, int depth, YamlEntry *entry)
 {
     if (!lists_mappings(reader, value))
-        return (entry->raw = raw_value(&reader->document, value)) ||
+        return (entry->raw = raw_value(&reader->document, value, 0, &reader->room)) ||
                error_set(reader->error, DD_BAD_INPUT,
                          "%s:%zu: '%s' must be one value, or a short list of plain values",
                          reader->path, entry->line, entry->key);
@@ -268,7 +260,7 @@ bool yaml_read_file(const char *path, YamlFile *file, DdError *error)
     Bytes text;
     if (!file_read(path, MAX_SPEC_BYTES, &text, error))
         return false;
-    Reader reader = {.path = path, .file = file, .error = error};
+    Reader reader = {.path = path, .file = file, .room = 2L * MAX_SPEC_BYTES, .error = error};
     yaml_parser_t parser;
     yaml_parser_initialize(&parser);
     yaml_parser_set_input_string(&parser, (const unsigned char *)text.data, text.size);
@@ -318,7 +310,7 @@ json_t *yaml_read_value(const char *text, DdError *error)
     json_t *raw = NULL;
     if (yaml_parser_load(&parser, &document)) {
         const yaml_node_t *root = yaml_document_get_root_node(&document);
-        raw = root ? raw_value(&document, root) : NULL;
+        raw = root ? raw_value(&document, root, 0, &(long){MAX_SPEC_BYTES}) : NULL;
         yaml_document_delete(&document);
     }
     yaml_parser_delete(&parser);

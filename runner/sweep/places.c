@@ -9,7 +9,7 @@
 
 static size_t ranks_of(const Spec *spec)
 {
-    return (size_t)json_integer_value(json_object_get(spec->values, "ranks"));
+    return (size_t)spec_config(spec).ranks;
 }
 
 static size_t gpus_wanted(const Spec *spec)
@@ -39,11 +39,10 @@ static Listing find_gpus(void)
 
 Places places_create(const SweepPlan *plan, size_t jobs)
 {
-    size_t due = 0, wanted = 0;
-    for (size_t i = 0; i < plan->count; i++) {
-        due += plan->runs[i].due;
-        wanted += plan->runs[i].due ? gpus_wanted(plan->runs[i].spec) : 0;
-    }
+    size_t due = plan_count_due(plan);
+    bool wanted = false;
+    for (size_t i = 0; i < plan->count; i++)
+        wanted |= plan->runs[i].due && gpus_wanted(plan->runs[i].spec);
     Places places = {.gpus = wanted ? find_gpus() : (Listing){0}, .cpu_jobs = clamp(jobs, due)};
     size_t gpus = places.gpus.count;
     places.jobs = clamp(jobs ? jobs : gpus, due);

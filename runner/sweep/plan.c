@@ -75,6 +75,24 @@ bool plan_refresh(PlannedRun *run, char **reason, DdError *error)
     return ok;
 }
 
+void plan_settle(PlannedRun *run, bool stopped)
+{
+    DdError unreadable;
+    if (!plan_refresh(run, NULL, &unreadable))
+        message_warning("%s", unreadable.message);
+    if (run->due && !stopped && strcmp(run->status, "lost") != 0)
+        snprintf(run->status, sizeof run->status, "failed");
+    run->due = false;
+}
+
+size_t plan_count_due(const SweepPlan *plan)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < plan->count; i++)
+        count += plan->runs[i].due;
+    return count;
+}
+
 bool plan_run_failed(const PlannedRun *run)
 {
     return words_find((const char *[]){"failed", "lost", "diverged", NULL}, run->status) >= 0;
@@ -145,7 +163,9 @@ static bool add_run(SweepPlan *plan, const Spec *spec, const Listing *ids, json_
     run.dir = results_run_dir(plan->results, run.id);
     run.label = label_of(spec, plan->sweep->varied);
     *ARRAY_PUSH(plan->runs, plan->count) = run;
-    return (trainer_check_config(&config, error) || plan_locate_error(&run, error)) &&
+    bool sound = trainer_check_config(&config, error) &&
+                 trainer_check_data(&config.data, run.inputs.data, error);
+    return (sound || plan_locate_error(&run, error)) &&
            plan_refresh(&plan->runs[plan->count - 1], NULL, error);
 }
 

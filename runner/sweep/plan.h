@@ -44,6 +44,8 @@ void plan_free(SweepPlan *plan);
 /* Reads the run's status again. `reason`, unless NULL, is set to a copy of why it ended, or "". */
 bool plan_refresh(PlannedRun *run, char **reason, DdError *error);
 
+size_t plan_count_due(const SweepPlan *plan);
+
 /* Failed, lost or diverged. */
 bool plan_run_failed(const PlannedRun *run);
 
@@ -56,14 +58,19 @@ char *plan_describe(const SweepPlan *plan);
 /* Puts the run's label, and where the key at fault was set, before an engine's error. */
 bool plan_locate_error(const PlannedRun *run, DdError *error);
 
-/* Decides which due runs branch from which. plan_create has done so once. */
+/* Decides which due runs branch from which, as the last step of plan_create. */
 void plan_share(SweepPlan *plan);
 
 /* Writes that in their folders, where `ddrun run` and `resume` find it. With `again` it makes every
  * run's folder, so that they are then started without --again. */
 bool plan_record(const SweepPlan *plan, DdError *error);
 
-/* Both, for the due runs of this one's lineage, once it has ended short of their branch points. */
-bool plan_share_again(SweepPlan *plan, const PlannedRun *trunk, DdError *error);
+/* Once a run has had its turn: reads its status, and makes it no longer due. If it was not stopped
+ * and is no further on, it has failed, though perhaps before its first record. */
+void plan_settle(PlannedRun *run, bool stopped);
+
+/* If that run was a trunk, and ended short of a branch point: shares and records its lineage anew.
+ */
+bool plan_replace_trunk(SweepPlan *plan, const PlannedRun *trunk, DdError *error);
 
 #endif

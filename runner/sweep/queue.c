@@ -70,34 +70,19 @@ static bool start_next(Queue *queue, size_t job)
     return false;
 }
 
-static bool has_stranded_branches(const SweepPlan *plan, const PlannedRun *trunk)
-{
-    for (const PlannedRun *run = plan->runs; run < plan->runs + plan->count; run++)
-        if (run->due && run->waits_for == (size_t)(trunk - plan->runs) &&
-            !branch_point_exists(trunk->dir, run->inherited))
-            return true;
-    return false;
-}
-
 static void conclude(Queue *queue, size_t job)
 {
     PlannedRun *run = queue->children[job].run;
     int status = child_reap(&queue->children[job]);
     places_release(&queue->places, job);
-    DdError unreadable;
-    if (!plan_refresh(run, NULL, &unreadable))
-        message_warning("%s", unreadable.message);
     bool stopped = WIFEXITED(status) ? WEXITSTATUS(status) == EXIT_STOPPED : queue->stopping;
     if (WIFSIGNALED(status) && !stopped)
         message_line("%s  error: its process was ended by signal %d (%s)", run->id,
                      WTERMSIG(status), strsignal(WTERMSIG(status)));
-    if (run->due && !stopped && strcmp(run->status, "lost") != 0) /* perhaps before any record */
-        snprintf(run->status, sizeof run->status, "failed");
-    run->due = false;
+    plan_settle(run, stopped);
     queue->ended++;
     queue->failed += plan_run_failed(run);
-    if (!queue->stopping && has_stranded_branches(queue->plan, run) &&
-        !plan_share_again(queue->plan, run, queue->error))
+    if (!queue->stopping && !plan_replace_trunk(queue->plan, run, queue->error))
         queue->broken = true;
 }
 
@@ -143,13 +128,14 @@ static void stop_children(const Queue *queue)
 
 bool queue_run(SweepPlan *plan, size_t jobs, DdError *error)
 {
+    if (!plan_record(plan, error))
+        return false;
     Queue queue = {.plan = plan,
                    .places = places_create(plan, jobs),
                    .said = json_copy(plan->inputs.said),
+                   .total = plan_count_due(plan),
                    .error = error};
     queue.children = alloc_zeroed(queue.places.jobs, sizeof *queue.children);
-    for (size_t i = 0; i < plan->count; i++)
-        queue.total += plan->runs[i].due;
     signal(SIGCHLD, SIG_DFL); /* if it was ignored, no child's status could be had */
     signals_catch();
     for (bool told = false;;) {

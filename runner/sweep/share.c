@@ -153,8 +153,14 @@ bool plan_record(const SweepPlan *plan, DdError *error)
     return record(plan, NULL, error);
 }
 
-bool plan_share_again(SweepPlan *plan, const PlannedRun *trunk, DdError *error)
+bool plan_replace_trunk(SweepPlan *plan, const PlannedRun *trunk, DdError *error)
 {
+    bool stranded = false;
+    for (const PlannedRun *run = plan->runs; !stranded && run < plan->runs + plan->count; run++)
+        stranded = run->due && run->waits_for == (size_t)(trunk - plan->runs) &&
+                   !branch_point_exists(trunk->dir, run->inherited);
+    if (!stranded)
+        return true;
     share(plan, trunk->lineage);
     return record(plan, trunk->lineage, error);
 }

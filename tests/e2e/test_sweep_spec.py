@@ -117,6 +117,7 @@ MISTAKES = {
     "sweep: {seed: [1, 2], exclude: [{sede: 1}]}": ["s.yaml:4", "'sede'"],
     "sweep: {seed: [1, 2], exclude: {epochs: 1}}": ["s.yaml:4", "every combination"],
     "sweep: {data.patch: [32, 40]}": ["with data.patch=40", "s.yaml:4", "multiples of 16"],
+    "sweep: {data.patch: [32, 48]}": ["with data.patch=48", "too small"],
     "sweep: {model: [ddnet, vgg16]}": ["s.yaml:4", "ddrun fetch vgg16"],
     "sweep: {init: [none, gone]}": ["s.yaml:4", "gone"],
     f"sweep: {dict.fromkeys(['seed', 'lr', 'epochs', 'retrain', 'data.seed'], TEN)}": [

@@ -13,6 +13,8 @@ import pytest
 
 from tests.conftest import ROOT
 from tests.e2e.journals import write_run
+from tests.e2e.test_ranks import mpirun, ranked  # noqa: F401
+from tests.e2e.test_ranks import pytestmark as needs_mpi
 from tests.e2e.user import write_pairs
 
 ENDLESS = "tiny.yaml", "epochs=100000", "threads=1"
@@ -148,13 +150,13 @@ def test_again_repeats_each_run_and_shares_only_among_the_repeats(fast_user):
 
 
 def test_a_failure_stops_no_other_run(user):
-    cases = "[{lr: 1e30}, {data.patch: 48}, {seed: 1}]"
+    cases = "[{lr: 1e30}, {device: cuda}, {seed: 1}]"
     user.write("s.yaml", f"base: tiny.yaml\nthreads: 1\nsweep: {{cases: {cases}}}\n")
     done = user("run", "s.yaml", "name=a_b%'; --,", "--format", "json", status=1)
     rows = json.loads(done.stdout)
     assert [row["status"] for row in rows] == ["diverged", "failed", "finished"]
     assert rows[2]["name"] == "a_b%'; --,"
-    assert f"{rows[1]['id']}  error: " in done.stderr and "too small for data.patch" in done.stderr
+    assert f"{rows[1]['id']}  error: " in done.stderr and "cannot use CUDA" in done.stderr
 
 
 def test_the_branches_of_a_trunk_that_fails_choose_another(fast_user):
@@ -226,6 +228,28 @@ def test_runs_spread_over_the_visible_gpus(user, fake_gpus, visible, words, give
     placed = re.findall(r"on GPU (\S+):", done.stderr)
     assert placed[: len(given)] == given and set(placed) == set(given)
     assert set(re.findall(r"given GPUs (\S+)", done.stderr)) == set(given)
+
+
+def test_a_run_of_two_ranks_waits_for_two_gpus(fast_user, fake_gpus):
+    fast_user.environment |= fake_gpus | {"CUDA_VISIBLE_DEVICES": "4,5,6", "FAKE_GPUS": "3"}
+    cases = "[{ranks: 2}, {ranks: 2, seed: 1}, {ranks: 1}]"
+    fast_user.write("s.yaml", f"base: tiny.yaml\ndevice: cuda\nsweep: {{cases: {cases}}}\n")
+    placed = re.findall(r"on GPU (\S+): (.*)", fast_user("run", "s.yaml", status=1).stderr)
+    assert placed[:2] == [("4,5", "ranks=2 seed=0"), ("6", "ranks=1 seed=0")]
+    assert len(placed[2][0].split(",")) == 2
+
+
+@needs_mpi
+def test_a_launchers_ranks_train_each_run_in_turn_as_ours_would(ranked, mpirun):  # noqa: F811
+    ranked("run", "tiny.yaml", "epochs=0", "seed=5")
+    ranked.export()
+    shutil.copy(ranked.folder / "weights.safetensors", ranked.folder / "init.safetensors")
+    spec = "tiny.yaml", "threads=1", "init=init.safetensors"
+    done = mpirun("-n", 2, "ddrun", "run", *spec, "epochs=1,2", "--format", "json")
+    short, long = json.loads(done.stdout)
+    assert [row["inherited_from"] for row in ranked.epochs(short)] == [long["id"]]
+    assert ranked.rows("run", *spec, "ranks=2,2", "--results", "ours")[0]["id"] == short["id"]
+    assert ranked.export(short["id"]) == ranked.export(short["id"], "--results", "ours")
 
 
 def test_a_small_profile_prints_its_table_beside_the_reported_figures(fast_user):
