@@ -20,11 +20,11 @@ for inherited in ("MAKEFLAGS", "BUILD"):
 
 
 def emulated(build):
-    """The environment in which ddrun takes the emulator for its GPU and for cuDNN."""
+    """The environment in which ddrun takes the emulator for its GPU, cuDNN and NCCL."""
     library = build / "tests/emulated.so"
     if not library.exists():
         pytest.skip("needs nvcc and cuDNN, on x86-64")
-    return {"DDRUN_CUDA_PLUGIN": str(library), "DDRUN_CUDNN": str(library)}
+    return dict.fromkeys(("DDRUN_CUDA_PLUGIN", "DDRUN_CUDNN", "DDRUN_NCCL"), str(library))
 
 
 @pytest.fixture(params=BUILDS)

@@ -1,9 +1,11 @@
 #include "runner/launch/pmix_client.h"
 
+#include <netinet/in.h>
 #include <pmix.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "engine/support/alloc.h"
 
@@ -38,6 +40,30 @@ static void on_lost_server(size_t id, pmix_status_t status, const pmix_proc_t *s
         raise(SIGKILL);
     if (done)
         done(PMIX_SUCCESS, NULL, 0, NULL, NULL, context);
+}
+
+static bool port_is_free(long port)
+{
+    struct sockaddr_in address = {AF_INET, htons((uint16_t)port), {htonl(INADDR_LOOPBACK)}, {0}};
+    int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (probe < 0)
+        return false;
+    bool is_free = bind(probe, (struct sockaddr *)&address, sizeof address) == 0;
+    close(probe);
+    return is_free;
+}
+
+bool pmix_client_is_stranded(void)
+{
+    static const char VARIABLE[] = "PMIX_SERVER_URI", LOOPBACK[] = "tcp4://127.0.0.1:";
+    for (char **entry = environ; *entry; entry++) {
+        if (strncmp(*entry, VARIABLE, strlen(VARIABLE)) != 0)
+            continue;
+        const char *address = strstr(*entry, LOOPBACK);
+        if (!address || !port_is_free(strtol(address + strlen(LOOPBACK), NULL, 10)))
+            return false;
+    }
+    return true;
 }
 
 bool pmix_client_open(Placement *placement, DdError *error)

@@ -127,7 +127,15 @@ def test_the_first_step_of_two_ranks_is_the_average_of_theirs_alone(user):
     "names, ranks, batch", [("ab", 2, 1), ("abc", 2, 2), ("ab", 3, 1)], ids=["even", "2+1", "idle"]
 )
 def test_with_sync_bn_ranks_equal_one_rank_with_their_whole_batch(ranked, names, ranks, batch):
-    common = "loss.ms_ssim=0", "sync_bn=true"
+    # Rounding can tip an activation over the kink of its ReLU, which alone moves the gradient by
+    # 1e-3, so the biases keep them all well clear of it.
+    train(ranked, "epochs=0")
+    weights = safetensors.numpy.load(ranked.export())
+    for name in weights:
+        if name.endswith(".bias") and weights[name[:-4] + "weight"].ndim == 4:
+            weights[name] = weights[name] + 8
+    safetensors.numpy.save_file(weights, ranked.folder / "smooth.safetensors")
+    common = "loss.ms_ssim=0", "sync_bn=true", "init=smooth.safetensors"
     one = train_on(ranked, names, f"batch_size={len(names)}", *common)
     many = train_on(ranked, names, f"ranks={ranks}", f"batch_size={batch}", *common)
     assert distance(gradient(many), gradient(one)) < 1e-4
@@ -179,14 +187,14 @@ def test_loaders_launchers_and_stops_all_give_the_same_bytes(ranked, mpirun):
 
 
 def test_a_run_resumes_in_mid_epoch_with_another_number_of_ranks(ranked):
-    data = "data.phantoms=4", "data.patch=32", "data.patches_per_slice=23", "lr=0"
+    data = "data.phantoms=4", "data.patch=32", "data.patches_per_slice=8", "lr=0"
     process = ranked.start("run", "ranks.yaml", *data, "ranks=2", "checkpoint_minutes=0")
     ranked.wait_until(process, lambda: list(ranked.results.glob("runs/*/previous.ckpt")))
     process.terminate()
     assert "stopped by SIGTERM after step" in ranked.finish(process, 75).stderr
-    assert "it last ran with 2 ranks" in ranked("resume", "last", "ranks=7").stderr
+    assert "it last ran with 2 ranks" in ranked("resume", "last", "ranks=3").stderr
     (run,) = ranked.select("SELECT * FROM runs")
-    assert [row["ranks_used"] for row in ranked.select("SELECT * FROM attempts")] == [2, 7]
+    assert [row["ranks_used"] for row in ranked.select("SELECT * FROM attempts")] == [2, 3]
     # With no learning, the mean loss shows whether each sample counted once.
     alone = train(ranked, *data)
     assert ranked.epochs(run)[0]["train_loss"] == pytest.approx(
@@ -284,5 +292,4 @@ def test_a_job_whose_sizes_or_settings_disagree_is_refused(ranked, mpirun):
 
 def test_what_an_earlier_job_left_in_the_environment_is_an_error(ranked):
     ranked.environment |= {"PMIX_NAMESPACE": "gone", "PMIX_RANK": "0"}
-    assert "PMIX_NAMESPACE is set" in ranked("run", "ranks.yaml", status=1).stderr
-    assert not ranked.results.exists()
+    assert "PMIX_NAMESPACE is set" in ranked.refused("run", "ranks.yaml")

@@ -25,6 +25,10 @@ MAX_CHECKS_AT_ONCE = 6
 ROOT = Path(__file__).resolve().parents[2]
 # Seven images in threes, so that the rate, the step count and a short batch all change.
 REPLAY_SPEC = "epochs: 3\ndecay: 0.1\nbatch_size: 3\ndevice: cuda\ndata: {phantoms: 7, size: 32}\n"
+# Two full steps, of which the second is captured, and one in which a rank has no sample.
+RANKS_SPEC = (
+    "epochs: 1\nsync_bn: true\nloss.ms_ssim: 0\ndevice: cuda\ndata: {phantoms: 5, size: 32}\n"
+)
 SANITIZED_SPEC = "epochs: 1\nmp: bf16\ndevice: cuda\ndata: {phantoms: 2, size: 32}\n"
 
 
@@ -46,6 +50,38 @@ def replay_matches_eager(ddrun: Path, mp: str) -> bool:
         return Path(folder, "none").read_bytes() == Path(folder, "reduce-overhead").read_bytes()
 
 
+def two_ranks_match_one(ddrun: Path, mp: str) -> bool:
+    """Replayed and eager steps give the same bytes, and with sync_bn the losses of one rank."""
+    environment = dict(os.environ)
+    with tempfile.TemporaryDirectory() as folder:
+
+        def ask(*words: str) -> subprocess.CompletedProcess[str]:
+            command = [ddrun, *words, "--results", "results"]
+            done = subprocess.run(
+                command, cwd=folder, env=environment, capture_output=True, text=True
+            )
+            if "GPU of its own" in done.stderr and "DDRUN_SHARE_GPU" not in environment:
+                print("There is one GPU, so the two ranks share it, and talk through a socket.")
+                environment["DDRUN_SHARE_GPU"] = "1"
+                return ask(*words)
+            if done.returncode:
+                sys.exit(done.stderr)
+            return done
+
+        def train(*words: str) -> tuple[float, bytes]:
+            ask("run", "spec.yaml", f"mp={mp}", *words)
+            ask("export", "last", "-o", "weights")
+            epoch = json.loads(ask("show", "last", "--epochs", "--format", "json").stdout)[-1]
+            print(*words, {name: epoch[name] for name in ("train_loss", "comm_seconds")})
+            return epoch["train_loss"], Path(folder, "weights").read_bytes()
+
+        Path(folder, "spec.yaml").write_text(RANKS_SPEC)
+        replayed, eager = train("ranks=2"), train("ranks=2", "gr_mode=none")
+        alone = train("batch_size=2")
+    tolerance = 1e-3 if mp == "false" else 2e-2
+    return replayed == eager and abs(replayed[0] / alone[0] - 1) < tolerance
+
+
 def checks(programs: Path, folder: str) -> Iterator[Stage]:
     ddrun, unit_tests = programs / "ddrun", programs / "unit-tests"
     yield Stage("doctor", [ddrun, "doctor"])
@@ -56,6 +92,9 @@ def checks(programs: Path, folder: str) -> Iterator[Stage]:
     for mp in ("false", "tf32", "bf16", "fp16"):
         command = [sys.executable, "-m", "tests.gpu.check", programs, "--replay", mp]
         yield Stage(f"replay equals eager, mp={mp}", command)
+    for mp in ("false", "bf16"):
+        command = [sys.executable, "-m", "tests.gpu.check", programs, "--ranks", mp]
+        yield Stage(f"two ranks over NCCL, mp={mp}", command, 120)
     missing = "" if shutil.which("compute-sanitizer") else "it is not on the PATH"
     Path(folder, "spec.yaml").write_text(SANITIZED_SPEC)
     for tool in ("memcheck", "racecheck"):
@@ -97,11 +136,15 @@ def main() -> None:
     parser.add_argument("--side", type=int, default=512, help="of the image that is timed")
     parser.add_argument("--only", default="", help="a regular expression for the stages to run")
     parser.add_argument("--replay", help=argparse.SUPPRESS)
+    parser.add_argument("--ranks", help=argparse.SUPPRESS)
     options = parser.parse_args()
     programs = options.programs.resolve()
     if options.replay:
         same = replay_matches_eager(programs / "ddrun", options.replay)
         sys.exit(0 if same else "replay and eager gave different weights")
+    if options.ranks:
+        same = two_ranks_match_one(programs / "ddrun", options.ranks)
+        sys.exit(0 if same else "two ranks differ from one, or replayed from eager")
     if os.environ.get("TESTDATA"):
         os.environ["TESTDATA"] = os.path.abspath(os.environ["TESTDATA"])
 

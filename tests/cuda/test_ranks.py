@@ -1,0 +1,59 @@
+"""Two ranks on emulated GPUs, over the double of NCCL."""
+
+import re
+
+import pytest
+
+from tests.e2e.test_ranks import checkpoint, distance, gradient, prepare
+from tests.gpu.check import two_ranks_match_one
+
+RUN = "run", "ranks.yaml", "ranks=2"
+
+
+@pytest.fixture
+def two_gpus(fast_gpu_user):
+    fast_gpu_user.environment["EMULATOR_GPUS"] = "2"
+    return prepare(fast_gpu_user)
+
+
+def test_nccl_averages_what_mpi_does(gpu_user):
+    prepare(gpu_user).environment["EMULATOR_GPUS"] = "2"
+    words = *RUN[1:], "data.phantoms=3", "batch_size=2"
+    on_gpus, on_cpus = gpu_user.train(*words, "device=auto"), gpu_user.train(*words)
+    assert "NCCL" in on_gpus["libraries"] and "MPI" not in on_gpus["libraries"]
+    # As between the two back ends on one rank, where rounding tips a few ReLUs.
+    assert distance(gradient(on_gpus), gradient(on_cpus)) < 2e-2
+    (epoch,) = gpu_user.epochs(on_gpus)
+    assert epoch["train_loss"] == pytest.approx(gpu_user.epochs(on_cpus)[0]["train_loss"], rel=1e-5)
+    assert 0 < epoch["comm_seconds"] < epoch["train_seconds"]
+
+
+def test_the_captured_step_overlaps_its_means_however_late_they_run(two_gpus):
+    words = *RUN[1:], "device=cuda", "mp=bf16", "data.phantoms=4", "--again"
+    log = two_gpus.folder / "log"
+    two_gpus.environment["EMULATOR_LOG"] = str(log)
+    late = two_gpus.train(*words)
+    text = log.read_text()
+    places = sorted({int(n) for n in re.findall(r"of type 7 after node (\d+)", text)})
+    (nodes,) = {int(n) for n in re.findall(r"graph (\d+)", text) if int(n) > places[-1]}
+    assert len(places) == 3 and places[0] < 0.8 * nodes
+
+    two_gpus.environment["EMULATOR_REVERSE"] = "1"
+    early = two_gpus.train(*words)
+    assert all(
+        (tensor == checkpoint(early)[name]).all()
+        for name, tensor in checkpoint(late).items()
+        if name.startswith(("model", "adam"))
+    )
+
+
+def test_the_two_rank_stage_of_gpu_check_passes_on_one_gpu(fast_gpu_user, monkeypatch, capsys):
+    for name, value in fast_gpu_user.environment.items():
+        monkeypatch.setenv(name, value)
+    assert two_ranks_match_one(fast_gpu_user.program, "bf16")
+    assert "the two ranks share it" in capsys.readouterr().out
+
+
+def test_a_missing_nccl_is_named(two_gpus):
+    two_gpus.environment["DDRUN_NCCL"] = "/no/such/folder"
+    assert "DDRUN_NCCL" in two_gpus.refused(*RUN, "device=cuda")
