@@ -6,6 +6,7 @@ TESTDATA=DIR adds the golden cases in DIR/golden. Only the timing of PyTorch nee
 
 import argparse
 import json
+import math
 import os
 import re
 import shutil
@@ -14,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from array import array
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -25,10 +27,9 @@ MAX_CHECKS_AT_ONCE = 6
 ROOT = Path(__file__).resolve().parents[2]
 # Seven images in threes, so that the rate, the step count and a short batch all change.
 REPLAY_SPEC = "epochs: 3\ndecay: 0.1\nbatch_size: 3\ndevice: cuda\ndata: {phantoms: 7, size: 32}\n"
-# Two full steps, of which the second is captured, and one in which a rank has no sample.
-RANKS_SPEC = (
-    "epochs: 1\nsync_bn: true\nloss.ms_ssim: 0\ndevice: cuda\ndata: {phantoms: 5, size: 32}\n"
-)
+# Two full steps, of which the second is captured, and one in which a rank has no sample. With
+# no learning, rounding cannot grow from step to step.
+RANKS_SPEC = "epochs: 1\nlr: 0\nsync_bn: true\nloss.ms_ssim: 0\ndevice: cuda\ndata: {phantoms: 5, size: 32}\n"
 SANITIZED_SPEC = "epochs: 1\nmp: bf16\ndevice: cuda\ndata: {phantoms: 2, size: 32}\n"
 
 
@@ -50,8 +51,20 @@ def replay_matches_eager(ddrun: Path, mp: str) -> bool:
         return Path(folder, "none").read_bytes() == Path(folder, "reduce-overhead").read_bytes()
 
 
+def mean_gradient(checkpoint: Path) -> array:
+    """Adam's first moments, from the safetensors file that follows a checkpoint's envelope."""
+    content = checkpoint.read_bytes()[24:]
+    start = 8 + int.from_bytes(content[:8], "little")
+    moments = array("f")
+    for name, tensor in sorted(json.loads(content[8:start]).items()):
+        if name.startswith("adam.first."):
+            begin, end = tensor["data_offsets"]
+            moments.frombytes(content[start + begin : start + end])
+    return moments
+
+
 def two_ranks_match_one(ddrun: Path, mp: str) -> bool:
-    """Replayed and eager steps give the same bytes, and with sync_bn the losses of one rank."""
+    """Replayed and eager steps give the same bits, and with sync_bn what one rank does."""
     environment = dict(os.environ)
     with tempfile.TemporaryDirectory() as folder:
 
@@ -68,18 +81,24 @@ def two_ranks_match_one(ddrun: Path, mp: str) -> bool:
                 sys.exit(done.stderr)
             return done
 
-        def train(*words: str) -> tuple[float, bytes]:
+        def train(*words: str) -> tuple[float, array]:
             ask("run", "spec.yaml", f"mp={mp}", *words)
-            ask("export", "last", "-o", "weights")
-            epoch = json.loads(ask("show", "last", "--epochs", "--format", "json").stdout)[-1]
+            (run,) = json.loads(ask("show", "last", "--format", "json").stdout)
+            (epoch,) = json.loads(ask("show", "last", "--epochs", "--format", "json").stdout)
             print(*words, {name: epoch[name] for name in ("train_loss", "comm_seconds")})
-            return epoch["train_loss"], Path(folder, "weights").read_bytes()
+            return epoch["train_loss"], mean_gradient(Path(run["dir"], "last.ckpt"))
 
         Path(folder, "spec.yaml").write_text(RANKS_SPEC)
         replayed, eager = train("ranks=2"), train("ranks=2", "gr_mode=none")
-        alone = train("batch_size=2")
-    tolerance = 1e-3 if mp == "false" else 2e-2
-    return replayed == eager and abs(replayed[0] / alone[0] - 1) < tolerance
+        loss, gradient = train("batch_size=2")
+    loss_error = abs(replayed[0] / loss - 1)
+    gradient_error = math.dist(replayed[1], gradient) / math.hypot(*gradient)
+    print(
+        f"against one rank, the loss is off by {loss_error:.1e}, and the gradient by {gradient_error:.1e}"
+    )
+    # The golden cases' bounds. In 16 bits, a whole network's gradient is mostly rounding.
+    close = loss_error < 1e-4 and gradient_error < 3e-2 if mp == "false" else loss_error < 2e-2
+    return close and replayed == eager
 
 
 def checks(programs: Path, folder: str) -> Iterator[Stage]:

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ctime>
 
 #include "kernels/cuda/device.h"
 #include "tests/cuda/emulator.h"
