@@ -17,7 +17,7 @@ typedef struct {
     json_t *timings;     /* of the latest attempt that was profiled, or NULL */
     json_t *result;      /* the latest `end` record that says finished, or NULL */
     bool retrained;      /* whether training has begun again since that, to mend a checkpoint */
-    OwnerState owner;    /* of an attempt that has no end */
+    OwnerState owner;    /* of an attempt that has no end, or of a queued run's job */
     json_t
         *submission;   /* the `queued` record of a Slurm job that may still have the run, or NULL */
     int queue_records; /* how many have been written since the latest attempt began */

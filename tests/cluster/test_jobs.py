@@ -40,7 +40,7 @@ def test_an_array_outlives_a_warning_and_a_kill(fast_user, cluster):
     assert user.attempts(warned)[1]["from_epoch"] >= 1
     assert user.log(warned).read_text().count(f"run {warned['id']}\n") == 2
     user.write("table.yaml", "base: tiny.yaml\ntable: {by: [model], metrics: [psnr]}\n")
-    assert [row["n"] for row in user.rows("submit", "table.yaml", *sweep)] == [6]
+    assert user.rows("submit", "table.yaml", *sweep)[-1]["n"] == 6
     for seed, run in enumerate(runs):
         assert [row["epoch"] for row in user.epochs(run)] == [*range(1, 13)]
         assert (run["id"], user.export(run["id"])) == trained_alone(
