@@ -23,6 +23,7 @@ trap 'signalled=yes; [[ -z $step ]] || scancel --quiet --signal=TERM "$job" 2>/d
 trap '[[ -n $signalled ]] || { echo "slurm.setup failed at: $BASH_COMMAND" >&2; exit 1; }' ERR
 @SETUP@
 trap - ERR
+set +eu # in case the setup turned them on
 
 # SIGTERM makes srun kill its tasks, so it is kept out of this shell's process group.
 # Ranks end together, even with status 75, so one that ends alone has died: srun then kills the rest.

@@ -11,7 +11,7 @@ static void place(SlurmArrays *arrays, json_t *open, const SweepPlan *plan, size
     char *kind = script_write(spec, plan->results, NULL, 0);
     const json_t *found = json_object_get(open, kind);
     size_t index = found ? (size_t)json_integer_value(found) : arrays->count;
-    if (index == arrays->count) {
+    if (index >= arrays->count) {
         json_object_set_new_nocheck(open, kind, json_integer((json_int_t)index));
         ARRAY_PUSH(arrays->items, arrays->count)->spec = spec;
     }

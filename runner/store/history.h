@@ -18,10 +18,9 @@ typedef struct {
     json_t *result;      /* the latest `end` record that says finished, or NULL */
     bool retrained;      /* whether training has begun again since that, to mend a checkpoint */
     OwnerState owner;    /* of an attempt that has no end, or of a queued run's job */
-    json_t
-        *submission;   /* the `queued` record of a Slurm job that may still have the run, or NULL */
-    int queue_records; /* how many have been written since the latest attempt began */
-    bool may_change;   /* its status can change while its journals do not */
+    json_t *submission;  /* the `queued` record of a job that may still have the run, or NULL */
+    int queue_records;   /* how many have been written since the latest attempt began */
+    bool may_change;     /* its status can change while its journals do not */
 } History;
 
 /* A folder that does not exist gives an empty history. An attempt whose process is known to have

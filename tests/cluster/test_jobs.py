@@ -51,7 +51,7 @@ def test_an_array_outlives_a_warning_and_a_kill(fast_user, cluster):
 @pytest.mark.parametrize("blow", ["terminated", "preempted", "killed and requeued"])
 def test_a_stopped_job_queues_again_and_resumes(fast_user, cluster, blow):
     user = fast_user
-    (run,) = user.submit(ENDLESS, "slurm.extra=--nodelist=n1")
+    (run,) = user.submit(ENDLESS, "slurm.extra=--nodelist=n1", "slurm.setup=set -euo pipefail")
     job = run["slurm_job"]
     (process,) = user.freeze(run)
     assert user.statuses([run]) == ["running"]
