@@ -102,7 +102,7 @@ void catalog_gather(Catalog *catalog, ImageFile **files, size_t count, const cha
                     const DdObserver *observer)
 {
     size_t counts[CONTENT_COUNT] = {0};
-    const char *examples[CONTENT_COUNT];
+    const char *examples[CONTENT_COUNT] = {0};
     for (size_t i = 0; i < count; i++)
         if (!counts[files[i]->header.content]++)
             examples[files[i]->header.content] = files[i]->name;
@@ -131,7 +131,8 @@ static bool find_in_file(Catalog *catalog, const char *path, const DdObserver *o
     ImageFile *file = image_file_open(path, error);
     if (!file)
         return false;
-    *ARRAY_PUSH(catalog->files, catalog->file_count) = file;
+    catalog->files = alloc_zeroed(1, sizeof(ImageFile *));
+    catalog->files[catalog->file_count++] = file;
     if (!file->count)
         return error_set(error, DD_BAD_INPUT, "%s: is %s", path,
                          CONTENT_NAMES[file->header.content]);

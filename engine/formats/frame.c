@@ -129,7 +129,7 @@ static bool list_in_helper(ImageFile *file, DdError *error)
 
 static bool list_frames(ImageFile *file, DdError *error)
 {
-    Head head;
+    Head head = {0};
     if (!read_head(file->path, &head, error))
         return false;
     file->format = format_by_content(&head);

@@ -7,6 +7,8 @@
 #include "engine/formats/stored.h"
 #include "engine/support/alloc.h"
 
+enum { MOST_BYTES_A_ROW = 8 * MAX_IMAGE_SIDE };
+
 static const SampleType SAMPLE = {.kind = SAMPLE_UNSIGNED, .bytes = 2, .big_endian = true};
 
 typedef struct {
@@ -14,14 +16,14 @@ typedef struct {
     png_structp png;
     png_infop info;
     png_bytep stored;
+    size_t allowance; /* of bytes that libpng may yet read */
     DdError *error;
 } Reader;
 
 static void fail(png_structp png, png_const_charp complaint)
 {
     const Reader *reader = png_get_error_ptr(png);
-    error_format(reader->error, DD_BAD_INPUT, "not a readable PNG (%s)",
-                 feof(reader->stream) ? "it is cut short" : complaint);
+    error_format(reader->error, DD_BAD_INPUT, "not a readable PNG (%s)", complaint);
     png_longjmp(png, 1);
 }
 
@@ -29,6 +31,16 @@ static void ignore_warning(png_structp png, png_const_charp complaint)
 {
     (void)png;
     (void)complaint;
+}
+
+static void read_bytes(png_structp png, png_bytep bytes, size_t size)
+{
+    Reader *reader = png_get_io_ptr(png);
+    if (size > reader->allowance)
+        png_error(png, "it holds more pixels than its header says");
+    reader->allowance -= size;
+    if (fread(bytes, 1, size, reader->stream) != size)
+        png_error(png, "it is cut short");
 }
 
 static bool read_calibration(const Reader *reader, Frame *frame)
@@ -82,8 +94,12 @@ static bool decode(Reader *reader, const Frame *frame, float *pixels)
     reader->stored = alloc_zeroed(frame_pixels(frame), SAMPLE.bytes);
     png_set_benign_errors(reader->png, 0); /* one of them is more rows than the header says */
     for (int pass = png_set_interlace_handling(reader->png); pass > 0; pass--)
-        for (int64_t row = 0; row < frame->rows; row++)
+        for (int64_t row = 0; row < frame->rows; row++) {
+            /* With the last row, libpng unpacks all that is left, which may be a bomb. */
+            reader->allowance = MOST_BYTES_A_ROW;
             png_read_row(reader->png, reader->stored + row * frame->cols * SAMPLE.bytes, NULL);
+        }
+    reader->allowance = SIZE_MAX;
     png_set_benign_errors(reader->png, 1);
     png_read_end(reader->png, NULL);
     stored_to_hu(frame, SAMPLE, reader->stored, frame_pixels(frame), pixels);
@@ -101,14 +117,14 @@ static bool read_guarded(Reader *reader, ImageFile *file, float *pixels)
                                 1);
     png_set_user_limits(reader->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* ours say more */
     png_set_crc_action(reader->png, PNG_CRC_ERROR_QUIT, PNG_CRC_ERROR_QUIT);
-    png_init_io(reader->png, reader->stream);
+    png_set_read_fn(reader->png, reader, read_bytes);
     png_read_info(reader->png, reader->info);
     return pixels ? decode(reader, file->frames, pixels) : list(reader, file);
 }
 
 static bool read_file(ImageFile *file, float *pixels, DdError *error)
 {
-    Reader reader = {.stream = fopen(file->path, "rbe"), .error = error};
+    Reader reader = {.stream = fopen(file->path, "rbe"), .allowance = SIZE_MAX, .error = error};
     if (!reader.stream)
         return stored_fail_to_read(error);
     reader.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &reader, fail, ignore_warning);

@@ -197,6 +197,13 @@ def png_claiming(cols, rows):
     return write
 
 
+def png_with_tail(path):
+    packer = zlib.compressobj()
+    block = packer.compress(bytes(1 << 20)) + packer.flush(zlib.Z_FULL_FLUSH)
+    pixels = scans.png_chunk(b"IDAT", block + 4096 * block[2:])
+    path.write_bytes(write_png(path, SLICE).read_bytes()[:33] + pixels)
+
+
 def gzip_of(dims, zeros):
     def write(path):
         header = bytearray(scans.nifti_bytes(STACK)[:352])
@@ -264,6 +271,7 @@ DAMAGE = {
     "shorter.png": (png_claiming(48, 30), "not a readable PNG"),
     "huge.png": (png_claiming(1 << 30, 32), "limit of 8192"),
     "bomb.png": (png_claiming(8192, 8192), "limit of 100 to 1"),
+    "tail.png": (png_with_tail, "more pixels than its header"),
     "bomb.tif": (tiff_claiming(8192), "limit of 100 to 1"),
 }
 
