@@ -89,16 +89,21 @@ def two_ranks_match_one(ddrun: Path, mp: str) -> bool:
             return epoch["train_loss"], mean_gradient(Path(run["dir"], "last.ckpt"))
 
         Path(folder, "spec.yaml").write_text(RANKS_SPEC)
-        replayed, eager = train("ranks=2"), train("ranks=2", "gr_mode=none")
-        loss, gradient = train("batch_size=2")
+        two, one = ["ranks=2"], ["batch_size=2"]
+        if mp != "false":
+            # In 16 bits, summing in another order moves even the loss by a few percent. So both
+            # ranks get the same sample, and must then do just what one does.
+            same = ["data.phantoms=1", "data.patch=32"]
+            two = [*two, *same, "data.patches_per_slice=5"]
+            one = [*same, "data.patches_per_slice=3"]
+        replayed, eager = train(*two), train(*two, "gr_mode=none")
+        loss, gradient = train(*one)
     loss_error = abs(replayed[0] / loss - 1)
     gradient_error = math.dist(replayed[1], gradient) / math.hypot(*gradient)
     print(
         f"against one rank, the loss is off by {loss_error:.1e}, and the gradient by {gradient_error:.1e}"
     )
-    # The golden cases' bounds. In 16 bits, a whole network's gradient is mostly rounding.
-    close = loss_error < 1e-4 and gradient_error < 3e-2 if mp == "false" else loss_error < 2e-2
-    return close and replayed == eager
+    return loss_error < 1e-4 and gradient_error < 3e-2 and replayed == eager  # the golden bounds
 
 
 def checks(programs: Path, folder: str) -> Iterator[Stage]:
