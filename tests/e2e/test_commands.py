@@ -12,6 +12,7 @@ from itertools import pairwise
 import pytest
 
 from tests.conftest import ROOT
+from tests.e2e.user import METRICS
 
 AWKWARD = "=<b>a_b%'; --|\"é\x1b[2J"
 
@@ -138,8 +139,23 @@ def test_the_settings_page_is_what_help_prints(fast_user):
 
 def test_the_example_queries_in_the_docs_run(fast_user):
     fast_user.train("tiny.yaml", "retrain=1")
+    fast_user("tag", "last", "paper")
+    fast_user("eval", "last", "data.seed=1")
     queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/results.md").read_text(), re.S)
     assert queries and all(fast_user.rows("sql", query) for query in queries)
+
+
+def test_the_results_page_names_every_table_and_column(fast_user):
+    page = (ROOT / "docs/results.md").read_text()
+    settings = {row["key"].replace(".", "_") for row in fast_user.rows("help", "settings")}
+    for row in fast_user.rows(
+        "sql",
+        "SELECT t.name AS owner, c.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c "
+        "WHERE t.type = 'table' AND t.name != 'imports'",
+    ):
+        assert re.search(rf"^## .*\b{row['owner']}\b", page, re.M)
+        name = row["name"]
+        assert f"`{name}`" in page or name in settings or name.endswith(METRICS)
 
 
 def test_a_profile_accounts_for_the_time_and_changes_no_result(user):
