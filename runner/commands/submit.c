@@ -16,25 +16,20 @@ static bool plan_sweep(Sweep *sweep, SweepPlan *plan, const Arguments *arguments
                          error) ||
         !outcome_check(sweep, error))
         return false;
+    bool ranks_vary = false;
+    for (size_t i = 0; i < json_array_size(sweep->varied); i++)
+        ranks_vary |= value_is_word(json_array_get(sweep->varied, i), "ranks");
     for (size_t i = 0; i < sweep->count; i++)
-        if (!request_settle(&sweep->specs[i], error))
+        if (!request_settle(&sweep->specs[i], ranks_vary, error))
             return false;
     return plan_create(plan, sweep, arguments->results, option_given(arguments, "--again"), error);
-}
-
-static size_t count_due(const SweepPlan *plan)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < plan->count; i++)
-        count += plan->runs[i].due;
-    return count;
 }
 
 static void preview(const SweepPlan *plan)
 {
     SlurmCluster cluster;
     DdError ignored; /* a script can be read where there is no Slurm */
-    if (count_due(plan) < 2 || !slurm_cluster(&cluster, &ignored))
+    if (plan_count_due(plan) < 2 || !slurm_cluster(&cluster, &ignored))
         cluster.max_array_tasks = USUAL_MAX_ARRAY_SIZE;
     SlurmArrays arrays = arrays_of_plan(plan, cluster.max_array_tasks);
     for (size_t i = 0; i < arrays.count; i++)
@@ -90,7 +85,7 @@ static void print_outcome(SweepPlan *plan, char *const jobs[], bool complete, Fo
 static bool submit_due(SweepPlan *plan, Format format, DdError *error)
 {
     SlurmCluster cluster = {0};
-    if (count_due(plan) > 0 && !slurm_cluster(&cluster, error))
+    if (plan_count_due(plan) > 0 && !slurm_cluster(&cluster, error))
         return false;
     SlurmArrays arrays = arrays_of_plan(plan, cluster.max_array_tasks);
     char **jobs = alloc_zeroed(plan->count, sizeof *jobs);

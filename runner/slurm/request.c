@@ -187,8 +187,11 @@ static bool check_text(const Spec *spec, DdError *error)
     return blame(spec, "slurm.container", error);
 }
 
-bool request_settle(Spec *spec, DdError *error)
+bool request_settle(Spec *spec, bool ranks_vary, DdError *error)
 {
+    Shape asked = shape_of(spec);
+    if (ranks_vary && asked.nodes == 1 && asked.ranks < asked.gpus_per_node)
+        json_object_set_new(spec->values, "slurm.gpus_per_node", json_integer(asked.ranks));
     if (!check_time(spec, error) || !check_text(spec, error) || !check_shape(spec, error))
         return false;
     json_object_set_new(spec->values, "ranks", json_integer(shape_of(spec).ranks));

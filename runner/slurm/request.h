@@ -7,8 +7,8 @@
 #include "runner/spec/spec.h"
 
 /* Checks those settings, and makes `ranks` the job's size. It must come before the run's identity.
- */
-bool request_settle(Spec *spec, DdError *error);
+ * In a sweep over `ranks`, a run that needs only part of a node asks for only that. */
+bool request_settle(Spec *spec, bool ranks_vary, DdError *error);
 
 /* The rest take a settled spec. */
 

@@ -92,6 +92,13 @@ def test_runs_that_ask_for_different_resources_get_different_arrays(laptop):
     assert sizes == ["--array=0-2", "--ntasks=1", "--array=0-2", "--ntasks=2"]
 
 
+def test_a_sweep_over_ranks_takes_part_of_a_node_or_several(laptop):
+    asked = " ".join(options(script(laptop, "ranks=2,8", "slurm.gpus_per_node=4")))
+    assert "--nodes=1 --ntasks=2 --ntasks-per-node=2 --gpus-per-node=2" in asked
+    assert "--nodes=2 --ntasks=8 --ntasks-per-node=4 --gpus-per-node=4" in asked
+    assert "ranks is 2" in laptop.refused("submit", "tiny.yaml", "ranks=2", "slurm.gpus_per_node=4")
+
+
 def test_bad_requests_are_refused_with_their_place(laptop):
     for given, said in [
         ("ranks=3 slurm.nodes=2 slurm.gpus_per_node=2", "ranks is 3, but a job of 2 nodes"),
