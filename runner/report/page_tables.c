@@ -108,10 +108,11 @@ static Table choose_columns(const Report *report)
         json_array_append_new(shown.rows, json_array());
     for (size_t i = 0; i < COUNT_OF(FIRST); i++)
         add_column(&shown, report, FIRST[i]);
-    for (const Column *column = runs->columns; column < runs->columns + runs->column_count;
-         column++)
-        if (column->setting && !report_shared(report, column->name))
-            add_column(&shown, report, column->name);
+    Partition all = partition_create(runs);
+    for (size_t column = 0; column < runs->column_count; column++)
+        if (runs->columns[column].setting && partition_is_mixed(&all, column))
+            add_column(&shown, report, runs->columns[column].name);
+    partition_free(&all);
     if (report->groups.devices_differ)
         add_column(&shown, report, "device_name");
     for (size_t i = 0; i < COUNT_OF(OUTCOME); i++)

@@ -103,17 +103,23 @@ static void draw_vertex(FILE *out, const Plot *plot, const PlotPoint *point, int
             axis_place(&plot->y, point->y + side * point->y_spread));
 }
 
+/* Fainter when there are many, since runs that share epochs have the same band. */
+static void draw_band(FILE *out, const Plot *plot, const Series *series)
+{
+    const Group *group = series->group;
+    if (!plot->joined || json_array_size(group->ids) < 2 || group->muted)
+        return;
+    fprintf(out, "<polygon data-group='%zu' fill='%s' fill-opacity='%.2f' points='", group->number,
+            group->colour, plot->count > 4 ? 0.06 : 0.15);
+    for (size_t i = 0; i < series->count; i++)
+        draw_vertex(out, plot, &series->points[i], 1);
+    for (size_t i = series->count; i-- > 0;)
+        draw_vertex(out, plot, &series->points[i], -1);
+    fputs("' pointer-events='none'/>\n", out);
+}
+
 static void draw_curve(FILE *out, const Plot *plot, const Series *series)
 {
-    if (json_array_size(series->group->ids) > 1 && !series->group->muted) {
-        fprintf(out, "<polygon class='band' fill='%s' opacity='0.14' points='",
-                series->group->colour);
-        for (size_t i = 0; i < series->count; i++)
-            draw_vertex(out, plot, &series->points[i], 1);
-        for (size_t i = series->count; i-- > 0;)
-            draw_vertex(out, plot, &series->points[i], -1);
-        fputs("'/>", out);
-    }
     fputs("<polyline stroke-linejoin='round'", out);
     draw_stroke(out, series->group);
     fputs(" points='", out);
@@ -170,6 +176,8 @@ static void draw_plot(Plot *plot, const Groups *groups, Figure *figure)
             "<clipPath id='%s-area'><rect y='%d' width='%d' height='%d'/></clipPath>"
             "<g clip-path='url(#%s-area)'>\n",
             figure->name, FIGURE_TOP, FIGURE_WIDTH, BOTTOM - FIGURE_TOP, figure->name);
+    for (size_t i = 0; i < plot->count; i++)
+        draw_band(out, plot, &plot->series[i]);
     for (int muted = 1; muted >= 0; muted--)
         for (size_t i = 0; i < plot->count; i++)
             if (plot->series[i].group->muted == muted)

@@ -96,7 +96,7 @@ def test_the_page_sorts_finds_highlights_and_keeps_names_as_text(user, browser):
         page.fill("#find", "FAILED")
         assert page.locator("#runs tbody tr:visible").count() == 1
         page.click("#legend button >> nth=1")
-        assert page.locator("[data-name=val-psnr] [data-group]:not(.dim)").count() == 1
+        assert page.locator("[data-name=val-psnr] g[data-group]:not(.dim)").count() == 1
         with page.expect_download() as download:
             page.click(".save >> nth=0")
         assert set(NAMES) <= set(texts(ElementTree.parse(download.value.path()).getroot()))
