@@ -10,6 +10,6 @@ table:
   by: model
   metrics: [mse, ms_ssim_2dnet%, psnr]
   reported:
-    - {where: model=ddnet, 2dnet MS-SSIM: 97.22}
     - {where: model=vgg16, 2dnet MSE: 0.001596, 2dnet MS-SSIM: 97.20}
     - {where: model=vgg19, 2dnet MSE: 0.001871, 2dnet MS-SSIM: 97.79}
+    - {where: model=ddnet, 2dnet MS-SSIM: 97.22}

@@ -1,10 +1,15 @@
 # From 1 GPU to 16, with one slice on each in a step, and no change to the rate.
-#   ddrun submit configs/paper/scaling.yaml data.dir=FOLDER slurm.gpus_per_node=8
+#   ddrun submit configs/paper/scaling.yaml data.dir=FOLDER device=cuda
 #   ddrun run configs/paper/scaling.yaml data.dir=FOLDER ranks=1,2,4,8
 base: common.yaml
 
 sweep:
-  ranks: [1, 2, 4, 8, 16]
+  cases:
+    - {ranks: 1}
+    - {ranks: 2}
+    - {ranks: 4}
+    - {ranks: 8}
+    - {ranks: 16, slurm.nodes: 2} # of eight GPUs each
 
 table:
   by: ranks

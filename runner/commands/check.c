@@ -177,6 +177,8 @@ static bool check_sweep(const Sweep *sweep, const Arguments *arguments, DdError 
     json_t *rows = json_array(), *known = json_object();
     bool ok =
         plan_create(&plan, sweep, arguments->results, option_given(arguments, "--again"), error);
+    if (ok)
+        plan_note_unsubmitted(&plan);
     for (size_t i = 0; ok && i < plan.count; i++) {
         json_t *costs = find_costs(&plan.runs[i], known, error);
         ok = costs != NULL;

@@ -24,6 +24,7 @@ static bool read_jobs(const Arguments *arguments, size_t *jobs, DdError *error)
 
 static void announce(const SweepPlan *plan)
 {
+    plan_note_unsubmitted(plan);
     char *description = plan_describe(plan);
     message_line("sweep of %s", description);
     free(description);

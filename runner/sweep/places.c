@@ -109,8 +109,9 @@ static json_t *take_gpus(Places *places, size_t job, size_t count)
 static bool may_use_onednn(const Spec *spec)
 {
     const char *isa = getenv("DDRUN_CPU_ISA");
-    return (isa && *isa) || spec_config(spec).gr_mode == DD_GRAPHS_AUTOTUNE ||
-           !strstr(cpu_backend(1, CPU_ISA_BEST).device_name, "(AVX2)");
+    return (isa && strcmp(isa, "baseline") == 0) ||
+           spec_config(spec).gr_mode == DD_GRAPHS_AUTOTUNE ||
+           !strstr(cpu_backend(1, CPU_ISA_BEST).device_name, "AVX2");
 }
 
 static void share_cores(const Places *places, const Spec *spec, bool on_cpu, json_t *variables)

@@ -5,27 +5,38 @@
 #include "engine/support/alloc.h"
 #include "engine/train/trainer.h"
 #include "runner/present/message.h"
+#include "runner/spec/yaml.h"
 #include "runner/store/history.h"
 #include "runner/store/results.h"
 #include "runner/sweep/outcome.h"
 
-/* A setting that matters to some of the runs is not worth a note. */
-static void note_idle(const Sweep *sweep)
+static bool is_idle_in_all(const Sweep *sweep, const char *key)
 {
-    Spec noted = {sweep->specs[0].values, json_copy(sweep->specs[0].origins)};
+    for (size_t i = 0; i < sweep->count; i++)
+        if (!spec_is_idle(&sweep->specs[i], key))
+            return false;
+    return true;
+}
+
+/* Of Slurm's settings, or of the others. One that matters to some of the runs is not noted. */
+static void note_idle(const Sweep *sweep, bool slurm)
+{
+    json_t *origins = json_object(), *origin;
+    Spec noted = {sweep->specs[0].values, json_object()};
     const char *key;
-    json_t *origin;
-    void *next;
-    json_object_foreach_safe(noted.origins, next, key, origin)
-    {
-        size_t idle = 0;
-        while (idle < sweep->count && spec_is_idle(&sweep->specs[idle], key))
-            idle++;
-        if (idle < sweep->count || strncmp(key, "slurm.", strlen("slurm.")) == 0)
-            json_object_del(noted.origins, key);
-    }
+    for (size_t i = 0; i < sweep->count; i++)
+        json_object_update_missing(origins, sweep->specs[i].origins);
+    json_object_foreach (origins, key, origin)
+        if ((yaml_key_within(key, "slurm") != NULL) == slurm && is_idle_in_all(sweep, key))
+            json_object_set(noted.origins, key, origin);
     spec_note_idle(&noted);
     json_decref(noted.origins);
+    json_decref(origins);
+}
+
+void plan_note_unsubmitted(const SweepPlan *plan)
+{
+    note_idle(plan->sweep, true);
 }
 
 static char *label_of(const Spec *spec, const json_t *keys)
@@ -173,7 +184,7 @@ bool plan_create(SweepPlan *plan, const Sweep *sweep, const char *results, bool 
                  DdError *error)
 {
     *plan = (SweepPlan){.sweep = sweep, .results = results, .again = again};
-    note_idle(sweep);
+    note_idle(sweep, false);
     json_t *seen = json_object();
     char *runs = results_run_dir(results, "");
     Listing ids;

@@ -41,6 +41,9 @@ bool plan_create(SweepPlan *plan, const Sweep *sweep, const char *results, bool 
                  DdError *error);
 void plan_free(SweepPlan *plan);
 
+/* Notes that the slurm.* settings have no effect. plan_create has noted any others. */
+void plan_note_unsubmitted(const SweepPlan *plan);
+
 /* Reads the run's status again. `reason`, unless NULL, is set to a copy of why it ended, or "". */
 bool plan_refresh(PlannedRun *run, char **reason, DdError *error);
 

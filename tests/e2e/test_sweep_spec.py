@@ -70,7 +70,8 @@ def test_combinations_that_mean_one_run_are_one(user):
     done = user("check", *words)
     assert "4 runs: 4 new; 8 more would be the same runs" in done.stdout
     assert "no effect" not in done.stderr
-    assert "decay has no effect" in user("check", "tiny.yaml", "schedule=cos", "dr=0.1,0.2").stderr
+    notes = user("check", "tiny.yaml", "schedule=cos", "dr=0.1,0.2", "slurm.nodes=2").stderr
+    assert "decay has no effect" in notes and "slurm.nodes has no effect" in notes
 
 
 def test_a_higher_layer_pins_or_replaces_what_a_lower_one_varies(user):
@@ -154,7 +155,16 @@ def test_a_bad_argument_is_refused(user, words, part):
 def write_vgg(user):
     """Zeros, in the place of what `ddrun fetch` gets."""
     tensors, inputs = {}, 3
-    for layer, outputs in {0: 64, 2: 64, 5: 128, 7: 128, 10: 256, 12: 256, 14: 256, 16: 256}.items():
+    for layer, outputs in {
+        0: 64,
+        2: 64,
+        5: 128,
+        7: 128,
+        10: 256,
+        12: 256,
+        14: 256,
+        16: 256,
+    }.items():
         tensors[f"features.{layer}.weight"] = np.zeros((outputs, inputs, 3, 3), "f4")
         tensors[f"features.{layer}.bias"] = np.zeros(outputs, "f4")
         inputs = outputs

@@ -5,4 +5,4 @@ device: cpu
 threads: 1
 
 sweep:
-  ranks: [1, 2]
+  cases: [{ranks: 1}, {ranks: 2}]
