@@ -8,7 +8,7 @@
 #include <cstring>
 #include <sstream>
 
-#include "engine/formats/helper/serve.h"
+#include "engine/formats/helper/dicom_header.h"
 
 extern "C" {
 #include "engine/formats/helper/derive.h"
@@ -48,16 +48,6 @@ const Tag REFERENCED_SERIES(0x0008, 0x1115), REFERENCED_SOP(0x0008, 0x1199),
 const Tag STALE[] = {{0x0008, 0x0012}, {0x0008, 0x0013}, {0x0008, 0x0014}, {0x0028, 0x0106},
                      {0x0028, 0x0107}, {0x0028, 0x0108}, {0x0028, 0x0109}, {0x0088, 0x0200},
                      {0x4ffe, 0x0001}, {0x7fe0, 0x0001}, {0x7fe0, 0x0002}, {0x7fe0, 0x0003}};
-
-string text_of(const DataSet &set, const Field &field)
-{
-    const gdcm::ByteValue *value =
-        set.FindDataElement(field.tag) ? set.GetDataElement(field.tag).GetByteValue() : nullptr;
-    string text =
-        value && value->GetPointer() ? string(value->GetPointer(), value->GetLength()) : "";
-    text.erase(text.find_last_not_of(string(" \0", 2)) + 1);
-    return text;
-}
 
 void put_text(DataSet &set, const Field &field, string text)
 {
@@ -125,7 +115,7 @@ string new_uid(const Derivation &derivation, const string &subject)
 // may take several bytes.
 void prepend(DataSet &set, const Field &field, const string &ours, size_t limit)
 {
-    string old = text_of(set, field), text = old.empty() ? ours : ours + " " + old;
+    string old = text_of(set, field.tag), text = old.empty() ? ours : ours + " " + old;
     auto is_plain = [](char c) { return c >= ' ' && c <= '~'; };
     if (text.size() > limit)
         text.erase(
@@ -137,7 +127,7 @@ void prepend(DataSet &set, const Field &field, const string &ours, size_t limit)
 // Replaces the first two values, and keeps the rest, such as AXIAL.
 void mark_derived(DataSet &set, const Field &field, const char *second)
 {
-    string old = text_of(set, field);
+    string old = text_of(set, field.tag);
     size_t first_end = old.find('\\');
     size_t rest = first_end == string::npos ? first_end : old.find('\\', first_end + 1);
     put_text(set, field,
@@ -147,8 +137,8 @@ void mark_derived(DataSet &set, const Field &field, const char *second)
 DataSet reference_to(const DataSet &source)
 {
     DataSet item;
-    put_text(item, REFERENCED_CLASS, text_of(source, SOP_CLASS));
-    put_text(item, REFERENCED_INSTANCE, text_of(source, SOP_INSTANCE));
+    put_text(item, REFERENCED_CLASS, text_of(source, SOP_CLASS.tag));
+    put_text(item, REFERENCED_INSTANCE, text_of(source, SOP_INSTANCE.tag));
     return item;
 }
 
@@ -160,7 +150,7 @@ void record_origin(DataSet &set, const DataSet &source, size_t frame, const Deri
     std::vector<DataSet> steps = items_of(set, DERIVATION_CODE);
     steps.push_back(code("113087", "Smoothing"));
     put_items(set, DERIVATION_CODE, steps);
-    if (text_of(source, SOP_INSTANCE).empty())
+    if (text_of(source, SOP_INSTANCE.tag).empty())
         return;
     DataSet image = reference_to(source);
     if (frame)
@@ -199,9 +189,9 @@ void derive_enhanced(DataSet &set, const DataSet &source, const Derivation &deri
     derive_groups(set, SHARED_GROUPS, source, derivation);
     derive_groups(set, FRAME_GROUPS, source, derivation);
     DataSet series = holding(REFERENCED_SOP, reference_to(source));
-    put_text(series, SERIES, text_of(source, SERIES));
+    put_text(series, SERIES, text_of(source, SERIES.tag));
     DataSet study = holding(REFERENCED_SERIES, series);
-    put_text(study, STUDY, text_of(source, STUDY));
+    put_text(study, STUDY, text_of(source, STUDY.tag));
     put_items(set, SOURCE_EVIDENCE, {study});
 }
 
@@ -212,8 +202,8 @@ void give_new_identity(DataSet &set, const string &path, const Derivation &deriv
     put_text(set, SERIES, new_uid(derivation, "series"));
     for (const Field &field : {CONCATENATION, CONCATENATION_SOURCE})
         if (set.FindDataElement(field.tag))
-            put_text(set, field, new_uid(derivation, text_of(set, field)));
-    long number = strtol(text_of(set, SERIES_NUMBER).c_str(), nullptr, 10);
+            put_text(set, field, new_uid(derivation, text_of(set, field.tag)));
+    long number = strtol(text_of(set, SERIES_NUMBER.tag).c_str(), nullptr, 10);
     put_text(set, SERIES_NUMBER,
              std::to_string(std::clamp<long>(number, 0, MAX_NUMBER) + NUMBER_STEP));
     prepend(set, SERIES_DESCRIPTION, derivation.label, MAX_LABEL_BYTES);
@@ -234,7 +224,7 @@ void remove_stale(DataSet &set)
 void derive(gdcm::File &file, const string &path, const Derivation &derivation)
 {
     DataSet &set = file.GetDataSet();
-    if (text_of(set, SOP_CLASS).empty())
+    if (text_of(set, SOP_CLASS.tag).empty())
         put_text(set, SOP_CLASS,
                  gdcm::MediaStorage::GetMSString(gdcm::MediaStorage::CTImageStorage));
     const DataSet source = set;
@@ -285,10 +275,7 @@ bool derive_dicom_header(const Parcel *request, Parcel *reply, DdError *error)
     begin_pixel_data(stream, file.GetHeader().GetDataSetTransferSyntax().IsImplicit(),
                      order->pixel_bytes);
     string header = stream.str();
-    void *copy = malloc(header.size());
-    if (!copy)
-        return error_set(error, DD_FAILED, "no memory for its header");
-    reply->parts[0] = {memcpy(copy, header.data(), header.size()), header.size()};
+    serve_give(reply, 0, header.data(), header.size());
     return true;
 }
 HELPER_OPERATION(derive_dicom_header)

@@ -34,13 +34,6 @@ std::string bytes_of(const DataSet &set, const Tag &tag)
     return value && value->GetPointer() ? std::string(value->GetPointer(), value->GetLength()) : "";
 }
 
-std::string text_of(const DataSet &set, const Tag &tag)
-{
-    std::string text = bytes_of(set, tag);
-    text.erase(text.find_last_not_of(std::string(" \0", 2)) + 1);
-    return text.erase(0, text.find_first_not_of(' '));
-}
-
 /* Or `absent`. */
 int word_of(const DataSet &set, const Tag &tag, int absent)
 {
@@ -214,6 +207,13 @@ int64_t integer_of(const DataSet &set, const Tag &tag, int64_t absent)
                             : (int64_t)std::clamp(number[0], -1e15, 1e15);
 }
 } // namespace
+
+std::string text_of(const DataSet &set, const Tag &tag)
+{
+    std::string text = bytes_of(set, tag);
+    text.erase(text.find_last_not_of(std::string(" \0", 2)) + 1);
+    return text.erase(0, text.find_first_not_of(' '));
+}
 
 bool dicom_describe(const DataSet &set, FileHeader &header, std::vector<Frame> &frames,
                     DdError *error)

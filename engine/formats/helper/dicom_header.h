@@ -3,9 +3,13 @@
 #define ENGINE_FORMATS_HELPER_DICOM_HEADER_H
 
 #include <gdcmDataSet.h>
+#include <string>
 #include <vector>
 
 #include "engine/formats/helper/packed.h"
+
+/* Without its padding; empty if it is absent. */
+std::string text_of(const gdcm::DataSet &set, const gdcm::Tag &tag);
 
 /* Fills in all but where the pixels lie. A picture in colour gets no frames. */
 bool dicom_describe(const gdcm::DataSet &set, FileHeader &header, std::vector<Frame> &frames,

@@ -41,14 +41,6 @@ template <typename Value> bool read_at(std::istream &stream, uint64_t offset, Va
     return bool(stream.read(reinterpret_cast<char *>(&value), sizeof value));
 }
 
-void give(Parcel *reply, int part, const void *data, size_t size)
-{
-    void *copy = malloc(size + 1);
-    if (!copy)
-        throw std::bad_alloc();
-    reply->parts[part] = {size ? memcpy(copy, data, size) : copy, size};
-}
-
 /* Null for a transfer syntax that GDCM cannot decode. */
 std::unique_ptr<gdcm::ImageCodec> codec_for(const TransferSyntax &syntax)
 {
@@ -247,8 +239,8 @@ bool dicom_list(const Parcel *request, Parcel *reply, DdError *error)
     Lister lister(static_cast<const char *>(request->parts[0].data), error);
     if (!lister.list())
         return false;
-    give(reply, 0, &lister.header, sizeof lister.header);
-    give(reply, 1, lister.frames.data(), lister.frames.size() * sizeof(Frame));
+    serve_give(reply, 0, &lister.header, sizeof lister.header);
+    serve_give(reply, 1, lister.frames.data(), lister.frames.size() * sizeof(Frame));
     return true;
 }
 HELPER_OPERATION(dicom_list)

@@ -25,6 +25,14 @@ void serve_register(const char *name, HelperOperation *operation)
     *ARRAY_PUSH(operations, operation_count) = (Offer){name, operation};
 }
 
+void serve_give(Parcel *reply, int part, const void *data, size_t size)
+{
+    reply->parts[part].data = alloc_zeroed(size, 1);
+    reply->parts[part].size = size;
+    if (size)
+        memcpy(reply->parts[part].data, data, size);
+}
+
 /* Or 0, if that is not known. */
 static size_t mapped_bytes(void)
 {

@@ -23,6 +23,9 @@ void serve_register(const char *name, HelperOperation *operation);
         serve_register(#function, function);                           \
     }
 
+/* Makes a copy of these bytes a part of the reply. */
+void serve_give(Parcel *reply, int part, const void *data, size_t size);
+
 /* Far more than a sound header takes, so that a busy machine cannot make one look damaged. */
 #define HANG_SECONDS 10.0
 
