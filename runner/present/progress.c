@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "engine/support/clock.h"
 #include "runner/present/message.h"
 
 static void format_duration(double seconds, char *text, size_t size)

@@ -55,7 +55,7 @@ static json_t *as_reported_row(const YamlFile *item)
 static json_t *as_reported(const YamlEntry *entry)
 {
     json_t *rows = entry->items || yaml_is_blank(entry) ? json_array() : NULL;
-    for (size_t i = 0; i < entry->item_count; i++)
+    for (size_t i = 0; entry->items && i < entry->item_count; i++)
         if (json_array_append_new(rows, as_reported_row(&entry->items[i])) != 0) {
             json_decref(rows);
             return NULL;

@@ -7,6 +7,12 @@
 #include "runner/launch/job.h"
 #include "runner/present/message.h"
 
+struct OpenData {
+    char *key; /* the settings that chose it */
+    Dataset dataset;
+    OpenData *next;
+};
+
 /* These apply to slices once they are read. Any other data setting may change which are. */
 static const char *const APPLIED_LATER[] = {"data.normalize",         "data.window",  "data.patch",
                                             "data.patches_per_slice", "data.augment", NULL};
@@ -39,20 +45,21 @@ static void say(void *said, DdSeverity severity, const char *text)
 static const Dataset *read_data(Inputs *inputs, const Spec *spec, DdError *error)
 {
     char *key = data_key(spec);
-    const json_t *index = json_object_get(inputs->known, key);
-    Dataset *data = index ? inputs->datasets[json_integer_value(index)] : NULL;
-    if (!data) {
-        DdConfig config = spec_config(spec);
-        DdObserver observer = {.context = inputs->said, .message = say};
-        data = *ARRAY_PUSH(inputs->datasets, inputs->dataset_count) = alloc_zeroed(1, sizeof *data);
-        if (dataset_open(data, &config.data, machine_usable_cores(), &observer, error))
-            json_object_set_new_nocheck(inputs->known, key,
-                                        json_integer((json_int_t)inputs->dataset_count - 1));
-        else
-            data = NULL;
+    OpenData *open = inputs->data;
+    while (open && strcmp(open->key, key) != 0)
+        open = open->next;
+    if (open) {
+        free(key);
+        return &open->dataset;
     }
-    free(key);
-    return data;
+    open = alloc_zeroed(1, sizeof *open);
+    *open = (OpenData){.key = key, .next = inputs->data};
+    inputs->data = open;
+    DdConfig config = spec_config(spec);
+    DdObserver observer = {.context = inputs->said, .message = say};
+    return dataset_open(&open->dataset, &config.data, machine_usable_cores(), &observer, error)
+               ? &open->dataset
+               : NULL;
 }
 
 /* The weight files are read as a run reads them, but by the least trainer that has its model. */
@@ -83,11 +90,11 @@ static bool find_weights(Inputs *inputs, const Spec *spec, RunInputs *found, DdE
     found->init_fingerprint = found->vgg_fingerprint = "";
     if (!init && !uses_vgg)
         return true;
-    char *key = text_format("weights\n%s\n%s\n%s", init ? init : "",
+    char *key = text_format("%s\n%s\n%s", init ? init : "",
                             uses_vgg ? spec_text(spec, "model") : "", uses_vgg && vgg ? vgg : "");
-    if (!json_object_get(inputs->known, key))
-        json_object_set_new_nocheck(inputs->known, key, read_weights(spec, error));
-    const json_t *fingerprints = json_object_get(inputs->known, key);
+    if (!json_object_get(inputs->weights, key))
+        json_object_set_new_nocheck(inputs->weights, key, read_weights(spec, error));
+    const json_t *fingerprints = json_object_get(inputs->weights, key);
     free(key);
     found->init_fingerprint = json_string_value(json_array_get(fingerprints, 0));
     found->vgg_fingerprint = json_string_value(json_array_get(fingerprints, 1));
@@ -96,20 +103,21 @@ static bool find_weights(Inputs *inputs, const Spec *spec, RunInputs *found, DdE
 
 bool inputs_read(Inputs *inputs, const Spec *spec, RunInputs *found, DdError *error)
 {
-    if (!inputs->known)
-        *inputs = (Inputs){.known = json_object(), .said = json_object()};
+    if (!inputs->weights)
+        *inputs = (Inputs){.weights = json_object(), .said = json_object()};
     return find_weights(inputs, spec, found, error) &&
            (found->data = read_data(inputs, spec, error)) != NULL;
 }
 
 void inputs_free(Inputs *inputs)
 {
-    for (size_t i = 0; i < inputs->dataset_count; i++) {
-        dataset_close(inputs->datasets[i]);
-        free(inputs->datasets[i]);
+    for (OpenData *open = inputs->data, *next; open; open = next) {
+        next = open->next;
+        dataset_close(&open->dataset);
+        free(open->key);
+        free(open);
     }
-    free(inputs->datasets);
-    json_decref(inputs->known);
+    json_decref(inputs->weights);
     json_decref(inputs->said);
     *inputs = (Inputs){0};
 }

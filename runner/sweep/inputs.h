@@ -5,13 +5,13 @@
 #include "engine/data/dataset.h"
 #include "runner/spec/spec.h"
 
+typedef struct OpenData OpenData;
+
 /* Start from zeros. */
 typedef struct {
-    json_t
-        *known; /* by the settings that choose a file: its fingerprint, or its data set's index */
-    Dataset **datasets;
-    size_t dataset_count;
-    json_t *said; /* its keys are the messages that reading them gave */
+    OpenData *data;
+    json_t *weights; /* fingerprints, by the settings that chose the files */
+    json_t *said;    /* its keys are the messages that reading them gave */
 } Inputs;
 
 /* All valid until the inputs are freed. The fingerprint of a file that is not used is "". */

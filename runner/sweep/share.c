@@ -109,11 +109,11 @@ static void share(SweepPlan *plan, const char *lineage)
         members[count++] = (Member){.run = run, .can_inherit = can_inherit(run)};
     }
     qsort(members, count, sizeof *members, compare_members);
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && is_of(members[end].run, members[first].run->lineage))
-            end++;
-        share_family(plan, members + first, end - first);
-    }
+    for (size_t first = 0, end = 1; end <= count; end++)
+        if (end == count || !is_of(members[end].run, members[first].run->lineage)) {
+            share_family(plan, members + first, end - first);
+            first = end;
+        }
     free(members);
 }
 
