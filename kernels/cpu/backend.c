@@ -24,9 +24,15 @@ extern KernelList VECTOR_LISTS(baseline);
 static const Kernel *const baseline_lists[] = {VECTOR_LISTS(baseline), SHARED_LISTS, NULL};
 
 #ifdef __x86_64__
-extern KernelList conv_kernels_avx2, conv_weights_kernels_avx2, VECTOR_LISTS(avx2);
-static const Kernel *const avx2_lists[] = {conv_kernels_avx2, conv_weights_kernels_avx2,
-                                           VECTOR_LISTS(avx2), SHARED_LISTS, NULL};
+extern KernelList winograd_kernels_avx2, winograd_weights_kernels_avx2, conv_kernels_avx2,
+    conv_weights_kernels_avx2, VECTOR_LISTS(avx2);
+static const Kernel *const avx2_lists[] = {winograd_kernels_avx2,
+                                           winograd_weights_kernels_avx2,
+                                           conv_kernels_avx2,
+                                           conv_weights_kernels_avx2,
+                                           VECTOR_LISTS(avx2),
+                                           SHARED_LISTS,
+                                           NULL};
 #endif
 
 Backend cpu_backend(int threads, CpuIsa isa)

@@ -1,6 +1,7 @@
 /* Direct convolution and its data gradient, which is the same sum with the weights flipped and
  * their channels swapped. The norm joins the load or the store; bias, activation and statistics
  * join the store. conv_tile.h has the method. */
+#include "kernels/cpu/vector/conv_store.h"
 #include "kernels/cpu/vector/conv_tile.h"
 
 typedef struct {
@@ -137,52 +138,12 @@ static void multiply_tile(const ConvJob *job, const Tile *tile, const float *hal
     }
 }
 
-ALWAYS_INLINE void store_group(const Call *call, Span out, Span raw, Span addend, int64_t pixels,
-                               int64_t c, int64_t lanes)
-{
-    const Tensor *bias = &call->in[CONV_BIAS];
-    float slope = call->attrs.activate ? call->attrs.slope : 1;
-    Vec offset = tensor_present(bias) ? row_load(bias, 0, c, lanes) : (Vec){0};
-    for (int64_t p = 0; p < pixels; p++) {
-        Vec value = span_load(raw, p, c, lanes) + offset;
-        value = vec_leak(value, value, slope);
-        span_store(out, p, c, lanes, addend.data ? value + span_load(addend, p, c, lanes) : value);
-    }
-}
-
-/* out = activation(raw + bias) + addend, each where the call has it. */
-static void store_plain(const Call *call, Span out, Span raw, Span addend, int64_t pixels)
-{
-    FOR_EACH_CHANNEL_GROUP (c, lanes, call->out[0].shape.c)
-        if (is_usual(lanes, out, addend))
-            store_group(call, as_f32(out), as_f32(raw), as_f32(addend), pixels, c, LANES);
-        else
-            store_group(call, out, as_f32(raw), addend, pixels, c, lanes);
-}
-
-static bool goes_back_through_norm(const Call *call)
-{
-    return call->op == OP_CONV_BACK_DATA && tensor_present(&call->in[CONV_COEFFS]);
-}
-
 static void store_tile(const ConvJob *job, const Tile *tile, float *raw_tile, ChannelSums *sums)
 {
-    const Call *call = job->call;
     for (int64_t row = 0; row < tile->rows; row++) {
         Span raw = {raw_tile + row * tile->cols * job->padded_channels, job->padded_channels,
                     DTYPE_F32};
-        int64_t pixel = tile_pixel(&job->tiling, tile, row);
-        Span addend = span_if_present(&call->in[IN_ADDEND], pixel);
-        if (goes_back_through_norm(call)) {
-            span_normalize_back(sums, span_if_present(&call->out[0], pixel), raw,
-                                span_of(&call->in[CONV_X], pixel), addend, tile->cols,
-                                &call->in[CONV_COEFFS]);
-            continue;
-        }
-        Span out = span_of(&call->out[0], pixel);
-        store_plain(call, out, raw, addend, tile->cols);
-        if (tensor_present(&call->out[1]))
-            span_moments(sums, out, tile->cols, job->channels);
+        conv_store(job->call, raw, tile_pixel(&job->tiling, tile, row), tile->cols, sums);
     }
 }
 
@@ -207,10 +168,7 @@ static void conv(Backend *backend, const Call *call, const Plan *plan)
     pack_weights(&job);
     round_floats(call->attrs.multiply_in, job.weights, job.filter_floats * job.padded_channels);
     parallel_run(backend, job.sums.parts, shape_row_count(job.source->shape), conv_part, &job);
-    if (goes_back_through_norm(call))
-        part_sums_to_dcoeffs(&job.sums, &call->in[CONV_COEFFS], &call->out[1]);
-    else if (tensor_present(&call->out[1]))
-        part_sums_to_moments(&job.sums, shape_pixels(job.source->shape), &call->out[1]);
+    conv_store_sums(call, &job.sums);
 }
 
 const Kernel ISA_SYMBOL(conv_kernels)[] = {
