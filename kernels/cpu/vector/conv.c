@@ -114,10 +114,12 @@ static void dot_block(const Tiling *tiling, const float *const corner[BLOCK_ROWS
 }
 
 /* Blocks run on across the ends of rows, so narrow images waste nothing. */
-static void multiply_tile(const ConvJob *job, const Tile *tile, const float *halo, float *raw)
+static void multiply_tile(const ConvJob *job, const Tile *tile, const float *halo, float *raw,
+                          Lookahead *ahead)
 {
     const Tiling *tiling = &job->tiling;
     int64_t pixels = tile->rows * tile->cols, stride = job->padded_channels;
+    lookahead_spread(ahead, divide_up(pixels, BLOCK_ROWS) * (stride / job->block_channels));
     for (int64_t channel = 0; channel < job->channels; channel += job->block_channels) {
         const float *weights = job->weights + channel * job->filter_floats;
         int64_t row = 0, col = 0;
@@ -130,6 +132,7 @@ static void multiply_tile(const ConvJob *job, const Tile *tile, const float *hal
                     row = min64(row + 1, tile->rows - 1); /* spare rows of a last block repeat */
                 }
             }
+            lookahead_turn(ahead);
             if (job->block_channels == 1)
                 dot_block(tiling, corner, weights, raw + pixel);
             else
@@ -157,7 +160,14 @@ static void conv_part(const void *context, Part part)
     for (Tile tile = {0}; tile_next(&job->tiling, part, &tile);) {
         tile_copy_halo(&job->tiling, &tile, job->source, &coeffs, job->call->attrs.multiply_in,
                        halo);
-        multiply_tile(job, &tile, halo, raw);
+        Lookahead ahead;
+        lookahead_clear(&ahead);
+        if (job->tiling.kernel.h == 1) {
+            int64_t pixel = tile_pixel(&job->tiling, &tile, 0), pixels = tile.rows * tile.cols;
+            conv_store_ahead(&ahead, job->call, pixel + pixels, pixels);
+            lookahead_add(&ahead, job->source, pixel + pixels, pixels);
+        }
+        multiply_tile(job, &tile, halo, raw, &ahead);
         store_tile(job, &tile, raw, sums);
     }
 }

@@ -3,7 +3,7 @@
 #ifndef KERNELS_CPU_VECTOR_CONV_STORE_H
 #define KERNELS_CPU_VECTOR_CONV_STORE_H
 
-#include "kernels/cpu/vector/span.h"
+#include "kernels/cpu/vector/lookahead.h"
 
 ALWAYS_INLINE void store_group(const Call *call, Span out, Span raw, Span addend, int64_t pixels,
                                int64_t c, int64_t lanes)
@@ -48,6 +48,17 @@ static inline void conv_store(const Call *call, Span raw, int64_t pixel, int64_t
     store_plain(call, out, raw, addend, pixels);
     if (tensor_present(&call->out[1]))
         span_moments(sums, out, pixels, call->out[0].shape.c);
+}
+
+/* What conv_store will touch. */
+static inline void conv_store_ahead(Lookahead *ahead, const Call *call, int64_t pixel,
+                                    int64_t pixels)
+{
+    if (goes_back_through_norm(call))
+        lookahead_add(ahead, &call->in[CONV_X], pixel, pixels);
+    if (call->in[IN_ADDEND].data != call->out[0].data)
+        lookahead_add(ahead, &call->in[IN_ADDEND], pixel, pixels);
+    lookahead_add(ahead, &call->out[0], pixel, pixels);
 }
 
 static inline void conv_store_sums(const Call *call, const PartSums *sums)

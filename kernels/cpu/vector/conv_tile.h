@@ -38,6 +38,8 @@ static inline Tiling tiling_for(Shape source, Extent kernel, int64_t result_chan
 {
     /* A tall tile copies less halo, and should stay in L2. With no halo, stay in L1. */
     int64_t budget_floats = kernel.h > 1 ? 64 * 1024 : 4 * 1024;
+    if (kernel.h * kernel.w == 1) /* where rows mean nothing, tiles follow each other in memory */
+        budget_floats = source.w > SPAN_PIXELS ? 1 : budget_floats;
     Tiling tiling = {.source = source, .kernel = kernel, .run = kernel.w * source.c};
     tiling.cols = divide_up(source.w, divide_up(source.w, SPAN_PIXELS));
     tiling.halo_pitch = (tiling.cols + kernel.w - 1) * source.c;

@@ -2,6 +2,7 @@
  * weights by BLOCK_CHANNELS output channels, summed over pixels. Each thread sums its own rows
  * into a whole gradient of its own, and those are added in order. conv_tile.h has the method. */
 #include "kernels/cpu/vector/conv_tile.h"
+#include "kernels/cpu/vector/lookahead.h"
 
 typedef struct {
     const Call *call;
@@ -95,21 +96,24 @@ static void multiply_block(const Tiling *tiling, int64_t rows, int64_t cols, con
 }
 
 static void multiply_tile(const WeightsJob *job, const Tile *tile, const float *halo,
-                          const float *dy, float *partial)
+                          const float *dy, float *partial, Lookahead *ahead)
 {
     /* A band of pixels stays in L1 while every weight passes over it. */
     enum { BAND_FLOATS = 5 * 1024 };
     const Tiling *tiling = &job->tiling;
     int64_t band = max64(1, BAND_FLOATS / (tiling->halo_pitch + tile->cols * BLOCK_CHANNELS));
+    lookahead_spread(ahead, job->padded_channels / BLOCK_CHANNELS * job->padded_run / BLOCK_ROWS);
     for (int64_t top = 0; top < tile->rows; top += band)
         for (int64_t kernel_row = 0; kernel_row < tiling->kernel.h; kernel_row++)
             for (int64_t block = 0; block * BLOCK_CHANNELS < job->channels; block++)
-                for (int64_t k = 0; k < tiling->run; k += BLOCK_ROWS)
+                for (int64_t k = 0; k < tiling->run; k += BLOCK_ROWS) {
+                    lookahead_turn(ahead);
                     multiply_block(tiling, min64(band, tile->rows - top), tile->cols,
                                    halo + (top + kernel_row) * tiling->halo_pitch + k,
                                    dy + (block * tile->rows + top) * tile->cols * BLOCK_CHANNELS,
                                    partial + partial_offset(job, block, kernel_row) +
                                        k * BLOCK_CHANNELS);
+                }
 }
 
 static void sum_part(const void *context, Part part)
@@ -125,7 +129,14 @@ static void sum_part(const void *context, Part part)
         tile_copy_halo(&job->tiling, &tile, &in[CONV_X], &in[CONV_COEFFS],
                        job->call->attrs.multiply_in, halo);
         pack_dy(job, &tile, dy, sums);
-        multiply_tile(job, &tile, halo, dy, partial);
+        Lookahead ahead;
+        lookahead_clear(&ahead);
+        if (job->tiling.kernel.h == 1) {
+            int64_t pixel = tile_pixel(&job->tiling, &tile, 0), pixels = tile.rows * tile.cols;
+            lookahead_add(&ahead, &in[CONV_X], pixel + pixels, pixels);
+            lookahead_add(&ahead, &in[CONV_DY], pixel + pixels, pixels);
+        }
+        multiply_tile(job, &tile, halo, dy, partial, &ahead);
     }
 }
 
