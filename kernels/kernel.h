@@ -246,7 +246,7 @@ struct Backend {
 /* The best kernel that accepts the call, or NULL. */
 const Kernel *backend_find_kernel(const Backend *backend, const Call *call);
 
-typedef enum { CPU_ISA_BEST, CPU_ISA_BASELINE } CpuIsa;
+typedef enum { CPU_ISA_BEST, CPU_ISA_BASELINE, CPU_ISA_AVX2 } CpuIsa;
 
 /* `threads` of 0 takes every core that this process may use. */
 Backend cpu_backend(int threads, CpuIsa isa);

@@ -8,18 +8,22 @@
 
 static bool open_cpu(DdConfig *config, Backend *backend, const DdObserver *observer, DdError *error)
 {
-    const char *isa = getenv("DDRUN_CPU_ISA");
-    bool baseline = isa && strcmp(isa, "baseline") == 0;
-    if (isa && *isa && !baseline)
-        return error_set(error, DD_BAD_INPUT, "DDRUN_CPU_ISA is '%s'; it may only be 'baseline'",
-                         isa);
+    const char *limit = getenv("DDRUN_CPU_ISA");
+    CpuIsa isa = CPU_ISA_BEST;
+    if (limit && strcmp(limit, "baseline") == 0)
+        isa = CPU_ISA_BASELINE;
+    else if (limit && strcmp(limit, "avx2") == 0)
+        isa = CPU_ISA_AVX2;
+    else if (limit && *limit)
+        return error_set(error, DD_BAD_INPUT,
+                         "DDRUN_CPU_ISA is '%s'; it may only be 'baseline' or 'avx2'", limit);
     if (config->mp == DD_MP_TF32) {
         observer_say(observer, DD_NOTE,
                      "mp: tf32 has no effect on the CPU, which computes in fp32");
         config->mp = DD_MP_FP32;
     }
     config->device = DD_DEVICE_CPU;
-    *backend = cpu_backend((int)config->threads, baseline ? CPU_ISA_BASELINE : CPU_ISA_BEST);
+    *backend = cpu_backend((int)config->threads, isa);
     return true;
 }
 
