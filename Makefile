@@ -46,17 +46,21 @@ VECTOR_SOURCES := $(wildcard kernels/cpu/vector/*.c)
 VECTOR_FLAGS := -O3 -ffp-contract=fast -fno-math-errno
 ISA_FLAGS_baseline := -DVECTOR_ISA=baseline
 ISA_FLAGS_avx2 := -DVECTOR_ISA=avx2 -mavx2 -mfma -mf16c
+ISA_FLAGS_avx512 := -DVECTOR_ISA=avx512 -DVECTOR_LANES=16 -mavx512f -mfma
+# For the tests: that source and width, in instructions that any AVX2 processor has.
+ISA_FLAGS_wide := -DVECTOR_ISA=wide -DVECTOR_LANES=16 -mavx2 -mfma -O1 -Wno-psabi
+CONV_SOURCES := $(filter kernels/cpu/vector/conv%,$(VECTOR_SOURCES))
 # Without AVX2, oneDNN does the convolutions.
-VECTOR_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.baseline.o,$(filter-out \
-	kernels/cpu/vector/conv%,$(VECTOR_SOURCES)))
+VECTOR_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.baseline.o,$(filter-out $(CONV_SOURCES),$(VECTOR_SOURCES)))
 ifneq ($(filter x86_64%,$(shell $(CC) -dumpmachine 2>/dev/null)),)
-VECTOR_OBJECTS += $(VECTOR_SOURCES:%.c=$(BUILD)/obj/%.avx2.o)
+VECTOR_OBJECTS += $(VECTOR_SOURCES:%.c=$(BUILD)/obj/%.avx2.o) $(CONV_SOURCES:%.c=$(BUILD)/obj/%.avx512.o)
+WIDE_OBJECTS := $(CONV_SOURCES:%.c=$(BUILD)/obj/%.wide.o)
 endif
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 ENGINE_OBJECTS := $(call objects,kernels/*.c kernels/reference/*.c kernels/cpu/*.c engine/*/*.c) $(VECTOR_OBJECTS)
 RUNNER_OBJECTS := $(call objects,runner/*.c runner/*/*.c)
-UNIT_OBJECTS := $(call objects,tests/unit/*.c)
+UNIT_OBJECTS := $(call objects,tests/unit/*.c) $(WIDE_OBJECTS)
 BENCHES := $(patsubst tests/bench/bench_%.py,bench_%,$(wildcard tests/bench/bench_*.py))
 BENCH_OBJECTS := $(call objects,tests/bench/step.c)
 C_FILES := $(shell find runner engine kernels tests -name '*.[ch]' -o -name '*.cu' \
@@ -104,13 +108,12 @@ $(BUILD)/obj/%.o: %.c Makefile | $(BUILD)/libraries-found
 	@mkdir -p $(@D)
 	@echo "  compile $<"; $(COMPILE)
 
-$(BUILD)/obj/%.baseline.o: %.c Makefile | $(BUILD)/libraries-found
-	@mkdir -p $(@D)
-	@echo "  compile $< (baseline)"; $(COMPILE) $(VECTOR_FLAGS) $(ISA_FLAGS_baseline)
-
-$(BUILD)/obj/%.avx2.o: %.c Makefile | $(BUILD)/libraries-found
-	@mkdir -p $(@D)
-	@echo "  compile $< (AVX2)"; $(COMPILE) $(VECTOR_FLAGS) $(ISA_FLAGS_avx2)
+define VECTOR_RULE
+$$(BUILD)/obj/%.$(1).o: %.c Makefile | $$(BUILD)/libraries-found
+	@mkdir -p $$(@D)
+	@echo "  compile $$< ($(1))"; $$(COMPILE) $$(VECTOR_FLAGS) $$(ISA_FLAGS_$(1))
+endef
+$(foreach isa,baseline avx2 avx512 wide,$(eval $(call VECTOR_RULE,$(isa))))
 
 # Every kernel has the same signature, whatever it needs of it.
 $(BUILD)/obj/kernels/%: WARNINGS += -Wno-unused-parameter

@@ -24,15 +24,25 @@ extern KernelList VECTOR_LISTS(baseline);
 static const Kernel *const baseline_lists[] = {VECTOR_LISTS(baseline), SHARED_LISTS, NULL};
 
 #ifdef __x86_64__
-extern KernelList winograd_kernels_avx2, winograd_weights_kernels_avx2, conv_kernels_avx2,
-    conv_weights_kernels_avx2, VECTOR_LISTS(avx2);
-static const Kernel *const avx2_lists[] = {winograd_kernels_avx2,
-                                           winograd_weights_kernels_avx2,
-                                           conv_kernels_avx2,
-                                           conv_weights_kernels_avx2,
-                                           VECTOR_LISTS(avx2),
-                                           SHARED_LISTS,
+#define CONV_LISTS(isa)                                                         \
+    winograd_kernels_##isa, winograd_weights_kernels_##isa, conv_kernels_##isa, \
+        conv_weights_kernels_##isa
+
+extern KernelList CONV_LISTS(avx512), CONV_LISTS(avx2), VECTOR_LISTS(avx2);
+static const Kernel *const avx2_lists[] = {CONV_LISTS(avx2), VECTOR_LISTS(avx2), SHARED_LISTS,
                                            NULL};
+/* Narrow vectors and fewer multiplications are better than wide ones and all of them. */
+static const Kernel *const avx512_lists[] = {winograd_kernels_avx512,
+                                             winograd_weights_kernels_avx512,
+                                             winograd_kernels_avx2,
+                                             winograd_weights_kernels_avx2,
+                                             conv_kernels_avx512,
+                                             conv_weights_kernels_avx512,
+                                             conv_kernels_avx2,
+                                             conv_weights_kernels_avx2,
+                                             VECTOR_LISTS(avx2),
+                                             SHARED_LISTS,
+                                             NULL};
 #endif
 
 Backend cpu_backend(int threads, CpuIsa isa)
@@ -41,9 +51,11 @@ Backend cpu_backend(int threads, CpuIsa isa)
                        .kernels = baseline_lists};
     const char *isa_name = "baseline";
 #ifdef __x86_64__
-    if (isa == CPU_ISA_BEST && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-        backend.kernels = avx2_lists;
-        isa_name = "AVX2";
+    if (isa != CPU_ISA_BASELINE && __builtin_cpu_supports("avx2") &&
+        __builtin_cpu_supports("fma")) {
+        bool wide = isa == CPU_ISA_BEST && __builtin_cpu_supports("avx512f");
+        backend.kernels = wide ? avx512_lists : avx2_lists;
+        isa_name = wide ? "AVX2, AVX-512" : "AVX2";
     }
 #endif
     char processor[96];

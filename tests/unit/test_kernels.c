@@ -235,13 +235,20 @@ static bool check_random_call(Backend *backend, const Kernel *kernel, DType prec
     return accepted;
 }
 
-static void check_every_kernel(Backend backend, DType precision)
+static bool is_only_for_fp32(const Kernel *kernel)
+{
+    return strstr(kernel->name, "winograd") || strstr(kernel->name, "avx512");
+}
+
+/* Returns how many. */
+static int check_kernels(Backend backend, DType precision)
 {
     int kernels = 0;
     for (const Kernel *const *list = backend.kernels; *list; list++)
         for (const Kernel *kernel = *list; kernel->name; kernel++) {
             if (strstr(kernel->name, "_reference") ||
-                (strstr(kernel->name, "_mma") && !dtype_is_half(precision)))
+                (dtype_is_half(precision) ? is_only_for_fp32(kernel)
+                                          : strstr(kernel->name, "_mma") != NULL))
                 continue;
             Random random = random_stream(backend.threads, kernel->name, 0);
             int checked = 0;
@@ -250,7 +257,12 @@ static void check_every_kernel(Backend backend, DType precision)
             assert_int_equal(checked, CALLS_PER_KERNEL);
             kernels++;
         }
-    assert_true(kernels >= 24);
+    return kernels;
+}
+
+static void check_every_kernel(Backend backend, DType precision)
+{
+    assert_true(check_kernels(backend, precision) >= 24);
 }
 
 static void cpu_kernels_match_the_reference_on_one_thread(void **state)
@@ -261,6 +273,23 @@ static void cpu_kernels_match_the_reference_on_one_thread(void **state)
 static void cpu_kernels_match_the_reference_on_three_threads(void **state)
 {
     check_every_kernel(cpu_backend(3, CPU_ISA_BEST), DTYPE_F32);
+}
+
+static void sixteen_lane_convolutions_match_the_reference(void **state)
+{
+#ifdef __x86_64__
+    extern const Kernel winograd_kernels_wide[], winograd_weights_kernels_wide[],
+        conv_kernels_wide[], conv_weights_kernels_wide[];
+    const Kernel *const lists[] = {winograd_kernels_wide, winograd_weights_kernels_wide,
+                                   conv_kernels_wide, conv_weights_kernels_wide, NULL};
+    Backend backend = cpu_backend(2, CPU_ISA_BEST);
+    if (strstr(backend.device_name, "AVX2")) {
+        backend.kernels = lists;
+        assert_int_equal(check_kernels(backend, DTYPE_F32), 6);
+        return;
+    }
+#endif
+    skip();
 }
 
 static void baseline_kernels_match_the_reference(void **state)
@@ -314,6 +343,7 @@ static void nan_never_passes_a_comparison(void **state)
 
 SUITE(kernel_suite, cmocka_unit_test(cpu_kernels_match_the_reference_on_one_thread),
       cmocka_unit_test(cpu_kernels_match_the_reference_on_three_threads),
+      cmocka_unit_test(sixteen_lane_convolutions_match_the_reference),
       cmocka_unit_test(baseline_kernels_match_the_reference),
       cmocka_unit_test(cpu_kernels_match_the_reference_in_bf16),
       cmocka_unit_test(cpu_kernels_match_the_reference_in_fp16),

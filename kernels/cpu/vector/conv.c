@@ -182,7 +182,7 @@ static void conv(Backend *backend, const Call *call, const Plan *plan)
 }
 
 const Kernel ISA_SYMBOL(conv_kernels)[] = {
-    {ISA_NAME("conv"), OP_CONV, conv, conv_is_same_2d, .prepare = prepare},
-    {ISA_NAME("conv_back_data"), OP_CONV_BACK_DATA, conv, conv_is_same_2d, .prepare = prepare},
+    {ISA_NAME("conv"), OP_CONV, conv, conv_accepts, .prepare = prepare},
+    {ISA_NAME("conv_back_data"), OP_CONV_BACK_DATA, conv, conv_accepts, .prepare = prepare},
     {0},
 };

@@ -29,9 +29,14 @@ typedef struct {
     int64_t plane, top, left, rows, cols;
 } Tile;
 
-static inline bool conv_is_same_2d(const Call *call)
+static inline bool conv_accepts(const Call *call)
 {
-    return window_is_same_2d(&call->attrs.window);
+    const Tensor *filter =
+        call->op == OP_CONV_BACK_WEIGHTS ? &call->out[0] : &call->in[CONV_WEIGHTS];
+    bool back = call->op == OP_CONV_BACK_DATA;
+    return window_is_same_2d(&call->attrs.window) &&
+           vec_suits(call, back ? filter->shape.c : filter->shape.n, 2) &&
+           vec_suits(call, back ? filter->shape.n : filter->shape.c, 1);
 }
 
 static inline Tiling tiling_for(Shape source, Extent kernel, int64_t result_channels)

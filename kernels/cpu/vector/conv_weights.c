@@ -173,7 +173,7 @@ static void conv_back_weights(Backend *backend, const Call *call, const Plan *pl
 
 static bool accepts(const Call *call)
 {
-    return conv_is_same_2d(call) && tensor_is_packed(&call->out[0]);
+    return conv_accepts(call) && tensor_is_packed(&call->out[0]);
 }
 
 const Kernel ISA_SYMBOL(conv_weights_kernels)[] = {

@@ -8,8 +8,13 @@
 
 #include "kernels/cpu/parallel.h"
 
-#ifdef __AVX2__
+/* Only AVX2 has intrinsics. With 16 lanes all is plain C, which lets the tests run that width on
+ * processors that lack it. */
+#if defined(VECTOR_LANES)
+enum { LANES = VECTOR_LANES };
+#elif defined(__AVX2__)
 #include <immintrin.h>
+#define VECTOR_AVX2
 enum { LANES = 8 };
 #else
 enum { LANES = 4 };
@@ -31,6 +36,14 @@ typedef int32_t VecMask __attribute__((vector_size(LANES * sizeof(int32_t))));
 #define FOR_EACH_CHANNEL_GROUP(c, lanes, channels)                      \
     for (int64_t(c) = 0, (lanes) = min64(LANES, channels); (lanes) > 0; \
          (c) += LANES, (lanes) = min64(LANES, (channels) - (c)))
+
+/* AVX-512 is for the convolutions that fill its vectors; what is narrower, or waits on memory, is
+ * left to AVX2. */
+static inline bool vec_suits(const Call *call, int64_t channels, int vectors)
+{
+    return LANES <= 8 ||
+           (channels % (vectors * LANES) == 0 && !dtype_is_half(call->attrs.multiply_in));
+}
 
 ALWAYS_INLINE Vec vec_splat(float value)
 {
@@ -62,10 +75,13 @@ ALWAYS_INLINE Vec vec_load_first(const float *from, int64_t lanes)
 {
     if (lanes == LANES)
         return vec_load(from);
-#ifdef __AVX2__
+#ifdef VECTOR_AVX2
     return _mm256_maskload_ps(from, (__m256i)vec_first_lanes(lanes));
 #else
-    return (Vec){from[0], lanes > 1 ? from[1] : 0, lanes > 2 ? from[2] : 0, 0};
+    Vec value = {from[0]};
+    for (int i = 1; i < LANES; i++)
+        value[i] = i < lanes ? from[i] : 0;
+    return value;
 #endif
 }
 
@@ -76,7 +92,7 @@ ALWAYS_INLINE void vec_store_first(float *to, Vec value, int64_t lanes)
     } else if (lanes == 1) { /* images have one channel, and masked stores are slow on AMD */
         to[0] = value[0];
     } else {
-#ifdef __AVX2__
+#ifdef VECTOR_AVX2
         _mm256_maskstore_ps(to, (__m256i)vec_first_lanes(lanes), value);
 #else
         memcpy(to, &value, (size_t)lanes * sizeof(float));

@@ -10,7 +10,7 @@ typedef uint32_t VecBits __attribute__((vector_size(LANES * sizeof(uint32_t))));
 
 ALWAYS_INLINE Vec vec_widen(DType dtype, VecHalf half)
 {
-#ifdef __AVX2__
+#ifdef VECTOR_AVX2
     return dtype == DTYPE_F16 ? (Vec)_mm256_cvtph_ps((__m128i)half)
                               : (Vec)((VecBits)_mm256_cvtepu16_epi32((__m128i)half) << 16);
 #else
@@ -23,7 +23,7 @@ ALWAYS_INLINE Vec vec_widen(DType dtype, VecHalf half)
 
 ALWAYS_INLINE VecHalf vec_narrow(DType dtype, Vec value)
 {
-#ifdef __AVX2__
+#ifdef VECTOR_AVX2
     if (dtype == DTYPE_F16)
         return (VecHalf)_mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT);
     VecBits bits = (VecBits)vec_select(vec_is_nan(value), vec_splat(NAN), value);
