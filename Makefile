@@ -3,7 +3,7 @@
 # make test       install what is missing, build, and test; TESTDATA=DIR adds the tests that read it
 # make test-cuda  only the tests of the CUDA back end, which need nvcc but no GPU
 # make gpu-check  check and time the CUDA back end on a real GPU
-# make lint | format | bench | install [PREFIX=DIR] | dist | bundle | clean
+# make lint | format | bench | fuzz | install [PREFIX=DIR] | dist | bundle | clean
 
 VERSION := 0.1.0
 # An archive from `make dist` has no repository, so it carries its commit in a file.
@@ -175,8 +175,11 @@ bundle:
 
 # BENCHES are the modules of tests/bench that take the ddrun program.
 bench: test-packages
+	@.ci/install-packages bench
+	@.ci/install-python-packages $(VENV) tests/bench/requirements.txt
 	+@$(SUBMAKE) all $(BUILD)/bin/bench-step
 	$(PYTHON) -m tests.bench.compare $(BUILD)/bin/bench-step $(BENCH_FLAGS)
+	$(PYTHON) -m tests.bench.compare $(BUILD)/bin/bench-step $(BENCH_FLAGS) --batch 4 --side 64 --dense
 	$(PYTHON) -m tests.bench.compare $(BUILD)/bin/bench-step $(BENCH_FLAGS) --model vgg16
 	$(foreach bench,$(BENCHES),$(PYTHON) -m tests.bench.$(bench) $(BUILD)/bin/ddrun &&) true
 
@@ -193,7 +196,7 @@ tidy/%: FORCE
 lint: lint-c test-packages
 	$(PYTHON) -m ruff check tests
 	$(PYTHON) -m ruff format --check tests
-	shellcheck $$(grep -rlE '^\#!.*sh$$' .ci tests $(wildcard slurm) --exclude-dir=__pycache__)
+	shellcheck $$(grep -rlE '^\#!.*sh$$' .ci tests slurm --exclude-dir=__pycache__) runner/manual/ddrun.bash
 
 lint-c:
 	@.ci/install-packages build test lint

@@ -34,7 +34,7 @@ ALWAYS_INLINE Span span_if_present(const Tensor *tensor, int64_t first_pixel)
 ALWAYS_INLINE Vec span_load(Span span, int64_t pixel, int64_t c, int64_t lanes)
 {
     int64_t at = pixel * span.stride + c;
-    if (__builtin_expect(span.dtype == DTYPE_F32, 1))
+    if (__builtin_expect(!vec_is_half(span.dtype), 1))
         return vec_load_first((const float *)span.data + at, lanes);
     VecHalf half = {0};
     copy_lanes(&half, (const uint16_t *)span.data + at, lanes, sizeof(uint16_t));
@@ -44,7 +44,7 @@ ALWAYS_INLINE Vec span_load(Span span, int64_t pixel, int64_t c, int64_t lanes)
 ALWAYS_INLINE void span_store(Span span, int64_t pixel, int64_t c, int64_t lanes, Vec value)
 {
     int64_t at = pixel * span.stride + c;
-    if (__builtin_expect(span.dtype == DTYPE_F32, 1)) {
+    if (__builtin_expect(!vec_is_half(span.dtype), 1)) {
         vec_store_first((float *)span.data + at, value, lanes);
         return;
     }
@@ -61,7 +61,7 @@ ALWAYS_INLINE Vec row_load(const Tensor *rows, int row, int64_t c, int64_t lanes
  * of fp32, where every test of type and length folds away, and for everything else. */
 ALWAYS_INLINE bool is_usual(int64_t lanes, Span a, Span b)
 {
-    return lanes == LANES && !dtype_is_half(a.dtype) && !dtype_is_half(b.dtype);
+    return LANES > 8 || (lanes == LANES && !dtype_is_half(a.dtype) && !dtype_is_half(b.dtype));
 }
 
 ALWAYS_INLINE Span as_f32(Span span)

@@ -37,12 +37,24 @@ typedef int32_t VecMask __attribute__((vector_size(LANES * sizeof(int32_t))));
     for (int64_t(c) = 0, (lanes) = min64(LANES, channels); (lanes) > 0; \
          (c) += LANES, (lanes) = min64(LANES, (channels) - (c)))
 
-/* AVX-512 is for the convolutions that fill its vectors; what is narrower, or waits on memory, is
- * left to AVX2. */
+/* AVX-512 is for the fp32 convolutions that fill its vectors; what is narrower, or waits on memory,
+ * is left to AVX2. */
+ALWAYS_INLINE bool vec_is_half(DType dtype)
+{
+    return LANES <= 8 && dtype_is_half(dtype);
+}
+
+static inline bool call_has_halves(const Call *call)
+{
+    bool found = dtype_is_half(call->attrs.multiply_in) || dtype_is_half(call->out[0].dtype);
+    for (int i = 0; i < MAX_INPUTS; i++)
+        found |= dtype_is_half(call->in[i].dtype);
+    return found;
+}
+
 static inline bool vec_suits(const Call *call, int64_t channels, int vectors)
 {
-    return LANES <= 8 ||
-           (channels % (vectors * LANES) == 0 && !dtype_is_half(call->attrs.multiply_in));
+    return LANES <= 8 || (channels % ((int64_t)vectors * LANES) == 0 && !call_has_halves(call));
 }
 
 ALWAYS_INLINE Vec vec_splat(float value)

@@ -14,8 +14,8 @@ ALWAYS_INLINE Vec vec_widen(DType dtype, VecHalf half)
     return dtype == DTYPE_F16 ? (Vec)_mm256_cvtph_ps((__m128i)half)
                               : (Vec)((VecBits)_mm256_cvtepu16_epi32((__m128i)half) << 16);
 #else
-    Vec value;
-    for (int i = 0; i < LANES; i++)
+    Vec value = {0};
+ for (int i = 0; i < LANES; i++)
         value[i] = half_widen(dtype, half[i]);
     return value;
 #endif
@@ -31,7 +31,7 @@ ALWAYS_INLINE VecHalf vec_narrow(DType dtype, Vec value)
     return (VecHalf)_mm_packus_epi32(_mm256_castsi256_si128(rounded),
                                      _mm256_extracti128_si256(rounded, 1));
 #else
-    VecHalf half;
+    VecHalf half = {0};
     for (int i = 0; i < LANES; i++)
         half[i] = half_narrow(dtype, value[i]);
     return half;
@@ -50,12 +50,12 @@ ALWAYS_INLINE void copy_lanes(void *to, const void *from, int64_t lanes, size_t 
 /* To a 16-bit type and back; any other type changes nothing. */
 ALWAYS_INLINE Vec vec_round(DType dtype, Vec value)
 {
-    return dtype_is_half(dtype) ? vec_widen(dtype, vec_narrow(dtype, value)) : value;
+    return vec_is_half(dtype) ? vec_widen(dtype, vec_narrow(dtype, value)) : value;
 }
 
 static inline void round_floats(DType dtype, float *values, int64_t count)
 {
-    if (!dtype_is_half(dtype))
+    if (!vec_is_half(dtype))
         return;
     FOR_EACH_CHANNEL_GROUP (i, lanes, count)
         vec_store_first(values + i, vec_round(dtype, vec_load_first(values + i, lanes)), lanes);

@@ -40,8 +40,7 @@ static inline bool winograd_accepts(const Call *call)
            (window->size.h == 5 || window->size.h == 3) && tensor_is_packed(filter) &&
            min64(filter->shape.n, filter->shape.c) >= LEAST_CHANNELS &&
            vec_suits(call, filter->shape.n, 1) && vec_suits(call, filter->shape.c, 1) &&
-           shape_pixels(image) >= LEAST_PIXELS && !dtype_is_half(call->attrs.multiply_in) &&
-           !dtype_is_half(call->in[CONV_X].dtype) && !dtype_is_half(call->in[CONV_DY].dtype);
+           shape_pixels(image) >= LEAST_PIXELS && !call_has_halves(call);
 }
 
 static inline Tiles tiles_for(const Tensor *source, int taps, int64_t batch)
