@@ -11,7 +11,11 @@ dependencies:
   - pkg-config
   - git
   - curl
+  - gdcm
   - jansson
+  - libpmix-devel
+  - nifticlib
+  - openmpi
   - libpng
   - libsqlite
   - libtiff

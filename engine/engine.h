@@ -209,11 +209,11 @@ void dd_team_finish(void);
 /* Waits for the other ranks, and links up with them. dd_trainer_run does so if this has not. */
 bool dd_trainer_connect(DdTrainer *trainer, DdError *error);
 
-/* Starts from a safetensors state dict instead of random weights. */
+/* Starts from a state dict, in safetensors or PyTorch's format, instead of random weights. */
 bool dd_trainer_init_from(DdTrainer *trainer, const char *path,
                           char fingerprint[DD_FINGERPRINT_SIZE], DdError *error);
 
-/* A run with a VGG term must be given its weights: safetensors, under torchvision's names. The
+/* A run with a VGG term must be given its weights: such a file, under torchvision's names. The
  * fingerprint is of the values that the model uses, whatever else the file holds. */
 bool dd_trainer_vgg_from(DdTrainer *trainer, const char *path,
                          char fingerprint[DD_FINGERPRINT_SIZE], DdError *error);

@@ -124,13 +124,20 @@ static bool take_command(Arguments *arguments, DdError *error)
         memmove(words, words + used, (size_t)arguments->count * sizeof *words);
     } else {
         Suggestion suggestion = {.typed = words[0]};
+        bool is_group = false;
         for (const Command *const *command = COMMANDS; *command; command++)
-            if (strncmp((*command)->name, both, strlen(words[0]) + 1) == 0 && arguments->count > 1)
-                suggestion.typed = both;
+            is_group |= strncmp((*command)->name, both, strlen(words[0]) + 1) == 0;
+        if (is_group && arguments->count > 1)
+            suggestion.typed = both;
         for (const Command *const *command = COMMANDS; *command; command++)
             suggest_consider(&suggestion, (*command)->name);
-        error_format(error, DD_BAD_INPUT, "unknown command '%s'%s; 'ddrun help' lists them",
-                     suggestion.typed, suggestion.hint);
+        if (is_group && arguments->count == 1)
+            error_format(error, DD_BAD_INPUT,
+                         "'ddrun %s' needs a second word; 'ddrun help %s' lists them", words[0],
+                         words[0]);
+        else
+            error_format(error, DD_BAD_INPUT, "unknown command '%s'%s; 'ddrun help' lists them",
+                         suggestion.typed, suggestion.hint);
     }
     free(both);
     return arguments->command != NULL;

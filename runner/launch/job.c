@@ -40,7 +40,8 @@ static bool load_vgg(Job *job, DdError *error)
         ok = error_set(
             error, DD_BAD_INPUT,
             "model: %s needs VGG's weights, and there is no %s; run 'ddrun fetch %s' where there "
-            "is internet, or set vgg_weights to a safetensors file with torchvision's names",
+            "is internet, or set vgg_weights to a safetensors or .pth file with torchvision's "
+            "names",
             model, path, model);
     ok = ok && dd_trainer_vgg_from(job->trainer, path, job->vgg_fingerprint, error);
     free(path);

@@ -15,7 +15,7 @@ ALWAYS_INLINE Vec vec_widen(DType dtype, VecHalf half)
                               : (Vec)((VecBits)_mm256_cvtepu16_epi32((__m128i)half) << 16);
 #else
     Vec value = {0};
- for (int i = 0; i < LANES; i++)
+    for (int i = 0; i < LANES; i++)
         value[i] = half_widen(dtype, half[i]);
     return value;
 #endif
