@@ -53,7 +53,7 @@ static bool port_is_free(long port)
     return is_free;
 }
 
-bool pmix_client_is_stranded(void)
+bool pmix_client_check(DdError *error)
 {
     static const char VARIABLE[] = "PMIX_SERVER_URI", LOOPBACK[] = "tcp4://127.0.0.1:";
     for (char **entry = environ; *entry; entry++) {
@@ -61,9 +61,11 @@ bool pmix_client_is_stranded(void)
             continue;
         const char *address = strstr(*entry, LOOPBACK);
         if (!address || !port_is_free(strtol(address + strlen(LOOPBACK), NULL, 10)))
-            return false;
+            return true;
     }
-    return true;
+    return error_set(error, DD_BAD_INPUT,
+                     "PMIX_NAMESPACE is set, but there is no PMIx server; if it is left from an "
+                     "earlier job, unset it");
 }
 
 bool pmix_client_open(Placement *placement, DdError *error)

@@ -8,8 +8,8 @@ typedef struct {
     int rank, count, local_rank, local_count;
 } Placement;
 
-/* Whether the environment names no server, or one that has ended. MPI would abort over that. */
-bool pmix_client_is_stranded(void);
+/* Fails if the environment names no server, or one that has ended. MPI would abort over that. */
+bool pmix_client_check(DdError *error);
 
 /* If the server goes away, the process is killed. */
 bool pmix_client_open(Placement *placement, DdError *error);

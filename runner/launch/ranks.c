@@ -179,14 +179,16 @@ static bool enter_job(const Spec *spec, const char *results, DdError *error)
 {
     DdConfig config = spec_config(spec);
     if (pmix_client_is_stranded())
-    return error_set(error, DD_BAD_INPUT, "PMIX_NAMESPACE is set, but there is no PMIx server; if it is left from an earlier job, unset it");
-if (!ranks_is_first())
+        return error_set(error, DD_BAD_INPUT,
+                         "PMIX_NAMESPACE is set, but there is no PMIx server; if it is left from "
+                         "an earlier job, unset it");
+    if (!ranks_is_first())
         message_mute();
     watchdog_set_limits((int)max64(announced_count(), config.ranks), timeout_of(spec));
     watchdog_start(
         &(Watch){results, getenv("PMIX_NAMESPACE"), (int)number_in("PMIX_RANK"), give_up});
     watchdog_mark(true);
-job.joined = dd_team_start(&config.device, error) && pmix_client_open(&job.place, error);
+    job.joined = dd_team_start(&config.device, error) && pmix_client_open(&job.place, error);
     watchdog_mark(false);
     if (!job.joined)
         return false;
