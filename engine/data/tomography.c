@@ -5,6 +5,10 @@
 
 #include "engine/support/alloc.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 static const double WATER_PER_MM = 0.0192; /* attenuation at about 70 keV */
 
 /* One view. Detectors are a pixel apart, and reach past the image's corners. */
@@ -12,6 +16,80 @@ typedef struct {
     int64_t side, detectors;
     float cosine, sine;
 } View;
+
+/* Samples of a line at start + i * step, each between two of its values. */
+typedef struct {
+    const float *values;
+    float start, step;
+} Sampling;
+
+/* Lines, and the filter and its results, are touched up to OVERRUN floats past their ends. */
+enum { FILTER_BLOCK = 64, OVERRUN = 64 };
+
+static float position_of(Sampling line, int i)
+{
+    return line.start + (float)i * line.step;
+}
+
+typedef float Floats __attribute__((vector_size(32), aligned(4), may_alias));
+
+#ifdef __x86_64__
+typedef int Indices __attribute__((vector_size(32)));
+
+#define WITH_AVX2 __attribute__((target("avx2")))
+#define ALSO_WITH_AVX2 __attribute__((target_clones("avx2", "default")))
+
+/* Each half of the vector has a place of its own, as permuting across them is slow on AMD. */
+WITH_AVX2 static Floats pick(const float *low, const float *high, Indices at)
+{
+    return _mm256_permutevar_ps(_mm256_loadu2_m128(high, low), (__m256i)at);
+}
+
+/* Steps are under 2, so four samples lie among 8 values, and most often among 4. With no fused
+ * multiply-add, this gives the same bits as the plain loop. Returns where it stopped. */
+WITH_AVX2 static int add_by_eights(float *sums, Sampling line, int i, int end)
+{
+    Floats counts = (float)i + (Floats){0, 1, 2, 3, 4, 5, 6, 7};
+    Indices lowest = (Indices){0} + (line.step < 0 ? 3 : 0);
+    bool is_wide = fabsf(line.step) > 0.99F;
+    for (; i + 8 <= end; i += 8, counts += 8) {
+        Floats position = line.start + counts * line.step;
+        Indices left = __builtin_convertvector(position, Indices);
+        Indices least = (Indices)_mm256_permutevar_ps((Floats)left, (__m256i)lowest),
+                at = left - least;
+        const float *low = line.values + least[0], *high = line.values + least[4];
+        Floats before = pick(low, high, at), after = pick(low + 1, high + 1, at);
+        if (is_wide) {
+            before = _mm256_blendv_ps(before, pick(low + 4, high + 4, at), (Floats)(at << 29));
+            after = _mm256_blendv_ps(after, pick(low + 5, high + 5, at), (Floats)(at << 29));
+        }
+        *(Floats *)(sums + i) +=
+            before + (position - __builtin_convertvector(left, Floats)) * (after - before);
+    }
+    return i;
+}
+#else
+#define ALSO_WITH_AVX2
+#endif
+
+static void add_samples(float *sums, Sampling line, int i, int end)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2"))
+        i = add_by_eights(sums, line, i, end);
+#endif
+    for (; i < end; i++) {
+        float position = position_of(line, i);
+        int left = (int)position;
+        sums[i] += line.values[left] +
+                   (position - (float)left) * (line.values[left + 1] - line.values[left]);
+    }
+}
+
+static bool meets(Sampling line, int i, float limit)
+{
+    return position_of(line, i) > 0 && position_of(line, i) < limit;
+}
 
 /* Joseph's method: a ray crosses each line of pixels once, between two of them. `lines` is the
  * image or its transpose, whichever the rays cross more squarely, with a zero before each line and
@@ -26,14 +104,16 @@ static void project(const View *view, const float *lines, float along, float acr
         const float *pixels = lines + line * (view->side + 3);
         float start =
             1 + image_centre - (detector_centre + ((float)line - image_centre) * across) * step;
-        for (int i = 0; i < view->detectors; i++) {
-            float position = start + (float)i * step;
-            if (position > 0 && position < limit) {
-                int left = (int)position;
-                rays[i] +=
-                    pixels[left] + (position - (float)left) * (pixels[left + 1] - pixels[left]);
-            }
-        }
+        Sampling samples = {pixels, start, step};
+        /* From a safe guess at where the rays meet the line, in to those that really do. */
+        float ends[] = {-start * along, (limit - start) * along};
+        int first = (int)fmaxf(ends[along < 0] - 1, 0),
+            end = (int)fminf(ends[along > 0] + 2, (float)view->detectors);
+        while (first < end && !meets(samples, first, limit))
+            first++;
+        while (first < end && !meets(samples, end - 1, limit))
+            end--;
+        add_samples(rays, samples, first, end);
     }
     for (int64_t i = 0; i < view->detectors; i++)
         rays[i] *= fabsf(step);
@@ -81,15 +161,21 @@ float tomography_measure(const Scanner *scanner, float ray, Random *random)
     return (float)(log(scanner->photons / fmax(signal, 1)) / per_pixel);
 }
 
-static void filter(const View *view, const float *kernel, const float *rays, float *filtered)
+/* A block of results stays in registers, and each is still summed in the order of its sources. */
+ALSO_WITH_AVX2 static void filter(const View *view, const float *kernel, const float *rays,
+                                  float *filtered)
 {
-    memset(filtered, 0, (size_t)view->detectors * sizeof *filtered);
-    for (int64_t source = 0; source < view->detectors; source++) {
-        const float *taps = kernel + view->detectors - 1 - source;
-        float ray = rays[source];
-#pragma omp simd
-        for (int64_t i = 0; i < view->detectors; i++)
-            filtered[i] += ray * taps[i];
+    for (int64_t first = 0; first < view->detectors; first += FILTER_BLOCK) {
+        Floats sums[FILTER_BLOCK / 8] = {0};
+        for (int64_t source = 0; source < view->detectors; source++) {
+            const Floats *taps = (const Floats *)(kernel + view->detectors - 1 - source + first);
+#pragma GCC unroll 8
+            for (int i = 0; i < FILTER_BLOCK / 8; i++)
+                sums[i] += rays[source] * taps[i];
+        }
+#pragma GCC unroll 8
+        for (int i = 0; i < FILTER_BLOCK / 8; i++)
+            ((Floats *)(filtered + first))[i] = sums[i];
     }
 }
 
@@ -99,18 +185,13 @@ static void back_project(const View *view, const float *filtered, float *image)
     for (int64_t row = 0; row < view->side; row++, image += view->side) {
         float start =
             (float)(view->detectors - 1) / 2 + ((float)row - centre) * view->sine - centre * cosine;
-        for (int col = 0; col < view->side; col++) {
-            float position = start + (float)col * cosine;
-            int left = (int)position;
-            image[col] +=
-                filtered[left] + (position - (float)left) * (filtered[left + 1] - filtered[left]);
-        }
+        add_samples(image, (Sampling){filtered, start, cosine}, 0, (int)view->side);
     }
 }
 
 float *shepp_logan_kernel(int64_t detectors)
 {
-    float *kernel = alloc_zeroed((size_t)(2 * detectors - 1), sizeof *kernel);
+    float *kernel = alloc_zeroed((size_t)(2 * detectors - 1) + OVERRUN, sizeof *kernel);
     for (int64_t i = 1 - detectors; i < detectors; i++)
         kernel[detectors - 1 + i] = (float)(2 / (M_PI * M_PI * (double)(1 - 4 * i * i)));
     return kernel;
@@ -120,7 +201,7 @@ float *shepp_logan_kernel(int64_t detectors)
 static float *density_lines(const Image *object, bool transposed)
 {
     int64_t side = object->rows;
-    float *lines = alloc_zeroed((size_t)(side * (side + 3)), sizeof *lines);
+    float *lines = alloc_zeroed((size_t)(side * (side + 3)) + OVERRUN, sizeof *lines);
     for (int64_t line = 0; line < side; line++)
         for (int64_t i = 0; i < side; i++) {
             float hu = object->pixels[transposed ? i * side + line : line * side + i];
@@ -135,7 +216,7 @@ void tomography_scan(const Scanner *scanner, const Image *object, Random *random
     float *rows = density_lines(object, false), *columns = density_lines(object, true);
     float *kernel = shepp_logan_kernel(view.detectors);
     float *rays = alloc_zeroed((size_t)view.detectors, sizeof *rays);
-    float *filtered = alloc_zeroed((size_t)view.detectors, sizeof *filtered);
+    float *filtered = alloc_zeroed((size_t)view.detectors + OVERRUN, sizeof *filtered);
     double turn = M_PI / (double)scanner->views;
 
     memset(scan->pixels, 0, image_pixels(scan) * sizeof *scan->pixels);
