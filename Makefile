@@ -27,7 +27,9 @@ VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ddrun/venv
 PYTHON := $(VENV)/bin/python
 
 ENGINE_PACKAGES := libtiff-4 libpng jansson libxxhash
-PACKAGES := $(ENGINE_PACKAGES) yaml-0.1 sqlite3 pmix
+# Only several ranks need PMIx; PMIX= leaves it out.
+PMIX ?= $(shell $(PKG_CONFIG) --exists 'pmix >= 4' 2>/dev/null && echo pmix)
+PACKAGES := $(ENGINE_PACKAGES) yaml-0.1 sqlite3 $(PMIX)
 package_flags = $(shell { $(PKG_CONFIG) $(1); } 2>/dev/null)
 PACKAGE_CPPFLAGS := $(patsubst -I%,-isystem %,$(call package_flags,--cflags $(PACKAGES)))
 LIBS := $(call package_flags,--libs $(PACKAGES)) -ldnnl -ldl -lm
@@ -59,7 +61,8 @@ endif
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 ENGINE_OBJECTS := $(call objects,kernels/*.c kernels/reference/*.c kernels/cpu/*.c engine/*/*.c) $(VECTOR_OBJECTS)
-RUNNER_OBJECTS := $(call objects,runner/*.c runner/*/*.c)
+RUNNER_OBJECTS := $(filter-out $(if $(PMIX),%/pmix_absent.o,%/pmix_client.o %/pmix_host.o), \
+	$(call objects,runner/*.c runner/*/*.c))
 UNIT_OBJECTS := $(call objects,tests/unit/*.c) $(WIDE_OBJECTS)
 BENCHES := $(patsubst tests/bench/bench_%.py,bench_%,$(wildcard tests/bench/bench_*.py))
 BENCH_OBJECTS := $(call objects,tests/bench/step.c)
@@ -178,7 +181,7 @@ bench: test-packages
 	@.ci/install-packages bench
 	@.ci/install-python-packages $(VENV) tests/bench/requirements.txt
 	+@$(SUBMAKE) all $(BUILD)/bin/bench-step
-	$(PYTHON) -m tests.bench.compare $(BUILD)/bin/bench-step $(BENCH_FLAGS)
+	$(PYTHON) -m tests.bench.compare $(BUILD)/bin/bench-step $(BENCH_FLAGS) --scaling
 	$(PYTHON) -m tests.bench.compare $(BUILD)/bin/bench-step $(BENCH_FLAGS) --batch 4 --side 64 --dense
 	$(PYTHON) -m tests.bench.compare $(BUILD)/bin/bench-step $(BENCH_FLAGS) --model vgg16
 	$(foreach bench,$(BENCHES),$(PYTHON) -m tests.bench.$(bench) $(BUILD)/bin/ddrun &&) true

@@ -187,7 +187,7 @@ int launcher_run(int ranks, DdError *error)
         if (launcher.status == DD_OK) /* PMIx may hang over a client that was cut off */
             pmix_host_close();
     } else {
-        launcher.status = DD_FAILED;
+        launcher.status = error->status;
     }
     session_remove(&launcher.session);
     return launcher.status;

@@ -178,10 +178,8 @@ static double timeout_of(const Spec *spec)
 static bool enter_job(const Spec *spec, const char *results, DdError *error)
 {
     DdConfig config = spec_config(spec);
-    if (pmix_client_is_stranded())
-        return error_set(error, DD_BAD_INPUT,
-                         "PMIX_NAMESPACE is set, but there is no PMIx server; if it is left from "
-                         "an earlier job, unset it");
+    if (!pmix_client_check(error))
+        return false;
     if (!ranks_is_first())
         message_mute();
     watchdog_set_limits((int)max64(announced_count(), config.ranks), timeout_of(spec));

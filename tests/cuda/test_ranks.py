@@ -4,10 +4,12 @@ import re
 
 import pytest
 
-from tests.e2e.test_ranks import checkpoint, distance, gradient, prepare
+from tests.e2e.test_ranks import CAN_RUN, checkpoint, distance, gradient, prepare
 from tests.gpu.check import two_ranks_match_one
 
 RUN = "run", "ranks.yaml", "ranks=2"
+
+pytestmark = pytest.mark.skipif(not CAN_RUN, reason="needs PMIx and Open MPI")
 
 
 @pytest.fixture

@@ -16,7 +16,8 @@ from tests.e2e.user import METRICS, User, write_pairs
 SPEC = "epochs: 1\nthreads: 1\ndevice: cpu\ndata: {phantoms: 5, size: 32}\n"
 ENDLESS = "run", "ranks.yaml", "epochs=100000"
 
-pytestmark = pytest.mark.skipif(not (BUILD / "lib/ddrun/mpi.so").exists(), reason="needs Open MPI")
+CAN_RUN = (BUILD / "lib/ddrun/mpi.so").exists() and b"libpmix" in (BUILD / "bin/ddrun").read_bytes()
+pytestmark = pytest.mark.skipif(not CAN_RUN, reason="needs PMIx and Open MPI")
 
 
 def prepare(user):
@@ -163,7 +164,7 @@ def test_every_image_is_scored_once_and_by_the_same_weights(ranked):
     on_val = train(ranked, *data, "init=weights.safetensors", "epochs=0")
     last = ranked.epochs(many)[-1]
     assert (last["val_images"], last["val_psnr"]) == (4, on_val["test_psnr"])
-    assert 0 < last["slowest_comm_seconds"] and 0 < last["comm_seconds"] < last["train_seconds"]
+    assert last["slowest_comm_seconds"] > 0 and 0 < last["comm_seconds"] < last["train_seconds"]
     assert last["slowest_rank"] in (0, 1, 2) and last["slowest_rank_seconds"] > 0
     assert (many["ranks"], many["ranks_used"]) == (3, 3) and "Open MPI" in many["libraries"]
 
