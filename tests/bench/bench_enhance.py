@@ -1,19 +1,24 @@
-"""enhance's speed beside PyTorch's on 512 x 512 slices, and its memory against their number."""
+"""enhance's speed beside PyTorch's and ONNX Runtime's, and its memory against the slices."""
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
+import safetensors.torch
 import tifffile
 import torch
 
 from tests.torch_ddnet import DDNet
 
 THREADS = len(os.sched_getaffinity(0))
+SLICES, ROUNDS = 20, 3
 TRAIN = "epochs=1", "data.phantoms=2", "data.size=32", "residual=true", "eval_stats=running"
 
 
@@ -29,17 +34,32 @@ def enhance(ddrun: Path, folder: Path, run: str, slices: int, side: int) -> tupl
     return time.perf_counter() - started, int(done.stderr.split()[-1]) * 1024 / 1e6
 
 
-@torch.inference_mode()
-def pytorch_rate(slices: int) -> float:
+def rate_of(apply: Callable[[], object]) -> float:
     """Of the network alone, once it is warm."""
-    torch.set_num_threads(THREADS)
-    model = DDNet(residual=True).eval().to(memory_format=torch.channels_last)
-    image = torch.rand(1, 1, 512, 512)
-    model(image)
+    apply()
     started = time.perf_counter()
-    for _ in range(slices):
-        model(image)
-    return slices / (time.perf_counter() - started)
+    for _ in range(SLICES // 2):
+        apply()
+    return SLICES // 2 / (time.perf_counter() - started)
+
+
+def rivals(folder: Path) -> dict[str, Callable[[], object]]:
+    """With the dense run's weights."""
+    torch.set_num_threads(THREADS)
+    model = DDNet(residual=True).eval()
+    model.load_state_dict(safetensors.torch.load_file(folder / "dense.safetensors"))
+    image = torch.rand(1, 1, 512, 512)
+    torch.onnx.export(model, (image,), folder / "dense.onnx", input_names=["image"], dynamo=False)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = THREADS
+    session = onnxruntime.InferenceSession(folder / "dense.onnx", options, ["CPUExecutionProvider"])
+    model = model.to(memory_format=torch.channels_last)
+    return {
+        f"PyTorch {torch.__version__}": torch.inference_mode()(lambda: model(image)),
+        f"ONNX Runtime {onnxruntime.__version__}": lambda: session.run(
+            None, {"image": image.numpy()}
+        ),
+    }
 
 
 def main(ddrun: Path) -> None:
@@ -47,12 +67,28 @@ def main(ddrun: Path) -> None:
         folder = Path(name)
         os.environ["DDRUN_RESULTS"] = str(folder / "results")
         (folder / "spec.yaml").write_text("device: cpu\n")
-        for run, pruning in ("dense", ()), ("pruned", ("prune.type=l1_struc", "retrain=1")):
-            command = ddrun, "run", "spec.yaml", f"name={run}", *TRAIN, *pruning
-            subprocess.run(command, cwd=folder, check=True, capture_output=True)
-            seconds, peak = enhance(ddrun, folder, run, 20, 512)
-            print(f"enhance, {run}: {20 / seconds:.2f} slices/s, {peak:.0f} MB, {THREADS} threads")
-        print(f"PyTorch, dense: {pytorch_rate(10):.2f} slices/s")
+        for words in (
+            ("run", "spec.yaml", "name=dense", *TRAIN),
+            ("run", "spec.yaml", "name=pruned", *TRAIN, "prune.type=l1_struc", "retrain=1"),
+            ("export", "dense", "-o", "dense.safetensors"),
+        ):
+            subprocess.run((ddrun, *words), cwd=folder, check=True, capture_output=True)
+        others = rivals(folder)
+        rates: dict[str, list[float]] = {name: [] for name in ("dense", "pruned", *others)}
+        peaks = {}
+        for _ in range(ROUNDS):
+            for run in "dense", "pruned":
+                seconds, peaks[run] = enhance(ddrun, folder, run, SLICES, 512)
+                rates[run].append(SLICES / seconds)
+            for rival, apply in others.items():
+                rates[rival].append(rate_of(apply))
+        print(f"\nSlices of 512 x 512 a second, on {THREADS} threads; ours with start-up and files")
+        medians = {name: statistics.median(values) for name, values in rates.items()}
+        for run, peak in peaks.items():
+            print(f"enhance, {run}: {medians[run]:.2f}, in {peak:.0f} MB")
+        for rival in others:
+            ratio = medians["dense"] / medians[rival]
+            print(f"{rival}: {medians[rival]:.2f}; dense is {ratio:.2f}x that")
         for slices in 500, 5000:
             peak = enhance(ddrun, folder, "pruned", slices, 64)[1]
             print(f"enhance, {slices} slices of 64 x 64: {peak:.1f} MB")

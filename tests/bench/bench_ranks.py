@@ -37,9 +37,8 @@ def main() -> None:
     print(f"\nOne-thread ranks at {options.side}x{options.side}, {options.rounds} rounds")
     rates = {ranks: [row["images_per_second"] for row in rows] for ranks, rows in epochs.items()}
     for ranks, values in rates.items():
-        print(
-            f"{ranks}: {statistics.median(values):.3f} images/s ({min(values):.3f} to {max(values):.3f})"
-        )
+        spread = f"{min(values):.3f} to {max(values):.3f}"
+        print(f"{ranks}: {statistics.median(values):.3f} images/s ({spread})")
     ratio = statistics.median(two / one for one, two in zip(*rates.values(), strict=True))
     step = statistics.median(row["slowest_comm_seconds"] for row in epochs[2]) / options.steps
     print(

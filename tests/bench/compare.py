@@ -64,17 +64,17 @@ def print_kernels(ours: Contender, repeats: int = 5, shown: int = 10) -> None:
     print(f"their operands come to {sum(call['bytes'] for call in steps[0]) / 1e9:.2f} GB")
 
 
-def print_comparison(ours: Contender, pruned: list[Contender], rivals: list[Contender]) -> None:
-    peaks = {contender: int(contender.ask("peak")) for contender in (ours, *pruned, *rivals)}
+def print_comparison(ours: Contender, variants: list[Contender], rivals: list[Contender]) -> None:
+    peaks = {contender: int(contender.ask("peak")) for contender in (ours, *variants, *rivals)}
     print(f"\n{'':32}{'median ms':>10}{'fastest':>10}{'slowest':>10}{'peak MB':>10}")
     for contender, peak in peaks.items():
         times = (contender.median(), min(contender.seconds), max(contender.seconds))
         print(f"{contender.name:32}{''.join(f'{1e3 * t:10.2f}' for t in times)}{peak / 1e6:10.0f}")
-    if pruned:
+    if variants:
         print()
-    for contender in pruned:
+    for contender in variants:
         rounds = zip(ours.seconds, contender.seconds, strict=True)
-        speed = statistics.median(dense / sparse for dense, sparse in rounds)
+        speed = statistics.median(dense / other for dense, other in rounds)
         print(f"{contender.name}: {speed:.2f}x the speed of the dense step")
     if not rivals:
         return
@@ -93,6 +93,7 @@ def main() -> None:
     parser.add_argument("--device", choices=TORCH_MODES, default="cpu", help="cuda is in bf16")
     parser.add_argument("--alone", action="store_true", help="leave PyTorch out")
     parser.add_argument("--dense", action="store_true", help="leave the pruned steps out")
+    parser.add_argument("--scaling", action="store_true", help="add ddrun on one thread")
     parser.add_argument("--eager", action="store_true", help="leave compiled PyTorch out")
     parser.add_argument("--model", choices=["ddnet", "vgg16"], default="ddnet")
     options = parser.parse_args()
@@ -100,11 +101,15 @@ def main() -> None:
     size += [] if options.model == "ddnet" else [options.model]
 
     ours = Contender("ddrun", [options.bench_step, *size])
-    pruned = [
+    variants = [
         Contender(name, [options.bench_step, *size, kind])
         for kind, name in PRUNED.items()
         if not options.dense and options.model == "ddnet"
     ]
+    if options.scaling:
+        variants.insert(
+            0, Contender("ddrun, one thread", [options.bench_step, *size[:3], "1", *size[4:]])
+        )
     rivals = [
         Contender(f"PyTorch {mode}", [sys.executable, "-m", "tests.bench.torch_step", mode, *size])
         for mode in TORCH_MODES[options.device]
@@ -116,17 +121,17 @@ def main() -> None:
         f"{options.threads} threads, {options.rounds} rounds\n"
         f"{'; '.join(contender.description for contender in (ours, *rivals[:1]))}"
     )
-    for contender in (ours, *pruned, *rivals):
+    for contender in (ours, *variants, *rivals):
         print(f"warming up {contender.name}", file=sys.stderr)
         for _ in range(WARM_UP_STEPS):
             contender.ask("step")
     for _ in range(options.rounds):
-        for contender in (ours, *pruned, *rivals):
+        for contender in (ours, *variants, *rivals):
             contender.seconds.append(float(contender.ask("step")))
-    print_comparison(ours, pruned, rivals)
-    for contender in (ours, *pruned[-1:]):
+    print_comparison(ours, variants, rivals)
+    for contender in (ours, *variants[-1:]):
         print_kernels(contender)
-    for contender in (ours, *pruned, *rivals):
+    for contender in (ours, *variants, *rivals):
         contender.process.communicate()
 
 
