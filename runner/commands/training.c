@@ -111,7 +111,7 @@ int training_run_spec(const Spec *spec, const Arguments *arguments, DdError *err
 {
     Job job = {.results = arguments->results,
                .again = option_given(arguments, "--again"),
-               .spec = {json_deep_copy(spec->values), json_deep_copy(spec->origins)}};
+               .spec = spec_copy(spec)};
     int status = training_carry_out(&job, arguments, job_prepare, error);
     job_free(&job);
     return status;

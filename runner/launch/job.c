@@ -19,15 +19,6 @@
 
 static const double FINAL_IMPORT_WAIT_SECONDS = 5;
 
-/* The engine's errors start with the key at fault, if there is one. Say where that was set. */
-static bool add_origin(const Spec *spec, DdError *error)
-{
-    char key[64];
-    snprintf(key, sizeof key, "%.*s", (int)strcspn(error->message, " :"), error->message);
-    const char *origin = spec_origin(spec, key);
-    return origin && error_prefix(error, "%s", origin);
-}
-
 static bool load_vgg(Job *job, DdError *error)
 {
     if (setting_find("vgg_weights")->idle_because(job->spec.values))
@@ -63,7 +54,7 @@ bool job_plan(Job *job, DdError *error)
     spec_note_idle(&job->spec);
     job->trainer = dd_trainer_create(&config, &observer, error);
     if (!job->trainer || !load_vgg(job, error))
-        return add_origin(&job->spec, error);
+        return spec_locate_error(&job->spec, error);
     const char *origin = spec_origin(&job->spec, "gr_mode");
     if (origin && config.device == DD_DEVICE_AUTO && config.gr_mode != DD_GRAPHS_AUTOTUNE &&
         strcmp(dd_trainer_plan(job->trainer)->device, "cpu") == 0)
@@ -77,7 +68,7 @@ bool job_load_init(Job *job, DdError *error)
 {
     const char *path = spec_text(&job->spec, "init");
     return !path || dd_trainer_init_from(job->trainer, path, job->init_fingerprint, error) ||
-           add_origin(&job->spec, error);
+           spec_locate_error(&job->spec, error);
 }
 
 bool job_may_use_database(void)
