@@ -238,16 +238,21 @@ template <DType T, int SIZE, class Shape, bool BACKWARD> struct ConvMma : ConvOp
                                 int slice) const
     {
         int c = slice * CHUNK + (int)threadIdx.x % 4 * QUAD;
-        bool is_fast = whole_groups && c < made_channels();
+        /* The way back through 7x7 has no registers for it, and in DDNet makes just one channel. */
+        bool is_fast = !(BACKWARD && SIZE == 7) && whole_groups && c < made_channels();
         /* Asked for before multiplying, as far as registers allow, to have arrived by its end. */
         uint2 x_bits[OWN] = {}, carried_bits[OWN] = {};
         Quad offset = {}, scale = {};
-        if (is_fast) {
+        auto fetch_rows = [&] {
             offset = row_of(0, c, 0);
-            if (BACKWARD) {
+            if (BACKWARD)
                 scale = row_of(COEFF_SCALE, c, 1);
+        };
+        if (is_fast) {
+            if (!BACKWARD || SIZE == 1)
+                fetch_rows();
+            if (BACKWARD)
                 fetch(x, pixels, c, x_bits);
-            }
             if (BACKWARD && SIZE == 1)
                 fetch(addend, pixels, c, carried_bits);
         }
@@ -257,8 +262,10 @@ template <DType T, int SIZE, class Shape, bool BACKWARD> struct ConvMma : ConvOp
             return store_by_values(pixels, c, sums);
         if (!BACKWARD)
             return store_forward(pixels, c, offset, sums);
-        if (SIZE > 1)
+        if (SIZE > 1) {
+            fetch_rows();
             fetch(addend, pixels, c, carried_bits);
+        }
         return store_backward(pixels, c, offset, scale, sums, x_bits, carried_bits);
     }
 

@@ -172,7 +172,7 @@ template <DType T, int SIZE> __device__ void sum_part(const Layer &layer, int bl
         index += layer.totals.parts;
         if (index < layer.tiling.count) {
             x_tile.locate(layer.tiling, index);
-            left_edge = dy_tile.locate(layer.tiling, index).w;
+            left_edge = dy_tile.template locate<SIZE == 5>(layer.tiling, index).w;
         }
 #pragma unroll 1
         for (int left = 0; left < width; left += CHUNK) {

@@ -105,14 +105,18 @@ class Tile : public TileLayout<HEIGHT, WIDTH, HALO>
     }
 
     /* Moves to another tile, and returns its corner. A barrier must follow, but the planes can be
-     * read until then. */
-    __device__ Spot locate(const Tiling &tiling, int index) const
+     * read until then.
+     *
+     * The compiler keeps the row and column of each of a thread's places from tile to tile. FRUGAL
+     * frees two registers, by having the first worked out again. */
+    template <bool FRUGAL = false> __device__ Spot locate(const Tiling &tiling, int index) const
     {
         Spot corner = spot_at(tiling.tiles, index);
         corner = {corner.plane, corner.h * HEIGHT, corner.w * WIDTH};
 #pragma unroll
         for (unsigned i = 0, place = threadIdx.x; i < PLACES_EACH; i++, place += LOADERS) {
-            int down = (int)(place / PITCH) - HALO, across = (int)(place % PITCH) - HALO;
+            unsigned same = FRUGAL && i == 0 ? thread_index_afresh() : place;
+            int down = (int)(same / PITCH) - HALO, across = (int)(same % PITCH) - HALO;
             int h = corner.h + down, w = corner.w + across;
             int mark = is_inside({HEIGHT, WIDTH}, down, across) ? 0 : IN_HALO;
             if (place < PIXELS)

@@ -99,6 +99,14 @@ __device__ inline void sleep_for(int64_t nanoseconds)
         __nanosleep(1000);
 }
 
+/* threadIdx.x, but what follows from it is not moved out of a loop. */
+__device__ inline unsigned thread_index_afresh()
+{
+    unsigned index;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+    return index;
+}
+
 __device__ inline uint4 *dynamic_shared()
 {
     extern __shared__ uint4 shared_memory[];

@@ -18,8 +18,11 @@ $(BUILD)/obj/%.pic.o: %.c Makefile
 
 $(BUILD)/obj/%.cu.o: %.cu kernels/cuda/rules.mk
 	@mkdir -p $(@D)
-	@echo "  compile $<"; $(NVCC) -std=c++17 -O2 -I. $(CUDA_TARGETS) $(NVCC_FLAGS) \
+	@echo "  compile $<"; $(NVCC) -std=c++17 -O2 -I. $(CUDA_TARGETS) $(PTXAS_FLAGS) $(NVCC_FLAGS) \
 		$(addprefix -I,$(CUDNN_INCLUDE)) -Xcompiler -fPIC,-fvisibility=hidden -MMD -MP -c $< -o $@
+
+# These use every register that they may. `make lint` turns the warning into an error.
+$(BUILD)/obj/kernels/cuda/conv_mma%: PTXAS_FLAGS := -Xptxas --warn-on-spills
 
 # The runtime is linked statically, so that only the driver and cuDNN are needed where it runs.
 $(CUDA_PLUGIN): $(CUDA_OBJECTS) $(CUDA_HOST_OBJECTS)

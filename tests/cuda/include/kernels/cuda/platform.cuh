@@ -119,6 +119,11 @@ inline void sleep_for(int64_t)
 {
 }
 
+inline unsigned thread_index_afresh()
+{
+    return threadIdx.x;
+}
+
 inline uint4 *dynamic_shared()
 {
     return emulator::dynamic_shared;
