@@ -29,7 +29,10 @@ ROOT = Path(__file__).resolve().parents[2]
 REPLAY_SPEC = "epochs: 3\ndecay: 0.1\nbatch_size: 3\ndevice: cuda\ndata: {phantoms: 7, size: 32}\n"
 # Two full steps, of which the second is captured, and one in which a rank has no sample. With
 # no learning, rounding cannot grow from step to step.
-RANKS_SPEC = "epochs: 1\nlr: 0\nsync_bn: true\nloss.ms_ssim: 0\ndevice: cuda\ndata: {phantoms: 5, size: 32}\n"
+RANKS_SPEC = (
+    "epochs: 1\nlr: 0\nsync_bn: true\nloss.ms_ssim: 0\ndevice: cuda\n"
+    "data: {phantoms: 5, size: 32}\n"
+)
 SANITIZED_SPEC = "epochs: 1\nmp: bf16\ndevice: cuda\ndata: {phantoms: 2, size: 32}\n"
 
 
@@ -101,7 +104,8 @@ def two_ranks_match_one(ddrun: Path, mp: str) -> bool:
     loss_error = abs(replayed[0] / loss - 1)
     gradient_error = math.dist(replayed[1], gradient) / math.hypot(*gradient)
     print(
-        f"against one rank, the loss is off by {loss_error:.1e}, and the gradient by {gradient_error:.1e}"
+        f"against one rank, the loss is off by {loss_error:.1e}, "
+        f"and the gradient by {gradient_error:.1e}"
     )
     return loss_error < 1e-4 and gradient_error < 3e-2 and replayed == eager  # the golden bounds
 

@@ -1,20 +1,31 @@
 /* DDNet's 16-bit step on the CUDA back end: at full size on a GPU, and small on the emulator. */
+#include <stdio.h>
 #include <string.h>
 
 #include "engine/models/enhancement.h"
+#include "engine/passes/choices.h"
 #include "engine/passes/passes.h"
 #include "kernels/half.h"
 #include "tests/unit/unit.h"
 
-static void compile_step(Rig *rig, DdPrecision mp)
+static bool is_emulated(void)
+{
+    Backend backend = cuda_or_skip();
+    return strstr(backend.device_name, "Emulated");
+}
+
+static void compile_step_of(Rig *rig, DdPrecision mp, Shape batch)
 {
     rig_open(rig, cuda_or_skip());
-    bool emulated = strstr(rig->backend.device_name, "Emulated");
-    Shape batch = emulated ? (Shape){1, 1, 32, 48, 1} : (Shape){2, 1, 496, 528, 1};
     DdConfig config = dd_config_default();
     config.mp = mp;
     Graph graph = enhancement_step(&rig->state, &config, batch);
     rig_compile(rig, &graph, (CompileOptions){0});
+}
+
+static void compile_step(Rig *rig, DdPrecision mp)
+{
+    compile_step_of(rig, mp, is_emulated() ? (Shape){1, 1, 32, 48, 1} : (Shape){2, 1, 496, 528, 1});
 }
 
 static void write_images(const Rig *rig, int step)
@@ -151,6 +162,73 @@ static void cuda_overlapping_calls_changes_no_bit(void **state)
     rig_close(&apart);
 }
 
+static int64_t operand_bytes(const Tensor *tensors, int count)
+{
+    int64_t bytes = 0;
+    for (int i = 0; i < count; i++)
+        bytes += shape_elements(tensors[i].shape) * (int64_t)dtype_bytes(tensors[i].dtype);
+    return bytes;
+}
+
+/* The emulator logs the size of a captured graph, which need never run. */
+static int count_launches(Rig *rig)
+{
+    FILE *log = tmpfile();
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fileno(log));
+    setenv("EMULATOR_LOG", path, 1);
+    rig->backend.capture_begin(&rig->backend);
+    for (int n = 0; n < rig->program->graph.node_count; n++)
+        program_run_launch(rig->program, n);
+    rig->backend.capture_free(&rig->backend, rig->backend.capture_end(&rig->backend));
+    unsetenv("EMULATOR_LOG");
+    char line[64] = "";
+    assert_true(fgets(line, sizeof line, log) && strncmp(line, "graph ", 6) == 0);
+    fclose(log);
+    return (int)strtol(line + 6, NULL, 10);
+}
+
+static void cuda_a_full_size_step_keeps_to_its_budget(void **state)
+{
+    Rig rig;
+    compile_step_of(&rig, DD_MP_BF16, (Shape){1, 1, 512, 512, 1});
+    int64_t bytes = 0;
+    for (int n = 0; n < rig.program->graph.node_count; n++) {
+        const Call *call = &rig.program->launches[n].call;
+        bytes += operand_bytes(call->in, MAX_INPUTS) + operand_bytes(call->out, MAX_OUTPUTS);
+    }
+    print_message("the operands come to %.3f GB\n", (double)bytes / 1e9);
+    assert_in_range(bytes, 500000000, 1300000000);
+    if (is_emulated()) {
+        int launches = count_launches(&rig);
+        print_message("there are %d launches\n", launches);
+        assert_in_range(launches, 90, 200);
+    }
+    rig_close(&rig);
+}
+
+/* test_tune.c shows that rivals are timed. */
+static void cuda_every_convolution_is_ours_and_has_cudnn_for_a_rival(void **state)
+{
+    Rig rig;
+    compile_step(&rig, DD_MP_BF16);
+    Choices choices;
+    DdError error;
+    assert_true(choices_list(&choices, rig.program, &error));
+    int raced = 0;
+    for (int n = 0; n < rig.program->graph.node_count; n++) {
+        const Call *call = &rig.program->launches[n].call;
+        const Choice *choice = choices_find_for(&choices, call);
+        for (size_t i = 0; strstr(choice->usual->name, "_mma") && i < choice->rival_count; i++)
+            raced += choice->rivals[i].kernel == cudnn_kernel(&rig.backend, call->op);
+    }
+    assert_int_equal(raced, 3 * 45);
+    choices_free(&choices);
+    rig_close(&rig);
+}
+
 SUITE(cuda_step_suite, cmocka_unit_test(cuda_tensor_core_kernels_match_cudnn_in_bf16),
       cmocka_unit_test(cuda_tensor_core_kernels_match_cudnn_in_fp16),
-      cmocka_unit_test(cuda_overlapping_calls_changes_no_bit));
+      cmocka_unit_test(cuda_overlapping_calls_changes_no_bit),
+      cmocka_unit_test(cuda_a_full_size_step_keeps_to_its_budget),
+      cmocka_unit_test(cuda_every_convolution_is_ours_and_has_cudnn_for_a_rival));
