@@ -197,6 +197,8 @@ typedef struct {
     void (*broadcast)(void *context, void *data, size_t bytes); /* from rank 0; it may be slow */
 } Peers;
 
+typedef enum { KERNELS_SOUND, KERNELS_UNCHECKED, KERNELS_WRONG } KernelVerdict;
+
 struct Backend {
     char device_name[128];
     char libraries[512]; /* with their versions */
@@ -240,6 +242,10 @@ struct Backend {
     void *(*capture_end)(Backend *backend);
     void (*replay)(Backend *backend, void *capture);
     void (*capture_free)(Backend *backend, void *capture);
+    /* Tests the back end's own kernels against its library's, for each kind of call that has been
+     * prepared and not yet tested. It waits, so no capture may be open. Any verdict but the first
+     * comes with a finding; after KERNELS_WRONG, `kernels` lacks them all. May be NULL anywhere. */
+    KernelVerdict (*check_kernels)(Backend *backend, char *finding, size_t finding_size);
     void (*close)(Backend *backend);
 };
 

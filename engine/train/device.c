@@ -52,6 +52,25 @@ bool device_open(DdConfig *config, Backend *backend, const DdObserver *observer,
     return open_cpu(config, backend, observer, error);
 }
 
+bool device_drops_kernels(Backend *backend, const DdObserver *observer)
+{
+    char finding[1024];
+    KernelVerdict verdict = backend->check_kernels
+                                ? backend->check_kernels(backend, finding, sizeof finding)
+                                : KERNELS_SOUND;
+    if (verdict == KERNELS_UNCHECKED)
+        observer_say(observer, DD_WARNING,
+                     "device: ddrun's own convolutions could not be checked on %s: %s",
+                     backend->device_name, finding);
+    if (verdict == KERNELS_WRONG)
+        observer_say(observer, DD_WARNING,
+                     "device: ONE OF DDRUN'S OWN CONVOLUTIONS IS WRONG ON %s: %s. None of them "
+                     "will be used; cuDNN takes their place, and is slower. Please report this, "
+                     "with the output of 'ddrun doctor'",
+                     backend->device_name, finding);
+    return verdict == KERNELS_WRONG;
+}
+
 void device_close(Backend *backend)
 {
     if (backend->close)

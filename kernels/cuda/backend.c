@@ -168,6 +168,7 @@ static void cuda_close(Backend *backend)
     if (device->stream)
         cudaStreamSynchronize(device->stream);
     nccl_link_close(device);
+    conv_check_close(device);
     cudnn_close(device->cudnn);
     for (int i = 0; i < STAGING_SLOTS; i++)
         if (device->staging.drained[i])
@@ -243,9 +244,21 @@ static bool create_streams(Backend *backend)
     return ok;
 }
 
+enum { MMA_LISTS = 2 }; /* the first of the lists of kernels */
+
+/* They share most of their code, so one that is wrong discredits the rest. */
+static KernelVerdict cuda_check_kernels(Backend *backend, char *finding, size_t finding_size)
+{
+    KernelVerdict verdict = conv_check_run(backend, finding, finding_size);
+    if (verdict == KERNELS_WRONG) {
+        backend->kernels += MMA_LISTS;
+        backend->check_kernels = NULL;
+    }
+    return verdict;
+}
+
 static bool choose_kernels(Backend *backend)
 {
-    enum { MMA_LISTS = 2 };
     static const Kernel *const kernels[] = {cuda_mma_conv_kernels,
                                             cuda_mma_weights_kernels,
                                             cuda_small_kernels,
@@ -261,10 +274,13 @@ static bool choose_kernels(Backend *backend)
                                             NULL};
     const char *wanted = getenv("DDRUN_CUDA_CONV");
     bool cudnn_only = wanted && strcmp(wanted, "cudnn") == 0;
-    if (wanted && *wanted && !cudnn_only)
-        device_fail(backend, "DDRUN_CUDA_CONV", "it may only be 'cudnn'");
+    bool unchecked = wanted && strcmp(wanted, "unchecked") == 0;
+    if (wanted && *wanted && !cudnn_only && !unchecked)
+        device_fail(backend, "DDRUN_CUDA_CONV", "it may only be 'cudnn' or 'unchecked'");
     int capability = device_of(backend)->code_capability = device_code_capability();
-    backend->kernels = kernels + (cudnn_only || capability < 80 ? MMA_LISTS : 0);
+    bool uses_mma = !cudnn_only && capability >= 80;
+    backend->kernels = kernels + (uses_mma ? 0 : MMA_LISTS);
+    backend->check_kernels = uses_mma && !unchecked ? cuda_check_kernels : NULL;
     return CHECK(backend, cudaGetLastError()) && !backend->failure;
 }
 

@@ -108,12 +108,16 @@ void start_tiled(Backend *backend, const Call *call, const ConvOperands &conv)
         start<ConvMma<DTYPE_F16, SIZE, Shape, false>>(backend, call, conv);
 }
 
+bool fits(const Device *device, const ConvOperands &conv)
+{
+    return conv.shared_bytes + OTHER_SHARED_BYTES <= device->shared_bytes;
+}
+
 template <int SIZE> void start_sized(Backend *backend, const Call *call)
 {
     const Device *device = device_of(backend);
     ConvOperands large = operands_of<SIZE, LargeStrips<SIZE>>(call);
-    if (2 * large.tiling.count >= device->multiprocessors &&
-        large.shared_bytes + OTHER_SHARED_BYTES <= device->shared_bytes)
+    if (2 * large.tiling.count >= device->multiprocessors && fits(device, large))
         start_tiled<SIZE, LargeStrips<SIZE>>(backend, call, large);
     else
         start_tiled<SIZE, SmallStrips>(backend, call, operands_of<SIZE, SmallStrips>(call));
@@ -135,11 +139,20 @@ bool accepts(const Call *call)
            smallest(call).shared_bytes <= SURE_SHARED_BYTES;
 }
 
+bool prepare(Backend *backend, const Call *call, Plan *)
+{
+    int size = call->attrs.window.size.h;
+    auto largest = size == 1   ? operands_of<1, LargeStrips<1>>
+                   : size == 5 ? operands_of<5, LargeStrips<5>>
+                               : operands_of<7, LargeStrips<7>>;
+    return conv_check_expect(backend, call, fits(device_of(backend), largest(call)));
+}
+
 } // namespace
 
 const Kernel cuda_mma_conv_kernels[] = {
-    {"conv_mma", OP_CONV, conv, accepts},
-    {"conv_back_data_mma", OP_CONV_BACK_DATA, conv, accepts},
-    {"conv_back_fused_mma", OP_CONV_BACK_FUSED, conv, accepts},
+    {"conv_mma", OP_CONV, conv, accepts, prepare},
+    {"conv_back_data_mma", OP_CONV_BACK_DATA, conv, accepts, prepare},
+    {"conv_back_fused_mma", OP_CONV_BACK_FUSED, conv, accepts, prepare},
     {},
 };

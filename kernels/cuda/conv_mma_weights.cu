@@ -298,11 +298,11 @@ bool accepts(const Call *call)
     return suits_tensor_cores(call) && max64(weights.n, weights.c) <= MAX_CHANNELS;
 }
 
-bool prepare(Backend *, const Call *call, Plan *plan)
+bool prepare(Backend *backend, const Call *call, Plan *plan)
 {
     AddParts totals = layer_of(call, nullptr).totals;
     plan->scratch_bytes = (size_t)totals.parts * totals.sum_count * sizeof(float);
-    return true;
+    return conv_check_expect(backend, call, false);
 }
 
 } // namespace

@@ -14,6 +14,7 @@ typedef struct Cudnn Cudnn;
 typedef struct NcclLink NcclLink;
 typedef struct Pending Pending;
 typedef struct Timing Timing;
+typedef struct Trial Trial;
 
 enum { STAGING_SLOTS = 4, MAILBOX_SLOTS = 1 << 16, MAILBOX_BYTES = 16 + 2 * 8 * MAILBOX_SLOTS };
 
@@ -53,6 +54,7 @@ typedef struct {
     int64_t *waited_nanoseconds;
     size_t peak_bytes;
     char failure[768];
+    Trial *trials; /* see conv_check.c */
 } Device;
 
 static inline Device *device_of(const Backend *backend)
@@ -79,6 +81,11 @@ Pending *pending_create(void);
 void pending_flush(Backend *backend);
 int device_code_capability(void);
 void device_pause(Backend *backend, int64_t nanoseconds);
+
+/* conv_check.c. Each tensor-core kernel announces the calls that it is prepared for. */
+bool conv_check_expect(Backend *backend, const Call *call, bool has_large_tiles);
+KernelVerdict conv_check_run(Backend *backend, char *finding, size_t finding_size);
+void conv_check_close(Device *device);
 
 /* timing.c */
 void timing_before_launch(Backend *backend);

@@ -4,6 +4,7 @@
  * It cannot see races between blocks, tensor-core rounding, or speed. The environment sets:
  *     EMULATOR_REVERSE  run blocks and threads last to first; a race may show in only one order
  *     EMULATOR_GPUS     how many there are, if not one
+ *     EMULATOR_FAULT    a number, or nan, that the last GPU adds to one result of each mma.sync
  *     EMULATOR_MEMORY   the bytes that are reported as free
  *     EMULATOR_LOG      a file that gets a line for each graph, wait, all-reduce and cuDNN plan */
 #ifndef TESTS_CUDA_EMULATOR_H

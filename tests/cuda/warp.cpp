@@ -2,6 +2,7 @@
 #include <cuda_fp16.h>
 
 #include <bit>
+#include <cstdlib>
 #include <cstring>
 
 #include "tests/cuda/emulator.h"
@@ -64,6 +65,14 @@ const float *fp16_values()
     return values.data();
 }
 
+float planted_fault()
+{
+    const char *fault = getenv("EMULATOR_FAULT");
+    int count;
+    cudaGetDeviceCount(&count);
+    return fault && current_gpu == count - 1 ? strtof(fault, nullptr) : 0;
+}
+
 /* Unsanitized, since it touches only its own arrays and is most of the tests' time. */
 template <bool IS_BF16>
 __attribute__((no_sanitize("address", "undefined"))) void multiply_all(void *const lanes[WARP])
@@ -94,6 +103,9 @@ __attribute__((no_sanitize("address", "undefined"))) void multiply_all(void *con
         for (int n = 0; n < 8; n++)
             ((float *)lanes[m % 8 * 4 + n / 2])[m / 8 * 2 + n % 2] += product[n];
     }
+    static const float fault = planted_fault();
+    if (fault != 0)
+        ((Multiply *)lanes[0])->c.x += fault;
 }
 
 } // namespace
