@@ -24,7 +24,9 @@ def emulated(build):
     library = build / "tests/emulated.so"
     if not library.exists():
         pytest.skip("needs nvcc and cuDNN, on x86-64")
-    return dict.fromkeys(("DDRUN_CUDA_PLUGIN", "DDRUN_CUDNN", "DDRUN_NCCL"), str(library))
+    doubles = dict.fromkeys(("DDRUN_CUDA_PLUGIN", "DDRUN_CUDNN", "DDRUN_NCCL"), str(library))
+    # Checking our convolutions takes the emulator seconds; tests/cuda/test_conv_check.py does it.
+    return doubles | {"DDRUN_CUDA_CONV": "unchecked"}
 
 
 @pytest.fixture(params=BUILDS)

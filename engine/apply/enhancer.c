@@ -14,6 +14,7 @@
 
 struct Enhancer {
     DdConfig config;
+    DdObserver observer;
     Backend backend;
     State state;
     /* For the latest size. */
@@ -77,8 +78,9 @@ Enhancer *enhancer_create(const TrainedModel *model, const DdObserver *observer,
     Enhancer *enhancer = alloc_zeroed(1, sizeof *enhancer);
     enhancer->config = model->config;
     enhancer->state = (State){.backend = &enhancer->backend};
-    if (device_open(&enhancer->config, &enhancer->backend, observer ? observer : &(DdObserver){0},
-                    error) &&
+    if (observer)
+        enhancer->observer = *observer;
+    if (device_open(&enhancer->config, &enhancer->backend, &enhancer->observer, error) &&
         load_network(enhancer, &model->weights, error))
         return enhancer;
     enhancer_destroy(enhancer);
@@ -110,13 +112,15 @@ static bool prepare_size(Enhancer *enhancer, int64_t rows, int64_t cols, DdError
 {
     if (enhancer->scaled.rows == rows && enhancer->scaled.cols == cols)
         return true;
-    discard_program(enhancer);
-    Graph graph =
-        enhancement_apply(&enhancer->state, &enhancer->config, (Shape){1, 1, rows, cols, 1});
-    enhancer->program = program_compile(&graph, (CompileOptions){0}, error);
-    if (!enhancer->program)
-        return false;
     Backend *backend = &enhancer->backend;
+    do {
+        discard_program(enhancer);
+        Graph graph =
+            enhancement_apply(&enhancer->state, &enhancer->config, (Shape){1, 1, rows, cols, 1});
+        enhancer->program = program_compile(&graph, (CompileOptions){0}, error);
+        if (!enhancer->program)
+            return false;
+    } while (device_drops_kernels(backend, &enhancer->observer));
     size_t needed = enhancer->program->workspace_bytes, spare = backend->available_bytes(backend);
     enhancer->workspace = needed <= spare ? backend->alloc(backend, needed) : NULL;
     if (!enhancer->workspace)

@@ -102,6 +102,28 @@ static double relative_error(const float *got, const float *want, size_t count)
     return sqrt(difference / size);
 }
 
+/* Compiling DDNet's step and its inference tells the back end which calls to test. */
+static bool check_own_kernels(Backend *backend, DdPrecision mp, DdError *error)
+{
+    if (!backend->check_kernels)
+        return true;
+    DdConfig config = dd_config_default();
+    config.mp = mp;
+    Shape batch = {BATCH, 1, SIDE, SIDE, 1};
+    State state = {.backend = backend};
+    bool ok = true;
+    for (int trains = 1; ok && trains >= 0; trains--) {
+        Graph graph = (trains ? enhancement_step : enhancement_apply)(&state, &config, batch);
+        Program *program = program_compile(&graph, (CompileOptions){0}, error);
+        ok = program != NULL;
+        program_destroy(program);
+    }
+    state_free(&state);
+    char finding[1024];
+    return ok && (backend->check_kernels(backend, finding, sizeof finding) == KERNELS_SOUND ||
+                  error_set(error, DD_FAILED, "in checking ddrun's own convolutions: %s", finding));
+}
+
 bool dd_device_check(DdDevice device, DdCheckup *checkup, DdError *error)
 {
     DdConfig config = dd_config_default();
@@ -122,6 +144,8 @@ bool dd_device_check(DdDevice device, DdCheckup *checkup, DdError *error)
               checkup->gradient_error <= GRADIENT_TOLERANCE) ||
              error_set(error, DD_FAILED, "its answers differ from the reference kernels'");
     }
+    ok = ok && check_own_kernels(&backend, DD_MP_BF16, error) &&
+         check_own_kernels(&backend, DD_MP_FP16, error);
     free(got.gradients);
     free(want.gradients);
     device_close(&backend);

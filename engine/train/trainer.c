@@ -314,6 +314,15 @@ static void describe(DdTrainer *trainer)
             trainer->team.count);
 }
 
+static bool make_plan(DdTrainer *trainer, DdError *error)
+{
+    if (!plan_programs(trainer, error) || !plan_features(trainer, error) ||
+        !budget_memory(trainer, error))
+        return false;
+    describe(trainer);
+    return true;
+}
+
 /* OMP_NUM_THREADS is for each process, whereas the cores are for all that may run on them. */
 static int automatic_threads(const Team *team)
 {
@@ -341,11 +350,8 @@ DdTrainer *trainer_create_on(const DdConfig *config, const Dataset *data,
     }
     if (trainer_check_config(config, error) &&
         device_open(&trainer->config, &trainer->backend, &trainer->observer, error) &&
-        open_data(trainer, &config->data, error) && plan_programs(trainer, error) &&
-        plan_features(trainer, error) && budget_memory(trainer, error)) {
-        describe(trainer);
+        open_data(trainer, &config->data, error) && make_plan(trainer, error))
         return trainer;
-    }
     dd_trainer_destroy(trainer);
     return NULL;
 }
@@ -421,11 +427,46 @@ bool dd_trainer_vgg_from(DdTrainer *trainer, const char *path,
     return ok || error_prefix(error, "vgg_weights: %s", path);
 }
 
+/* Only rank 0 is heard. */
+static bool name_faulty_ranks(DdTrainer *trainer, bool is_faulty, DdError *error)
+{
+    Team *team = &trainer->team;
+    bool *faulty = alloc_zeroed((size_t)team->count, sizeof *faulty);
+    faulty[team->member.rank] = is_faulty;
+    bool ok = team_merge(team, faulty, (size_t)team->count * sizeof *faulty, error);
+    for (int rank = 1; ok && rank < team->count; rank++)
+        if (faulty[rank])
+            observer_say(&trainer->observer, DD_WARNING,
+                         "device: ONE OF DDRUN'S OWN CONVOLUTIONS IS WRONG ON THE GPU OF RANK %d, "
+                         "which will use cuDNN's. Run 'ddrun doctor' on that GPU",
+                         rank);
+    free(faulty);
+    return ok;
+}
+
+/* Planning has compiled every kind of call that the run will make, the narrow ones included. Other
+ * kernels need other fusions and scratch, so losing any means a new plan. */
+static bool check_kernels(DdTrainer *trainer, DdError *error)
+{
+    bool dropped = device_drops_kernels(&trainer->backend, &trainer->observer);
+    if (!name_faulty_ranks(trainer, dropped, error))
+        return false;
+    if (!dropped)
+        return true;
+    discard_programs(trainer);
+    target_features_free(&trainer->features, &trainer->backend);
+    state_free(&trainer->state);
+    trainer->workspace_bytes = 0;
+    return make_plan(trainer, error);
+}
+
 bool trainer_allocate(DdTrainer *trainer, DdError *error)
 {
     if (enhancement_uses_vgg(&trainer->config) && !trainer->vgg_weights.count)
         return error_set(error, DD_BAD_INPUT,
                          "the VGG term has no weights; see dd_trainer_vgg_from");
+    if (!check_kernels(trainer, error))
+        return false;
     trainer->workspace = trainer->backend.alloc(&trainer->backend, trainer->workspace_bytes);
     trainer->scorecard = trainer->backend.alloc(&trainer->backend, SCORECARD_BYTES);
     if (!trainer->workspace || !trainer->scorecard || !state_allocate(&trainer->state) ||
