@@ -106,16 +106,38 @@ static void read_spacing(TIFF *tiff, bool in_millimetres, Frame *frame)
     }
 }
 
-/* libtiff fills what a short strip lacks with zeros, which takes all the memory that it claims. */
-static bool check_blocks(TIFF *tiff, const Layout *layout, DdError *error)
+static bool blocks_lie_in_file(TIFF *tiff)
 {
-    uint64_t size = TIFFGetSizeProc(tiff)(TIFFClientdata(tiff)), held = 0;
+    uint64_t size = TIFFGetSizeProc(tiff)(TIFFClientdata(tiff));
     uint32_t count = TIFFIsTiled(tiff) ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
-    for (uint32_t i = 0; i < count && held < size; i++)
-        held += TIFFGetStrileByteCount(tiff, i);
-    int64_t pixels = max64(layout->rows * layout->cols, layout->block_rows * layout->block_cols);
-    return stored_check_claim((uint64_t)pixels * layout->sample.bytes, held < size ? held : size,
-                              LARGE_FILE_BYTES, error);
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t offset = TIFFGetStrileOffset(tiff, i);
+        if (offset > size || TIFFGetStrileByteCount(tiff, i) > size - offset)
+            return false;
+    }
+    return true;
+}
+
+/* libtiff fills what a short strip lacks with zeros, which takes all the memory that it claims. So
+ * a large page must first unpack a row or a tile at a time. */
+static bool check_large_page(TIFF *tiff, const Layout *layout, DdError *error)
+{
+    bool tiled = TIFFIsTiled(tiff);
+    int64_t bytes = (tiled ? layout->block_rows : 1) * layout->block_cols * layout->sample.bytes;
+    if (bytes > LARGE_FILE_BYTES)
+        return error_set(error, DD_BAD_INPUT, "its tiles are over the limit of %d MiB",
+                         LARGE_FILE_BYTES >> 20);
+    if (layout->rows * layout->cols * layout->sample.bytes <= LARGE_FILE_BYTES)
+        return true;
+    char *piece = alloc_zeroed((size_t)bytes, 1);
+    complaint[0] = '\0';
+    bool ok = blocks_lie_in_file(tiff);
+    uint32_t count = tiled ? TIFFNumberOfTiles(tiff) : (uint32_t)layout->rows;
+    for (uint32_t i = 0; ok && i < count; i++)
+        ok = (tiled ? TIFFReadEncodedTile(tiff, i, piece, bytes)
+                    : TIFFReadScanline(tiff, piece, i, 0)) > 0;
+    free(piece);
+    return ok || fail_with_complaint(error);
 }
 
 static bool list_pages(TIFF *tiff, ImageFile *file, DdError *error)
@@ -138,7 +160,7 @@ static bool list_pages(TIFF *tiff, ImageFile *file, DdError *error)
         TIFFGetField(tiff, TIFFTAG_SUBFILETYPE, &kind);
         if (kind & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK))
             continue;
-        if (!read_layout(tiff, &layout, error) || !check_blocks(tiff, &layout, error))
+        if (!read_layout(tiff, &layout, error) || !check_large_page(tiff, &layout, error))
             return false;
         if (file->count == 0)
             file->header.sample = layout.sample;

@@ -272,7 +272,7 @@ DAMAGE = {
     "huge.png": (png_claiming(1 << 30, 32), "limit of 8192"),
     "bomb.png": (png_claiming(8192, 8192), "limit of 100 to 1"),
     "tail.png": (png_with_tail, "more pixels than its header"),
-    "bomb.tif": (tiff_claiming(8192), "limit of 100 to 1"),
+    "bomb.tif": (tiff_claiming(8192), "not a readable TIFF"),
 }
 
 
@@ -286,6 +286,14 @@ def test_each_damaged_file_is_named_and_the_sound_one_is_still_read(user):
     assert len(errors) == len(DAMAGE)
     for name, (_, complaint) in DAMAGE.items():
         assert complaint in errors[f"in/{name}"]
+
+
+@pytest.mark.parametrize("blocks", [{"rowsperstrip": 2900}, {"tile": (512, 512)}])
+def test_a_large_tiff_is_read_however_well_it_compresses(fast_user, blocks):
+    page = np.zeros((2900, 2900))
+    page[-1, -1] = 7
+    tifffile.imwrite(fast_user.folder / "a.tif", page, compression="zstd", **blocks)
+    assert inspect(fast_user, "a.tif")[0]["a.tif"]["max"] == 7
 
 
 def test_seeded_damage_is_read_or_named(user):
