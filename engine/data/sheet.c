@@ -29,7 +29,8 @@ static bool draw_tile(const Canvas *canvas, int64_t top, int64_t left, const Til
 {
     const Frame *frame = tile->frame;
     float *pixels = alloc_zeroed(frame_pixels(frame), sizeof *pixels), black, white;
-    bool ok = frame_read(frame, pixels, error);
+    /* A screen capture is left blank, as it often shows the patient's name. */
+    bool ok = frame->file->header.content == CONTENT_CAPTURE || frame_read(frame, pixels, error);
     choose_window(pixels, frame_pixels(frame), &black, &white);
     int64_t longest = max64(frame->rows, frame->cols);
     for (int64_t row = 0; row < SIDE * frame->rows / longest; row++)

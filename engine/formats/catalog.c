@@ -83,7 +83,8 @@ bool catalog_open_files(const char *folder, const Listing *paths, ImageFile **fi
 static bool is_wanted(Content content, const size_t counts[CONTENT_COUNT])
 {
     return content == CONTENT_SLICES ||
-           (!counts[CONTENT_SLICES] && (content == CONTENT_MAP || content == CONTENT_NOT_CT));
+           (!counts[CONTENT_SLICES] &&
+            (content == CONTENT_MAP || content == CONTENT_CAPTURE || content == CONTENT_NOT_CT));
 }
 
 static void note_uncalibrated(const Catalog *catalog, const char *place, const DdObserver *observer)

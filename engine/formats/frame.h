@@ -19,6 +19,7 @@ typedef enum {
     /* These can be read, but are not what a search for CT wants. */
     CONTENT_SCOUT,
     CONTENT_MAP,
+    CONTENT_CAPTURE, /* such as a dose report, with the patient's name in its pixels */
     CONTENT_NOT_CT,
     /* These have no frames. */
     CONTENT_PICTURE,

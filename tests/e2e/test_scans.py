@@ -296,6 +296,20 @@ def test_a_large_tiff_is_read_however_well_it_compresses(fast_user, blocks):
     assert inspect(fast_user, "a.tif")[0]["a.tif"]["max"] == 7
 
 
+def test_a_dose_report_is_neither_a_slice_nor_drawn(user):
+    capture = {"SOPClassUID": uid.SecondaryCaptureImageStorage}
+    write_dicom(user.folder / "in/slice", SLICE, **capture)
+    sheets = set()
+    for text in STACK[:2]:
+        bare = {"ImagePositionPatient": None, "PixelSpacing": None}
+        write_dicom(user.folder / "in/report", text, **capture, **bare)
+        inspect(user, "in", "--sheet", "sheet.png")
+        sheets.add((user.folder / "sheet.png").read_bytes())
+    assert len(sheets) == 1
+    rows, messages = inspect(user, "in", "--by", "series")
+    assert list(rows) == ["slice"] and "'report', which is a screen capture" in messages
+
+
 def test_seeded_damage_is_read_or_named(user):
     folder, rng = user.folder / "sound", random.Random(0)
     sound = [write_dicom(folder / f"{i}.dcm", STACK, 0, s) for i, s in enumerate(SYNTAXES)]

@@ -14,14 +14,14 @@ namespace
 using gdcm::DataSet;
 using gdcm::Tag;
 
-const Tag IMAGE_TYPE(0x0008, 0x0008), MODALITY(0x0008, 0x0060), PATIENT_NAME(0x0010, 0x0010),
-    PATIENT_ID(0x0010, 0x0020), STUDY_UID(0x0020, 0x000D), SERIES_UID(0x0020, 0x000E),
-    INSTANCE_NUMBER(0x0020, 0x0013), POSITION(0x0020, 0x0032), ORIENTATION(0x0020, 0x0037),
-    SAMPLES(0x0028, 0x0002), PHOTOMETRIC(0x0028, 0x0004), FRAME_COUNT(0x0028, 0x0008),
-    ROWS(0x0028, 0x0010), COLUMNS(0x0028, 0x0011), SPACING(0x0028, 0x0030),
-    BITS_ALLOCATED(0x0028, 0x0100), BITS_STORED(0x0028, 0x0101), IS_SIGNED(0x0028, 0x0103),
-    PADDING(0x0028, 0x0120), PADDING_LIMIT(0x0028, 0x0121), INTERCEPT(0x0028, 0x1052),
-    SLOPE(0x0028, 0x1053), MODALITY_LUT(0x0028, 0x3000);
+const Tag IMAGE_TYPE(0x0008, 0x0008), SOP_CLASS(0x0008, 0x0016), MODALITY(0x0008, 0x0060),
+    PATIENT_NAME(0x0010, 0x0010), PATIENT_ID(0x0010, 0x0020), STUDY_UID(0x0020, 0x000D),
+    SERIES_UID(0x0020, 0x000E), INSTANCE_NUMBER(0x0020, 0x0013), POSITION(0x0020, 0x0032),
+    ORIENTATION(0x0020, 0x0037), SAMPLES(0x0028, 0x0002), PHOTOMETRIC(0x0028, 0x0004),
+    FRAME_COUNT(0x0028, 0x0008), ROWS(0x0028, 0x0010), COLUMNS(0x0028, 0x0011),
+    SPACING(0x0028, 0x0030), BITS_ALLOCATED(0x0028, 0x0100), BITS_STORED(0x0028, 0x0101),
+    IS_SIGNED(0x0028, 0x0103), PADDING(0x0028, 0x0120), PADDING_LIMIT(0x0028, 0x0121),
+    INTERCEPT(0x0028, 0x1052), SLOPE(0x0028, 0x1053), MODALITY_LUT(0x0028, 0x3000);
 /* Enhanced CT's functional groups. */
 const Tag SHARED_GROUPS(0x5200, 0x9229), FRAME_GROUPS(0x5200, 0x9230),
     POSITION_GROUP(0x0020, 0x9113), ORIENTATION_GROUP(0x0020, 0x9116),
@@ -123,6 +123,13 @@ uint64_t patient_key(const DataSet &set)
     return key_of(text_of(set, STUDY_UID));
 }
 
+/* Some tools store true slices as Secondary Capture too, but those have a place or a scale. */
+bool is_bare_capture(const DataSet &set)
+{
+    return text_of(set, SOP_CLASS) == "1.2.840.10008.5.1.4.1.1.7" &&
+           text_of(set, POSITION).empty() && text_of(set, SPACING).empty();
+}
+
 Content classify(const DataSet &set)
 {
     std::string type = text_of(set, IMAGE_TYPE), modality = text_of(set, MODALITY);
@@ -130,11 +137,15 @@ Content classify(const DataSet &set)
     std::string colours = text_of(set, PHOTOMETRIC);
     if (word_of(set, SAMPLES, 1) != 1 || colours == "PALETTE COLOR")
         return CONTENT_PICTURE;
+    const auto captures = {"SCREEN SAVE", "DOSE_INFO", "PROT"};
+    if (is_bare_capture(set) ||
+        (has("DERIVED") && std::any_of(captures.begin(), captures.end(), has)))
+        return CONTENT_CAPTURE;
     if (has("LOCALIZER") || has("SCOUT"))
         return CONTENT_SCOUT;
     if (!modality.empty() && modality != "CT" && modality != "OT")
         return CONTENT_NOT_CT;
-    const auto maps = {"PERFUSION", "SCREEN SAVE", "DOSE_INFO", "PROT", "MIP", "PROJECTION"};
+    const auto maps = {"PERFUSION", "MIP", "PROJECTION"};
     return has("DERIVED") && std::any_of(maps.begin(), maps.end(), has) ? CONTENT_MAP
                                                                         : CONTENT_SLICES;
 }
