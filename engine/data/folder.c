@@ -16,6 +16,10 @@ static bool open_shelf(Catalog *catalog, const Shelf *shelf, size_t most, const 
     if (!catalog_open_files(dir, &paths, catalog->files, threads, error))
         return false;
     for (size_t i = 0; i < paths.count; i++) {
+        /* Among LQ or HQ it was meant as a slice. */
+        if (catalog->files[i]->format == IMAGE_TIFF && !catalog->files[i]->count)
+            return error_set(error, DD_BAD_INPUT, "%s: is a colour image; save it as greyscale",
+                             catalog->files[i]->path);
         free(catalog->files[i]->name);
         catalog->files[i]->name = text_copy(shelf->names.names[i]);
     }

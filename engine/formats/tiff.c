@@ -183,10 +183,21 @@ static bool list_pages(TIFF *tiff, ImageFile *file, DdError *error)
     return true;
 }
 
+/* Wider samples are more likely a stack of three or four slices, which tifffile saves as colour. */
+static bool is_colour_picture(TIFF *tiff)
+{
+    uint16_t samples = 0, bits = 0;
+    TIFFGetFieldDefaulted(tiff, TIFFTAG_SAMPLESPERPIXEL, &samples);
+    TIFFGetFieldDefaulted(tiff, TIFFTAG_BITSPERSAMPLE, &bits);
+    return samples > 1 && bits == 8;
+}
+
 bool tiff_list_frames(ImageFile *file, DdError *error)
 {
     TIFF *tiff = open_tiff(file->path, error);
-    bool ok = tiff && list_pages(tiff, file, error);
+    if (tiff && is_colour_picture(tiff))
+        file->header.content = CONTENT_PICTURE;
+    bool ok = tiff && (file->header.content == CONTENT_PICTURE || list_pages(tiff, file, error));
     if (tiff)
         TIFFClose(tiff);
     return ok;

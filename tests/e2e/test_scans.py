@@ -310,6 +310,13 @@ def test_a_dose_report_is_neither_a_slice_nor_drawn(user):
     assert list(rows) == ["slice"] and "'report', which is a screen capture" in messages
 
 
+def test_a_colour_tiff_among_scans_is_skipped(user):
+    write_dicom(user.folder / "in/slice", SLICE)
+    tifffile.imwrite(user.folder / "in/logo.tif", np.zeros((32, 32, 3), "u1"))
+    rows, messages = inspect(user, "in", "--by", "series")
+    assert list(rows) == ["slice"] and "'logo.tif', which is a colour picture" in messages
+
+
 def test_seeded_damage_is_read_or_named(user):
     folder, rng = user.folder / "sound", random.Random(0)
     sound = [write_dicom(folder / f"{i}.dcm", STACK, 0, s) for i, s in enumerate(SYNTAXES)]
