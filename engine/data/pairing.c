@@ -8,7 +8,7 @@
 
 typedef struct {
     const ImageFile *file;
-    bool paired;
+    size_t pairs; /* that its frames are in */
 } Named;
 
 typedef struct {
@@ -55,8 +55,8 @@ static const Frame *namesake_of(const Matcher *matcher, const Frame *frame)
 static void add_pair(Matcher *matcher, const Series *series, const Frame *low, const Frame *full)
 {
     *ARRAY_PUSH(matcher->pairing->pairs, matcher->pairing->count) = (Pair){{low, full}, series};
-    find_named(matcher, DOSE_LOW, low->file)->paired = true;
-    find_named(matcher, DOSE_FULL, full->file)->paired = true;
+    find_named(matcher, DOSE_LOW, low->file)->pairs++;
+    find_named(matcher, DOSE_FULL, full->file)->pairs++;
 }
 
 static bool in_same_folder(const Series *a, const Series *b, bool to_the_end)
@@ -195,7 +195,7 @@ static bool check_partners(const Matcher *matcher, bool complete, const char *pl
         int shown = 0;
         for (size_t i = 0; i < matcher->catalogs[dose].file_count; i++) {
             const Named *named = &matcher->named[dose][i];
-            if (named->paired)
+            if (named->pairs)
                 continue;
             size_t used = strlen(lonely);
             if (shown++ < MAX_NAMED)
@@ -215,6 +215,25 @@ static bool check_partners(const Matcher *matcher, bool complete, const char *pl
                                  "%s: LQ and HQ have slices at the same positions, but not in "
                                  "series of the same length; give partners the same names",
                                  place);
+}
+
+/* Two reconstructions of a low-dose scan lie at the same positions, and only one is the partner. */
+static bool check_unshared(const Matcher *matcher, DdError *error)
+{
+    const Pair *end = matcher->pairing->pairs + matcher->pairing->count;
+    for (const Pair *pair = matcher->pairing->pairs; pair < end; pair++) {
+        const Frame *full = pair->frames[DOSE_FULL];
+        if (find_named(matcher, DOSE_FULL, full->file)->pairs <= full->file->count)
+            continue;
+        for (const Pair *other = pair + 1; other < end; other++)
+            if (other->frames[DOSE_FULL] == full)
+                return error_set(
+                    error, DD_BAD_INPUT,
+                    "%s would be the partner of both %s and %s; remove one of those series",
+                    full->file->path, pair->frames[DOSE_LOW]->file->path,
+                    other->frames[DOSE_LOW]->file->path);
+    }
+    return true;
 }
 
 static bool check_pairs(const Pairing *pairing, const char *place, const DdObserver *observer,
@@ -267,7 +286,8 @@ bool pairing_make(Pairing *pairing, const Catalog catalogs[DOSE_COUNT], const ch
     for (size_t i = 0; ok && i < count; i++)
         ok = pair_series(&matcher, ordered[i], &complete, error);
     ok = ok && check_partners(&matcher, complete, place, error) &&
-         (!pairing->count || check_pairs(pairing, place, observer, error));
+         (!pairing->count ||
+          (check_unshared(&matcher, error) && check_pairs(pairing, place, observer, error)));
     if (ok && matcher.by_position)
         observer_say(observer, DD_NOTE, "%s: paired %zu series by position in the patient", place,
                      matcher.by_position);

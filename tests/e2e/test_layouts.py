@@ -145,11 +145,14 @@ def test_patients_at_the_same_positions_keep_their_own_partners(user):
     assert "paired 2 series by position" in messages and "warning" not in messages
 
 
-def test_two_series_that_fit_equally_are_refused(user):
+@pytest.mark.parametrize(
+    ("dose", "complaint"), [("HQ", "the same positions as those of both"), ("LQ", "partner of both")]
+)
+def test_two_series_that_fit_equally_are_refused(user, dose, complaint):
     write_set(user.folder / "ct", named_apart)
     other = volumes(3, 10)[1]
-    write_series(user.folder / "ct/val/HQ", other, PatientID="val", SeriesInstanceUID="1.2")
-    assert "at the same positions as those of both" in user.refused("check", *CT)
+    write_series(user.folder / "ct/val" / dose, other, PatientID="val", SeriesInstanceUID="1.2")
+    assert complaint in user.refused("check", *CT)
 
 
 def write_unsplit(root, patients, write):
