@@ -130,7 +130,9 @@ static bool split_by_patient(Dataset *dataset, const Pairing *pairing, const cha
             uint64_t lot = lot_of(pair, seed);
             if (first < ends[split] && lot >= lots[first] && lot <= lots[ends[split] - 1])
                 add_slice(dataset, (SplitId)split, pair);
-            if (!guessed && pair->series->patient_is_guessed && pair->series->count == 1)
+            /* A slice for each patient suggests that the slice number was not found. */
+            if (!guessed && pair->series->patient_is_from_name &&
+                (pair->series->patient_is_guessed || patients == pairing->count))
                 guessed = pair->series;
         }
     free(lots);
@@ -144,7 +146,7 @@ static bool split_by_patient(Dataset *dataset, const Pairing *pairing, const cha
                  "test",
                  dir, seed, train, val, test);
     if (guessed)
-        observer_say(observer, DD_WARNING,
+        observer_say(observer, guessed->count == 1 ? DD_WARNING : DD_NOTE,
                      "%s: names such as '%s' may not tell the patient, whose slices could then be "
                      "in two splits; put each patient in a folder",
                      dir, guessed->name);

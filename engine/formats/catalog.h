@@ -12,6 +12,7 @@ typedef struct {
     /* Equal for the scans of one patient; never to be shown or stored. It comes from a DICOM
      * header, or else the first folder in the name, or else the name without its slice number. */
     uint64_t patient;
+    bool patient_is_from_name;
     bool patient_is_guessed; /* from a name such as img_7.tif, which may not be a patient's */
     const Frame **frames;    /* DICOM by rising position, and others in their file's order */
     size_t count;

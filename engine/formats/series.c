@@ -110,10 +110,10 @@ static void name_patient(Series *series, const ImageFile *file)
         return;
     size_t length = strcspn(file->name, "/");
     if (!file->name[length]) {
-        length = image_stem_length(file->name);
-        if (file->count == 1)
-            length = without_slice_number(file->name, length);
-        series->patient_is_guessed = file->count > 1 || strcspn(file->name, "0123456789") >= length;
+        size_t stem = image_stem_length(file->name);
+        length = file->count == 1 ? without_slice_number(file->name, stem) : stem;
+        series->patient_is_from_name = true;
+        series->patient_is_guessed = length == stem || strcspn(file->name, "0123456789") >= length;
     }
     series->patient = XXH3_64bits(file->name, length);
 }

@@ -186,6 +186,24 @@ def test_one_folder_is_split_by_patient_with_the_data_seed(fast_user, told_by):
     assert [(row["patients"], row["pairs"]) for row in rows] == [(5, 10), (1, 2), (1, 2)]
 
 
+@pytest.mark.parametrize("name", ["{}_{}_ct.tif", "{}_{}_0000.tif"])
+def test_names_that_hide_the_slice_number_are_noticed(user, name):
+    def write(root, dose, who, i, image):
+        write_tiff(root / dose / name.format(who, i), image)
+
+    write_unsplit(user.folder / "ct", 2, write)
+    assert "warning: ct: names such as" in inspected(user)
+
+
+def test_patients_called_unknown_are_told_apart_by_study(user):
+    def write(root, dose, who, i, image):
+        study = f"1.{who[1:]}"
+        write_dicom(root / dose / who / str(i), image, i, PatientID="N/A", StudyInstanceUID=study)
+
+    write_unsplit(user.folder / "ct", 3, write)
+    assert "1 for train, 1 for val and 1 for test" in inspected(user)
+
+
 def test_splitting_needs_two_patients(user):
     write_unsplit(user.folder / "ct", 1, UNSPLIT["names"])
     assert "one patient's" in user.refused("check", *CT)

@@ -111,7 +111,12 @@ uint64_t key_of(const std::string &text)
 /* Some anonymisers give everyone the same word. */
 bool is_placeholder(const std::string &text)
 {
-    return text.empty() || (strncasecmp(text.c_str(), "anon", 4) == 0 &&
+    const auto words = {"anon",    "unknown",      "none",         "n/a",
+                        "removed", "deidentified", "de-identified"};
+    auto opens = [&](const char *word) {
+        return strncasecmp(text.c_str(), word, strlen(word)) == 0;
+    };
+    return text.empty() || (std::any_of(words.begin(), words.end(), opens) &&
                             text.find_first_of("0123456789") == std::string::npos);
 }
 
