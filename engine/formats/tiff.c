@@ -119,16 +119,16 @@ static bool blocks_lie_in_file(TIFF *tiff)
 }
 
 /* libtiff fills what a short strip lacks with zeros, which takes all the memory that it claims. So
- * a large page must first unpack a row or a tile at a time. */
+ * a large page must first unpack a row or a tile at a time; of a large tile, only the start. */
 static bool check_large_page(TIFF *tiff, const Layout *layout, DdError *error)
 {
-    bool tiled = TIFFIsTiled(tiff);
-    int64_t bytes = (tiled ? layout->block_rows : 1) * layout->block_cols * layout->sample.bytes;
-    if (bytes > LARGE_FILE_BYTES)
-        return error_set(error, DD_BAD_INPUT, "its tiles are over the limit of %d MiB",
-                         LARGE_FILE_BYTES >> 20);
-    if (layout->rows * layout->cols * layout->sample.bytes <= LARGE_FILE_BYTES)
+    int64_t pixels = max64(layout->rows * layout->cols, layout->block_rows * layout->block_cols);
+    if (pixels * layout->sample.bytes <= LARGE_FILE_BYTES)
         return true;
+    bool tiled = TIFFIsTiled(tiff);
+    int64_t row_bytes = layout->block_cols * layout->sample.bytes;
+    int64_t bytes =
+        row_bytes * (tiled ? min64(layout->block_rows, LARGE_FILE_BYTES / row_bytes) : 1);
     char *piece = alloc_zeroed((size_t)bytes, 1);
     complaint[0] = '\0';
     bool ok = blocks_lie_in_file(tiff);

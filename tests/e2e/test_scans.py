@@ -288,7 +288,7 @@ def test_each_damaged_file_is_named_and_the_sound_one_is_still_read(user):
         assert complaint in errors[f"in/{name}"]
 
 
-@pytest.mark.parametrize("blocks", [{"rowsperstrip": 2900}, {"tile": (512, 512)}])
+@pytest.mark.parametrize("blocks", [{"rowsperstrip": 2900}, {"tile": (2912, 2912)}])
 def test_a_large_tiff_is_read_however_well_it_compresses(fast_user, blocks):
     page = np.zeros((2900, 2900))
     page[-1, -1] = 7
