@@ -113,30 +113,12 @@ static bool check_places(const Destination *destination, const char *given, cons
     return ok;
 }
 
-/* IMAGE_FORMAT_COUNT if its name says nothing. */
-static ImageFormat format_named_by(const char *path)
-{
-    static const struct {
-        const char *start;
-        ImageFormat format;
-    } EXTENSIONS[] = {{".tif", IMAGE_TIFF},
-                      {".png", IMAGE_PNG},
-                      {".nii", IMAGE_NIFTI},
-                      {".d", IMAGE_DICOM},
-                      {".ima", IMAGE_DICOM}};
-    const char *extension = path + image_stem_length(path);
-    for (size_t i = 0; i < COUNT_OF(EXTENSIONS); i++)
-        if (strncasecmp(extension, EXTENSIONS[i].start, strlen(EXTENSIONS[i].start)) == 0)
-            return EXTENSIONS[i].format;
-    return IMAGE_FORMAT_COUNT;
-}
-
 bool destination_choose(Destination *destination, const char *output, const char *input,
                         const Catalog *catalog, DdError *error)
 {
     bool said_folder = folder_exists(output) || output[strlen(output) - 1] == '/';
     *destination = (Destination){output, said_folder || folder_exists(input)};
-    ImageFormat named = said_folder ? IMAGE_FORMAT_COUNT : format_named_by(output);
+    ImageFormat named = said_folder ? IMAGE_FORMAT_COUNT : image_format_by_name(output);
     const ImageFile *first = catalog->files[0];
     if (destination->is_folder && !said_folder &&
         (named != IMAGE_FORMAT_COUNT || destination_is_taken(output)))
@@ -144,7 +126,7 @@ bool destination_choose(Destination *destination, const char *output, const char
                          "%s names a file, but the input is a folder, so the output is one too",
                          output);
     if (named != IMAGE_FORMAT_COUNT && named != first->format &&
-        named != format_named_by(first->name))
+        named != image_format_by_name(first->name))
         return error_set(error, DD_BAD_INPUT,
                          "%s names a %s file, but the output has the input's format, which is %s",
                          output, IMAGE_FORMAT_NAMES[named], IMAGE_FORMAT_NAMES[first->format]);
