@@ -146,7 +146,8 @@ def test_patients_at_the_same_positions_keep_their_own_partners(user):
 
 
 @pytest.mark.parametrize(
-    ("dose", "complaint"), [("HQ", "the same positions as those of both"), ("LQ", "partner of both")]
+    ("dose", "complaint"),
+    [("HQ", "the same positions as those of both"), ("LQ", "partner of both")],
 )
 def test_two_series_that_fit_equally_are_refused(user, dose, complaint):
     write_set(user.folder / "ct", named_apart)
