@@ -5,6 +5,7 @@
 #include "runner/present/progress.h"
 #include "runner/store/database.h"
 #include "runner/sweep/branch.h"
+#include "runner/sweep/places.h"
 
 /* Training should not wait on readers: the next epoch's import catches up. */
 static const double EPOCH_IMPORT_WAIT_SECONDS = 0.25;
@@ -68,6 +69,15 @@ static bool on_began(void *context, int64_t epochs_done, int64_t steps_done, DdE
                         error);
 }
 
+/* With each epoch, so that it goes wherever the epoch's times go, as to a branch. */
+static void add_sharing(json_t *values)
+{
+    const char *text = getenv(PLACES_JOBS_VARIABLE);
+    long jobs = text ? strtol(text, NULL, 10) : 1;
+    if (jobs > 1)
+        json_object_set_new(values, "jobs", json_integer(jobs));
+}
+
 static bool on_epoch(void *context, const DdRecord *record, DdError *error)
 {
     Job *job = context;
@@ -75,6 +85,7 @@ static bool on_epoch(void *context, const DdRecord *record, DdError *error)
     json_t *values = record_to_json(record);
     bool dense = dd_record_get(record, "epoch") <= (double)config.epochs;
     json_object_set_new(values, "phase", json_string(dense ? "dense" : "sparse"));
+    add_sharing(values);
     if (!write_record(job, json_pack("{s:s, s:o}", "type", "epoch", "values", values), error))
         return false;
     progress_log_epoch(record, config.epochs + config.retrain);

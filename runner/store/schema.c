@@ -39,7 +39,7 @@ static const struct {
         "inherited_seconds REAL, inherited_epochs INTEGER, " CLUSTER ", tags TEXT, notes TEXT, "
         "total_train_seconds REAL, total_val_seconds REAL, total_data_wait_seconds REAL, "
         "total_comm_seconds REAL, total_flops REAL, total_skipped_steps INTEGER, "
-        "mean_images_per_second REAL, max_peak_bytes INTEGER",
+        "mean_images_per_second REAL, max_peak_bytes INTEGER, max_jobs INTEGER",
         "id"},
     [SCHEMA_EPOCHS] = {"epochs", 1,
         "run_id TEXT NOT NULL, epoch INTEGER NOT NULL, phase TEXT, lr REAL, train_loss REAL, "
@@ -47,7 +47,7 @@ static const struct {
         METRICS("val_") ", val_images INTEGER, sparsity REAL, flops REAL, train_seconds REAL, "
         "val_seconds REAL, data_wait_seconds REAL, images_per_second REAL, peak_bytes INTEGER, "
         "loss_scale REAL, skipped_steps INTEGER, comm_seconds REAL, slowest_comm_seconds REAL, "
-        "slowest_rank_seconds REAL, slowest_rank INTEGER, inherited_from TEXT",
+        "slowest_rank_seconds REAL, slowest_rank INTEGER, inherited_from TEXT, jobs INTEGER",
         "run_id, epoch"},
     [SCHEMA_SCORES] = {"scores", 1,
         "run_id TEXT NOT NULL, file TEXT NOT NULL, " METRICS("") ", " METRICS("input_"),

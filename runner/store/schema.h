@@ -23,9 +23,10 @@ typedef enum {
 #define SCHEMA_SUM_EPOCHS                                                                          \
     "UPDATE runs SET (total_train_seconds, total_val_seconds, total_data_wait_seconds, "           \
     "total_comm_seconds, total_flops, total_skipped_steps, mean_images_per_second, "               \
-    "max_peak_bytes) = (SELECT sum(train_seconds), sum(val_seconds), sum(data_wait_seconds), "     \
+    "max_peak_bytes, max_jobs) = (SELECT sum(train_seconds), sum(val_seconds), "                   \
+    "sum(data_wait_seconds), "                                                                     \
     "sum(comm_seconds), sum(flops), sum(skipped_steps), sum(images_per_second * train_seconds) / " \
-    "sum(train_seconds), max(peak_bytes) FROM epochs WHERE run_id = runs.id)"
+    "sum(train_seconds), max(peak_bytes), max(jobs) FROM epochs WHERE run_id = runs.id)"
 
 const char *schema_table_name(SchemaTable table);
 

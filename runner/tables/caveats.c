@@ -14,6 +14,7 @@ void caveats_prepare(Grouping *grouping)
     run_set_add_sql(set, "_epochs", "epochs + retrain");
     run_set_add_sql(set, "_inherited", "inherited_epochs > 0");
     run_set_add_sql(set, "_profiled", "profile");
+    run_set_add_sql(set, "_shared", "max_jobs > 1");
     run_set_add_sql(set, "_moved",
                     "EXISTS (SELECT 1 FROM attempts AS a WHERE run_id = runs.id AND from_epoch >= "
                     "0 AND (a.device_name != runs.device_name OR a.threads_used != "
@@ -116,6 +117,8 @@ static void note_times(const Grouping *grouping, RunComparison *comparison)
     note_count(grouping, comparison, "_moved", "times mix different devices, threads or ranks in ",
                " resumed on other hardware");
     note_count(grouping, comparison, "_profiled", "profiling slowed ", "");
+    note_count(grouping, comparison, "_shared", "sharing a GPU or the cores, under --jobs, slowed ",
+               "");
     note_count(grouping, comparison, "_inherited", "times include the inherited epochs of ",
                ", as timed in the run that trained them");
 }
@@ -170,11 +173,11 @@ static void note_rows(RunComparison *comparison)
               ", so fewer than n count there");
 }
 
-void caveats_add(const Grouping *grouping, RunComparison *comparison)
+void caveats_add(const Grouping *grouping, bool shows_times, RunComparison *comparison)
 {
     note_pooling(grouping, comparison);
     note_rows(comparison);
-    bool timed = comparison->has_speedup;
+    bool timed = shows_times || comparison->has_speedup;
     for (size_t i = 0; i < grouping->metric_count; i++)
         timed |= grouping->metrics[i].is_time;
     if (timed)

@@ -122,7 +122,7 @@ static void fill(Grouping *grouping, const ComparisonRequest *request, const jso
     for (size_t i = 0; i < comparison->count; i++)
         comparison->rows[i].is_baseline = has_match(&comparison->rows[i], baseline);
     ranking_add(grouping, comparison);
-    caveats_add(grouping, comparison);
+    caveats_add(grouping, request->shows_times, comparison);
 }
 
 bool comparison_build(sqlite3 *db, const ComparisonRequest *request, RunComparison *comparison,

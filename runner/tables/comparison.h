@@ -15,6 +15,7 @@ typedef struct {
     json_t *baseline; /* filters that choose the row, or rows, for the speed-up */
     json_t *pool;     /* keys that may differ within a row */
     int decimals;     /* 1 + the decimal places to print, or 0 to choose them */
+    bool shows_times; /* beside the table, so the notes on times are due whatever the metrics */
     /* Figures from elsewhere, or NULL: [{"where": [FILTER, ...], "values": {HEADING: VALUE}}].
      * Each heading is a column, filled in the rows that hold a run which passes the filters. */
     json_t *reported;

@@ -45,7 +45,7 @@ void comparison_row_free(ComparisonRow *row);
 
 /* caveats.c: adds the columns that its notes need, and then the notes. */
 void caveats_prepare(Grouping *grouping);
-void caveats_add(const Grouping *grouping, RunComparison *comparison);
+void caveats_add(const Grouping *grouping, bool shows_times, RunComparison *comparison);
 
 /* summaries.c: fills in the rows, with those of the input, and chooses the decimals. */
 void summaries_add(const Grouping *grouping, RunComparison *comparison);

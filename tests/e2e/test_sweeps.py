@@ -124,6 +124,16 @@ def test_jobs_share_the_cores_without_changing_a_byte(fast_user):
     assert_as_if_alone(user, *spec, "seed=1")
 
 
+def test_times_under_jobs_are_marked_even_where_they_are_inherited(fast_user):
+    user, spec = fast_user, ("tiny.yaml", "threads=1")
+    user("run", *spec, "seed=0,1", "--jobs", 2)
+    longer = user.rows("run", *spec, "epochs=1,2")[1]
+    assert [row["jobs"] for row in user.epochs(longer)] == [2, None]
+    assert "under --jobs, slowed 1 run" in user("table", "epochs=2").stderr
+    report = "report", "--metrics", "psnr", "--slices", "none", "-o", "r.html"
+    assert "under --jobs, slowed 3 runs" in user(*report).stderr
+
+
 def test_running_it_again_does_only_what_is_missing(fast_user):
     user, spec = fast_user, ("tiny.yaml", "epochs=0", "threads=1", "lr=0,1,2,3,4,5")
     planned = [row["id"] for row in user.rows("check", *spec, "seed=0,1,2,3,4,5")]
