@@ -166,11 +166,14 @@ static bool check_alike(const Job *job, const History *source, int64_t epochs, D
     json_t *start = job_start_record(job);
     const json_t *ours = json_object_get(start, "run");
     bool on_gpu = value_is_word(json_object_get(ours, "device_used"), "cuda"), ok = true;
+    /* The first attempt to begin stands for the epochs that the source itself inherited. */
+    bool is_first = true;
     for (size_t a = 0; ok && a < json_array_size(source->attempts); a++) {
         const json_t *attempt = json_array_get(source->attempts, a);
         const json_t *from = json_object_get(attempt, "from_epoch");
-        for (size_t i = 0; ok && from && json_integer_value(from) < epochs && i < COUNT_OF(ALIKE);
-             i++) {
+        bool counts = from && (is_first || json_integer_value(from) < epochs);
+        is_first &= !from;
+        for (size_t i = 0; ok && counts && i < COUNT_OF(ALIKE); i++) {
             const json_t *theirs = json_object_get(attempt, ALIKE[i]);
             if (!theirs || json_equal(theirs, json_object_get(ours, ALIKE[i])) ||
                 (on_gpu && strcmp(ALIKE[i], "threads_used") == 0))

@@ -117,6 +117,15 @@ def test_a_run_that_cannot_branch_trains_from_the_start(fast_user, obstacle):
     assert obstacle == "profile" or re.search(f"not branching from.*{obstacle}", done.stderr)
 
 
+def test_epochs_of_other_hardware_are_not_inherited_at_second_hand(fast_user):
+    user, spec = fast_user, ("tiny.yaml", "threads=auto")
+    user.environment["OMP_NUM_THREADS"] = "1"
+    assert trained(user("run", *spec, "epochs=1,2")) == 2  # the shorter run trains nothing
+    user.environment["OMP_NUM_THREADS"] = "2"
+    done = user("run", *spec, "retrain=0,1")
+    assert trained(done) == 2 and "another threads_used" in done.stderr
+
+
 def test_jobs_share_the_cores_without_changing_a_byte(fast_user):
     user, spec = fast_user, ("tiny.yaml", "threads=auto", "data.size=64")
     user.environment["OMP_NUM_THREADS"] = "4"
