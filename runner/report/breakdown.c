@@ -15,7 +15,7 @@ typedef struct {
     } parts[MAX_PARTS];
 } Breakdown;
 
-#define WHERE(condition, seconds) ", total(CASE WHEN " condition " THEN " seconds " END)"
+#define WHERE(condition, seconds) ", total(CASE WHEN " condition " THEN weight * (" seconds ") END)"
 #define COMPUTING "max(0, train_seconds - ifnull(data_wait_seconds, 0) - ifnull(comm_seconds, 0))"
 #define OWN "inherited_from IS NULL"
 #define PHASE(name) WHERE("phase = '" name "'", "seconds")
@@ -24,14 +24,14 @@ typedef struct {
 static const Breakdown BREAKDOWNS[] = {
     {"time-breakdown", "Where the time goes",
      "Mean of a run, without queueing, start-up or repeated work",
-     "SELECT count(DISTINCT run_id)"
+     "SELECT count(DISTINCT seed_number)"
      WHERE("inherited_from IS NOT NULL", "train_seconds + val_seconds")
      WHERE(OWN " AND phase = 'dense'", COMPUTING)
      WHERE(OWN " AND phase = 'sparse'", COMPUTING)
      WHERE(OWN, "data_wait_seconds")
      WHERE(OWN, "comm_seconds")
      WHERE(OWN, "val_seconds")
-     " FROM epochs WHERE " IN_GROUP,
+     " FROM " MEMBERS " JOIN epochs USING (run_id)",
      {{"inherited epochs", "#a9bbd3"}, {"dense steps", "#3d5a80"}, {"sparse steps", "#3f9e94"},
       {"waiting for data", "#d9604c"}, {"communication", "#9b6fb5"}, {"validation", "#e9c46a"}}},
     {"profile-breakdown", "Time by phase, as profiled",
@@ -39,7 +39,7 @@ static const Breakdown BREAKDOWNS[] = {
      "SELECT count(DISTINCT run_id)"
      PHASE("forward") PHASE("backward") PHASE("update") PHASE("data") PHASE("evaluation")
      WHERE("phase NOT IN ('forward', 'backward', 'update', 'data', 'evaluation')", "seconds")
-     " FROM timings WHERE " IN_GROUP,
+     " FROM (SELECT run_id, 1 AS weight FROM " MEMBERS ") JOIN timings USING (run_id)",
      {{"forward", "#7d9cc4"}, {"backward", "#3d5a80"}, {"update", "#3f9e94"},
       {"data", "#d9604c"}, {"evaluation", "#e9c46a"}, {"checkpoints and the rest", "#9b6fb5"}}},
 };

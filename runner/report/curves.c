@@ -10,10 +10,17 @@ enum { MOST_MUTED_CURVES = 150 };
 #define MOMENTS(column) \
     ", avg(" column ") AS " column ", avg(" column " * " column ") AS " column "_squared"
 
+#define MEAN(column) ", avg(" column ") AS " column
+#define OF_CURVES(MACRO) MACRO("val_psnr") MACRO("val_ssim") MACRO("train_loss") MACRO("val_loss")
+
+// clang-format off
 static const char EPOCHS[] =
-    "SELECT epoch, count(*) AS n, avg(train_seconds + val_seconds) AS seconds, "
-    "max(phase = 'sparse') AS sparse" MOMENTS("val_psnr") MOMENTS("val_ssim") MOMENTS("train_loss")
-        MOMENTS("val_loss") " FROM epochs WHERE " IN_GROUP " GROUP BY epoch ORDER BY epoch";
+    "WITH seeds AS (SELECT epoch, avg(train_seconds + val_seconds) AS seconds, "
+    "max(phase = 'sparse') AS sparse" OF_CURVES(MEAN)
+    " FROM " MEMBERS " JOIN epochs USING (run_id) GROUP BY seed_number, epoch) "
+    "SELECT epoch, count(*) AS n, avg(seconds) AS seconds, max(sparse) AS sparse" OF_CURVES(MOMENTS)
+    " FROM seeds GROUP BY epoch ORDER BY epoch";
+// clang-format on
 
 static const struct {
     const char *column, *name, *title, *y_title;
@@ -52,10 +59,10 @@ static Guide find_pruning(const Table *epochs, size_t count)
 
 static const char *explain_bands(const Groups *groups)
 {
-    for (size_t i = 0; i < groups->count; i++)
-        if (json_array_size(groups->groups[i].ids) > 1)
+    for (const Group *group = groups->groups; group < groups->groups + groups->count; group++)
+        if ((group->row->n ? group->row->n : group->row->seeds) > 1)
             return "Mean over seeds; the band is ± 1 sd";
-    return "One run for each curve";
+    return "One seed for each curve";
 }
 
 static void chart_by_time(const Groups *groups, const Table *epochs, Figures *figures)

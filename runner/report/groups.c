@@ -21,9 +21,15 @@ double table_number(const Table *table, size_t row, const char *column)
 
 bool group_query(sqlite3 *db, const Group *group, const char *sql, Table *rows, DdError *error)
 {
-    char *ids = json_dumps(group->ids, JSON_COMPACT);
-    bool ok = sql_query(db, sql, json_pack("[s]", ids), rows, error);
-    free(ids);
+    json_t *members = json_object();
+    for (size_t i = 0; i < json_array_size(group->ids); i++) {
+        const char *id = json_string_value(json_array_get(group->ids, i));
+        json_object_set(members, id, json_object_get(group->row->seed_of, id));
+    }
+    char *text = json_dumps(members, JSON_COMPACT);
+    bool ok = sql_query(db, sql, json_pack("[s]", text), rows, error);
+    free(text);
+    json_decref(members);
     return ok;
 }
 
@@ -175,12 +181,15 @@ static void dress(Groups *groups, bool *chosen)
         }
 }
 
+#define MEAN(column) \
+    ", sum(member.weight * " column ") / sum(member.weight * (" column " NOT NULL)) AS " column
+
 bool groups_build(sqlite3 *db, const RunComparison *comparison, Groups *groups, DdError *error)
 {
     static const char MEANS[] =
-        "SELECT min(name) AS name, avg(test_psnr) AS test_psnr, avg(input_psnr) AS input_psnr, "
-        "avg(sparsity) AS sparsity, max(status = 'diverged') AS diverged "
-        "FROM (SELECT id AS run_id, * FROM runs) WHERE " IN_GROUP;
+        "SELECT min(name) AS name, max(status = 'diverged') AS diverged" MEAN("test_psnr")
+            MEAN("input_psnr") MEAN("sparsity") " FROM " MEMBERS
+                                                " AS member JOIN runs ON id = member.run_id";
     *groups =
         (Groups){.comparison = comparison, .table = comparison_table(comparison, FORMAT_LATEX)};
     for (const ComparisonRow *row = comparison->rows; row < comparison->rows + comparison->count;

@@ -38,8 +38,11 @@ void groups_free(Groups *groups);
 /* The title of an axis of time, in this unit. */
 char *groups_time_title(const Groups *groups, const char *what, const char *unit);
 
-/* A condition on `run_id`, for group_query. */
-#define IN_GROUP "run_id IN (SELECT value FROM json_each(?1))"
+/* For group_query, a table of the group's runs. As in the comparison, the repeats of a seed count
+ * once: they share a `seed_number`, and their `weight`s add up to 1. */
+#define MEMBERS                                                                                 \
+    "(SELECT key AS run_id, value AS seed_number, 1.0 / count(*) OVER (PARTITION BY value) AS " \
+    "weight FROM json_each(?1))"
 
 /* `rows` must be freed even on failure. */
 bool group_query(sqlite3 *db, const Group *group, const char *sql, Table *rows, DdError *error);

@@ -128,6 +128,24 @@ const json_t *report_shared(const Report *report, const char *column)
     return run_set_get(runs, 0, position);
 }
 
+/* A run that has yet to start has no value, which is not another one. */
+static bool known_values_differ(const Report *report, const char *column)
+{
+    const RunSet *runs = &report->runs;
+    size_t position = run_set_column(runs, column);
+    const json_t *known = NULL;
+    for (size_t run = 0; run < runs->count; run++) {
+        const json_t *value = run_set_get(runs, run, position);
+        if (json_is_null(value))
+            continue;
+        if (known && !json_equal(known, value))
+            return true;
+        known = value;
+    }
+    return false;
+}
+
+/* Those of the comparison, which may have taken in a baseline that the filters leave out. */
 static bool load_runs(sqlite3 *db, Report *report, DdError *error)
 {
     RunSet *runs = &report->runs;
@@ -137,7 +155,13 @@ static bool load_runs(sqlite3 *db, Report *report, DdError *error)
     size_t column;
     json_object_foreach (runs->declared, name, type)
         ok = ok && run_set_add_key(runs, name, &column, error);
-    return ok && run_set_load(runs, db, &report->request->comparison.runs, error);
+    RunQuery query = {.ids = json_array(), .sort = json_pack("[s,s]", "started_at", "id")};
+    for (size_t i = 0; i < report->comparison.count; i++)
+        json_array_extend(query.ids, report->comparison.rows[i].run_ids);
+    ok = ok && run_set_load(runs, db, &query, error);
+    json_decref(query.ids);
+    json_decref(query.sort);
+    return ok;
 }
 
 bool report_build(sqlite3 *db, const ReportRequest *request, Report *report, DdError *error)
@@ -150,8 +174,10 @@ bool report_build(sqlite3 *db, const ReportRequest *request, Report *report, DdE
         return true;
     if (!groups_build(db, &report->comparison, &report->groups, error))
         return false;
-    report->groups.devices_differ = !report_shared(report, "device_name");
-    report->groups.data_differs = !report_shared(report, "data_fingerprint");
+    report->groups.devices_differ = known_values_differ(report, "device_name");
+    report->groups.data_differs = known_values_differ(report, "data_fingerprint");
+    for (size_t i = 0; i < report->comparison.count; i++) /* or the same, scaled differently */
+        report->groups.data_differs |= report->comparison.rows[i].data_set > 0;
     chart_tradeoffs(&report->groups, &report->costs);
     return chart_curves(db, &report->groups, &report->curves, &report->costs, error) &&
            chart_breakdowns(db, &report->groups, &report->costs, error) &&

@@ -29,7 +29,7 @@ static char *explain(const Groups *groups, double input)
     bool repeated = false;
     for (size_t i = 0; i < groups->count; i++)
         repeated |= groups->groups[i].row->n > 1;
-    const char *spread = repeated ? "Mean ± 1 sd over seeds" : "One run for each point";
+    const char *spread = repeated ? "Mean ± 1 sd over seeds" : "One seed for each point";
     return isnan(input) ? text_copy(spread)
                         : text_format("%s. The untouched input scores %.*f", spread,
                                       groups->comparison->decimals[0], input);

@@ -161,6 +161,7 @@ void comparison_row_free(ComparisonRow *row)
     json_decref(row->keys);
     json_decref(row->run_ids);
     json_decref(row->finished);
+    json_decref(row->seed_of);
     json_decref(row->reported);
     free(row->left_out);
     free(row->metrics);

@@ -31,6 +31,7 @@ typedef struct {
     json_t *keys;     /* a value for each key; null where the setting has no effect */
     json_t *run_ids;  /* of all its runs, by seed */
     json_t *finished; /* the ids of those that count */
+    json_t *seed_of;  /* by id, a number that only the repeats of a seed share */
     int n, seeds;     /* the seeds that finished, and all that were tried */
     char *left_out;   /* such as "seed 3 diverged", or "" */
     Statistic *metrics;

@@ -82,9 +82,11 @@ static void count_seeds(const Grouping *grouping, Span runs, ComparisonRow *row)
     {
         size_t finished_before = json_array_size(row->finished), latest = sample.end[-1];
         for (const size_t *run = sample.begin; run < sample.end; run++) {
-            json_array_append(row->run_ids, run_set_get(set, *run, grouping->id));
+            json_t *id = run_set_get(set, *run, grouping->id);
+            json_array_append(row->run_ids, id);
+            json_object_set_new(row->seed_of, json_string_value(id), json_integer(row->seeds));
             if (grouping_is_finished(grouping, *run))
-                json_array_append(row->finished, run_set_get(set, *run, grouping->id));
+                json_array_append(row->finished, id);
         }
         row->seeds++;
         if (json_array_size(row->finished) > finished_before) {
@@ -109,6 +111,7 @@ static ComparisonRow empty_row(const Grouping *grouping)
     return (ComparisonRow){.keys = json_array(),
                            .run_ids = json_array(),
                            .finished = json_array(),
+                           .seed_of = json_object(),
                            .metrics = alloc_zeroed(grouping->metric_count, sizeof(Statistic)),
                            .seconds = {NAN, NAN, 0, false},
                            .speedup = NAN,

@@ -155,6 +155,27 @@ def test_a_crowd_shows_its_best_in_colour_and_says_what_differs(user):
     assert (user.folder / "r.html").read_text().count("data-status='finished'") == 200
 
 
+def test_the_page_agrees_with_its_table(user):
+    def page(*words):
+        user("report", *words, "--slices", "none", "-o", "r.html", "--figures", "figures")
+        return (user.folder / "r.html").read_text()
+
+    write_run(user.results, 0, {"name": "dense"}, facts={"device_name": "GPU B"}, test_psnr=30)
+    for number, (seed, psnr, seconds) in enumerate([(0, 40, 1), (0, 40, 1), (1, 46, 4)], 1):
+        pruned = {"retrain": 1, "seed": seed}
+        write_run(user.results, number, pruned, test_psnr=psnr, epoch_seconds=seconds)
+    text = page("retrain>0", "--baseline", "retrain=0")
+    assert "4 of 4" in text and "on different devices" in text, "the baseline is one of its runs"
+    assert "<strong>43.00 dB" in text, "a repeat counts once"
+    assert "7.5" in texts(figure(user, "time-breakdown"))
+    assert "the band is" not in page("retrain>0", "seed=0")
+
+    write_run(user.results, 4, {"retrain": 1}, status="failed", facts={"device_name": None})
+    assert "on different devices" not in page("retrain>0")
+    write_run(user.results, 5, {"retrain": 1, "data.normalize": "window"}, test_psnr=60)
+    assert "Best test PSNR" not in page("retrain>0"), "scores on other scales do not rank"
+
+
 def test_runs_with_little_to_show_still_make_a_sound_page(user):
     assert "no runs" in user.refused("report", "-o", "r.html")
     for number, status in enumerate(("failed", "running", "diverged", "finished")):
