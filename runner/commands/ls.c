@@ -8,8 +8,10 @@
 
 /* The default columns: the settings that differ go between the first and the last. */
 static const char *const FIRST[] = {"id", "name", "status", NULL};
-static const char *const LAST[] = {"epochs_done", "seconds",    "input_psnr", "test_psnr",
-                                   "test_ssim",   "started_at", "tags",       NULL};
+static const char *const LAST[] = {"epochs_done", "seconds",   "inherited_seconds",
+                                   "input_psnr",  "test_psnr", "test_ssim",
+                                   "started_at",  "tags",      NULL};
+static const char *const ONLY_IF_USED[] = {"inherited_seconds", "tags", NULL};
 static const char *const PATHS[] = {"data_dir", "init", NULL};
 
 static bool select_chosen(sqlite3 *db, const json_t *keys, const RunQuery *query, Table *runs,
@@ -36,7 +38,8 @@ static bool select_chosen(sqlite3 *db, const json_t *keys, const RunQuery *query
 static bool has_values(const RunSet *set, size_t column)
 {
     for (size_t run = 0; run < set->count; run++)
-        if (!json_is_null(run_set_get(set, run, column)))
+        if (json_is_string(run_set_get(set, run, column)) ||
+            json_number_value(run_set_get(set, run, column)) != 0)
             return true;
     return false;
 }
@@ -86,7 +89,7 @@ static Table lay_out(const RunSet *set, const size_t sorted[], size_t sorted_cou
         add_column(set, telling_column(set, traits[i]), &runs);
     free(traits);
     for (size_t i = 0; LAST[i]; i++)
-        if (strcmp(LAST[i], "tags") != 0 || has_values(set, run_set_column(set, LAST[i])))
+        if (words_find(ONLY_IF_USED, LAST[i]) < 0 || has_values(set, run_set_column(set, LAST[i])))
             add_column(set, run_set_column(set, LAST[i]), &runs);
     for (size_t i = 0; i < sorted_count; i++)
         add_column(set, sorted[i], &runs);

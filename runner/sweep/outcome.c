@@ -85,9 +85,10 @@ static json_t *join_rows(const SweepPlan *plan, const Table *stored)
 
 static bool print_runs(const SweepPlan *plan, json_t *ids, Format format, DdError *error)
 {
-    const char *columns = format == FORMAT_TABLE
-                              ? "id, epochs_done, seconds, input_psnr, test_psnr, test_ssim"
-                              : SUMMARY_COLUMNS;
+    const char *columns =
+        format == FORMAT_TABLE
+            ? "id, epochs_done, seconds, inherited_seconds, input_psnr, test_psnr, test_ssim"
+            : SUMMARY_COLUMNS;
     sqlite3 *db = database_open(plan->results, error);
     Table stored = {0};
     bool ok = db && query_select(db, columns, &(RunQuery){.ids = ids}, &stored, error);

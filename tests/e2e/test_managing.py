@@ -57,6 +57,7 @@ def test_ls_shows_what_differs_and_sorts_and_filters(user):
     c = write_run(user.results, 2, {"name": "a,b", "lr": 1e-3, "epochs": 3}, status="failed")
     header = user("ls").stdout.split("\n")[0].split()
     assert header[3 : header.index("epochs_done")] == ["model", "epochs", "lr", "mp", "gr_mode"]
+    assert "inherited_seconds" not in header
     assert ids(user, "--sort", "test_psnr") == [b, a, c]
     assert ids(user, "--sort", "-val_psnr,-psnr") == [c, a, b]
     for text, found in {
@@ -82,6 +83,7 @@ def test_show_draws_curves_and_marks_inherited_epochs_and_communication(user):
     values = {"epoch": 6, "phase": "sparse", "train_seconds": 8, "comm_seconds": 2}
     more = encode([{"type": "epoch", "values": values}])
     user.write(f"results/runs/{run_id}/attempt-000001.more.journal", more)
+    assert "inherited_seconds" in user("ls").stdout
     text = user("show", "last").stdout
     curve = text.split("\nval_psnr\n")[1].splitlines()[:5]
     assert (curve[0].split()[0], curve[4].split()[0]) == ("39", "35")
