@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "engine/support/alloc.h"
 #include "runner/spec/value.h"
@@ -99,13 +100,25 @@ static MergeOutcome add_remarks(const char *dir, const Theirs *theirs, DdError *
     return outcome;
 }
 
+/* Such a folder is all that there is of a run that a sweep has yet to start. */
+static bool is_only_planned(const char *dir)
+{
+    Listing files;
+    DdError ignored;
+    bool planned =
+        folder_list(dir, &files, &ignored) &&
+        (files.count == 0 || (files.count == 1 && strcmp(files.names[0], SHARING_FILE) == 0));
+    listing_free(&files);
+    return planned;
+}
+
 /* Rows whose folder is gone hold their id, except against the very run that they came from. */
 static bool is_free(const Merge *merge, const char *id, const Theirs *theirs)
 {
     char *dir = results_run_dir(merge->results, id);
     const json_t *started = json_object_get(merge->started, id),
                  *first = json_array_get(theirs->history.attempts, 0);
-    bool available = !file_exists(dir) &&
+    bool available = (!file_exists(dir) || (strcmp(id, theirs->id) == 0 && is_only_planned(dir))) &&
                      (!started || json_equal(started, json_object_get(first, "started_at")));
     free(dir);
     return available;
@@ -124,14 +137,24 @@ static char *choose_id(const Merge *merge, const Theirs *theirs)
     return id;
 }
 
+/* A rename replaces a folder only if it is empty, so a run that has just started there is safe. */
+static bool move_in(const char *draft, const char *dir, DdError *error)
+{
+    char *plan = text_format("%s/%s", dir, SHARING_FILE);
+    if (is_only_planned(dir))
+        unlink(plan);
+    free(plan);
+    return rename(draft, dir) == 0 ||
+           error_set(error, DD_FAILED, "%s: cannot create: %s", dir, strerror(errno));
+}
+
 /* The run appears in one step, whole. What an interrupted copy leaves, the next one clears. */
 static bool copy_run(const Merge *merge, const Theirs *theirs, const char *id, DdError *error)
 {
     char *draft = results_run_dir(merge->results, ".merging"),
          *dir = results_run_dir(merge->results, id);
     bool ok = tree_remove(draft, error) && tree_copy(theirs->dir, draft, error) &&
-              (rename(draft, dir) == 0 ||
-               error_set(error, DD_FAILED, "%s: cannot create: %s", dir, strerror(errno)));
+              move_in(draft, dir, error);
     DdError ignored;
     if (ok)
         file_sync_name(dir);

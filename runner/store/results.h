@@ -4,6 +4,9 @@
 
 #include "engine/support/file.h"
 
+/* A sweep writes it in a run's folder before the run starts. */
+#define SHARING_FILE "sharing.json"
+
 /* --results, else $DDRUN_RESULTS, else ./results; absolute, though it need not exist. */
 char *results_locate(const char *option);
 

@@ -11,7 +11,7 @@
 
 enum { SHARING_VERSION = 1 };
 
-static const char SHARING_FILE[] = "sharing.json", POINT_PREFIX[] = "branch-";
+static const char POINT_PREFIX[] = "branch-";
 
 /* In the order of copying. A copy that is cut short has no last checkpoint, so it is no branch
  * point, and a run goes back to the best one, which is an earlier epoch of its own. */

@@ -230,9 +230,11 @@ def test_merge_keeps_both_histories_and_changes_nothing_the_second_time(user):
     write_run(theirs, 2, status="interrupted")
     new, live = write_run(theirs, 3), write_run(theirs, 4, status="running")
     user.write("theirs/runs/planned/sharing.json", "{}")
+    user.write(f"results/runs/{new}/sharing.json", "{}")  # a sweep here has yet to start it
     user("tag", shared, "ours")
     user("tag", shared, "theirs", "--results", theirs)
     ours_before, theirs_before = files_under(user.results / "runs"), files_under(theirs)
+    del ours_before[f"{new}/sharing.json"]
     first = merged(user, theirs)
     assert first == {
         shared: ("updated", shared),
