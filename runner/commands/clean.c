@@ -6,6 +6,7 @@
 #include "runner/present/message.h"
 #include "runner/store/database.h"
 #include "runner/store/history.h"
+#include "runner/store/query.h"
 #include "runner/store/results.h"
 #include "runner/store/tree.h"
 
@@ -108,9 +109,11 @@ static int clean(const Arguments *arguments, DdError *error)
     Cleaning cleaning = {.arguments = arguments};
     sqlite3 *db = database_open(arguments->results, error);
     Table runs = {0}, live = {0};
-    bool ok = db && removing_choose(db, arguments, &runs, &cleaning.filtered, error) &&
-              sql_query(db, "SELECT id FROM runs WHERE status IN ('queued', 'running') LIMIT 1",
-                        NULL, &live, error);
+    bool ok =
+        db &&
+        query_choose(db, arguments->words, arguments->count, &runs, &cleaning.filtered, error) &&
+        sql_query(db, "SELECT id FROM runs WHERE status IN ('queued', 'running') LIMIT 1", NULL,
+                  &live, error);
     sqlite3_close(db);
     cleaning.keeps_branches = json_array_size(live.rows) > 0;
     ok = ok && clean_runs(&cleaning, &runs, error);

@@ -22,33 +22,14 @@ static bool export_weights(const Arguments *arguments, DdError *error)
     return ok;
 }
 
-/* The words name runs if the first does, since a name may look like a filter. */
-static bool choose_runs(sqlite3 *db, const Arguments *arguments, Table *runs, DdError *error)
-{
-    char *first = arguments->count ? query_run_id(db, arguments->words[0], error) : NULL;
-    bool named = first || (arguments->count && !strpbrk(arguments->words[0], "=<>"));
-    free(first);
-    *error = (DdError){0};
-    if (!named)
-        return query_runs(db, "id", arguments->words, arguments->count, runs, error);
-    *runs = table_create((const char *[]){"id", NULL});
-    for (int i = 0; i < arguments->count; i++) {
-        char *id = query_run_id(db, arguments->words[i], error);
-        if (!id)
-            return false;
-        json_array_append_new(runs->rows, json_pack("[s]", id));
-        free(id);
-    }
-    return true;
-}
-
 static bool export_logs(const Arguments *arguments, DdError *error)
 {
     if (option_given(arguments, "--best"))
         return error_set(error, DD_BAD_INPUT, "--best chooses weights, and a log holds none");
     sqlite3 *db = database_open(arguments->results, error);
     Table runs = {0};
-    bool ok = db && choose_runs(db, arguments, &runs, error);
+    bool filtered,
+        ok = db && query_choose(db, arguments->words, arguments->count, &runs, &filtered, error);
     if (ok && json_array_size(runs.rows) == 0)
         ok = error_set(error, DD_BAD_INPUT, "no runs%s in %s", arguments->count ? " match" : "",
                        arguments->results);

@@ -6,30 +6,6 @@
 
 #include "engine/support/alloc.h"
 #include "runner/spec/settings.h"
-#include "runner/store/query.h"
-
-bool removing_choose(sqlite3 *db, const Arguments *arguments, Table *runs, bool *filtered,
-                     DdError *error)
-{
-    static const char COLUMNS[] = "id, name, status";
-    *runs = (Table){0};
-    *filtered = true;
-    for (int i = 0; i < arguments->count; i++)
-        *filtered &= strpbrk(arguments->words[i], "=<>~") != NULL;
-    RunQuery query = {.ids = json_array()};
-    bool named = arguments->count > 0;
-    for (int i = 0; named && i < arguments->count; i++) {
-        char *id = query_run_id(db, arguments->words[i], error);
-        named = json_array_append_new(query.ids, json_string(id)) == 0;
-        free(id);
-    }
-    *filtered &= !named;
-    bool ok = named ? query_select(db, COLUMNS, &query, runs, error)
-                    : *filtered &&
-                          query_runs(db, COLUMNS, arguments->words, arguments->count, runs, error);
-    json_decref(query.ids);
-    return ok;
-}
 
 char *removing_size(size_t bytes)
 {

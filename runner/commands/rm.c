@@ -7,6 +7,7 @@
 #include "runner/spec/value.h"
 #include "runner/store/database.h"
 #include "runner/store/history.h"
+#include "runner/store/query.h"
 #include "runner/store/results.h"
 #include "runner/store/tree.h"
 
@@ -79,7 +80,8 @@ static int rm(const Arguments *arguments, DdError *error)
 {
     sqlite3 *db = database_open(arguments->results, error);
     Table runs = {0};
-    bool filtered, ok = db && removing_choose(db, arguments, &runs, &filtered, error);
+    bool filtered,
+        ok = db && query_choose(db, arguments->words, arguments->count, &runs, &filtered, error);
     sqlite3_close(db);
     if (ok && json_array_size(runs.rows) == 0)
         message_line("no runs match in %s", arguments->results);

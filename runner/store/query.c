@@ -165,3 +165,25 @@ bool query_runs(sqlite3 *db, const char *columns, char *const filters[], int cou
     json_decref(query.filters);
     return ok;
 }
+
+bool query_choose(sqlite3 *db, char *const words[], int count, Table *runs, bool *filtered,
+                  DdError *error)
+{
+    static const char COLUMNS[] = "id, name, status";
+    *runs = (Table){0};
+    *filtered = true;
+    for (int i = 0; i < count; i++)
+        *filtered &= strpbrk(words[i], "=<>~") != NULL;
+    RunQuery query = {.ids = json_array()};
+    bool named = count > 0;
+    for (int i = 0; named && i < count; i++) {
+        char *id = query_run_id(db, words[i], error);
+        named = json_array_append_new(query.ids, json_string(id)) == 0;
+        free(id);
+    }
+    *filtered &= !named;
+    bool ok = named ? query_select(db, COLUMNS, &query, runs, error)
+                    : *filtered && query_runs(db, COLUMNS, words, count, runs, error);
+    json_decref(query.ids);
+    return ok;
+}

@@ -30,6 +30,11 @@ sqlite3_stmt *query_prepare(sqlite3 *db, const char *columns, const RunQuery *qu
 bool query_runs(sqlite3 *db, const char *columns, char *const filters[], int count, Table *rows,
                 DdError *error);
 
+/* The id, name and status of the runs that the words name; or else, if the words are filters, of
+ * those that pass them all, which sets `filtered`. The table must be freed even on failure. */
+bool query_choose(sqlite3 *db, char *const words[], int count, Table *runs, bool *filtered,
+                  DdError *error);
+
 /* The words as an array. */
 json_t *query_words(char *const words[], int count);
 

@@ -50,6 +50,7 @@ def test_runs_are_chosen_by_name_or_by_filter(user):
     second = user.train("tiny.yaml", "epochs=0", "seed=1")["id"]
     assert exported() == exported("=1+1", "last") == [first, second]
     assert exported("seed>0") == [second]
+    assert "no runs match" in user.refused("export", "name~?", "--format=tensorboard", "-o", "logs")
     assert "no run matches" in user.refused("export", "x", "--format", "tensorboard", "-o", "logs")
     assert "tensorboard" in user.refused("export", "last", "--format", "csv", "-o", "logs")
     assert "usage" in user.refused("export", first, second, "-o", "weights.safetensors")
