@@ -176,6 +176,7 @@ static bool parse(const char *text, const json_t *declared, Filter *filter, DdEr
     bool is_switch = strcmp(key, "enable_gr") == 0 && sign->relation == EQUALS;
     bool ok = column_find(key, declared, &column, error) &&
               (is_switch ? compare_graph_switch : compare)(&column, sign, value, filter, error);
+    filter->setting = column.setting;
     free(key);
     return ok;
 }

@@ -4,11 +4,12 @@
 
 #include <jansson.h>
 
-#include "engine/engine.h"
+#include "runner/spec/settings.h"
 
 typedef struct {
-    char *sql;          /* over a row of `runs`; it holds none of the user's values */
-    json_t *parameters; /* those, one for each '?' */
+    char *sql;              /* over a row of `runs`; it holds none of the user's values */
+    json_t *parameters;     /* those, one for each '?' */
+    const Setting *setting; /* that it compares, or NULL */
 } Filter;
 
 /* Takes any bytes, and needs no database. `declared` is as for column_find, and may be NULL. The

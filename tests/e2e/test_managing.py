@@ -193,6 +193,13 @@ def test_rm_asks_first_and_refuses_live_runs(user):
     assert ids(user) == []
 
 
+def test_rm_keeps_runs_on_which_its_filter_has_no_effect(user):
+    dense = write_run(user.results, 0)
+    write_run(user.results, 1, {"retrain": 1})
+    assert "has no effect are kept" in user("rm", "prune.type=random_unstru", "--yes").stderr
+    assert ids(user) == [dense]
+
+
 def test_clean_leaves_a_finished_run_exportable(user, run):
     folder = user.run_dir()
     exports = user.export(), user.export("last", "--best")
