@@ -1,6 +1,8 @@
 #include <string.h>
 
+#include "engine/data/dataset.h"
 #include "engine/support/file.h"
+#include "kernels/machine.h"
 #include "runner/commands/remarking.h"
 #include "runner/commands/summary.h"
 #include "runner/launch/job.h"
@@ -49,12 +51,34 @@ static json_t *describe_changes(const Spec *spec)
     return changes;
 }
 
+/* Its own data keeps its split and its limit wherever it now is, or training slices would be
+ * scored. */
+static bool holds_own_data(const char *folder, const History *history)
+{
+    Spec trained;
+    DdError ignored; /* scoring reports what is wrong with the folder */
+    bool same = spec_from_stored(&trained, json_object_get(history->start, "settings"), NULL, 0,
+                                 &ignored) &&
+                spec_text(&trained, "data.dir");
+    if (same && strcmp(folder, spec_text(&trained, "data.dir")) != 0) {
+        DdDataConfig config = spec_config(&trained).data;
+        config.dir = folder;
+        Dataset data;
+        same = dataset_open(&data, &config, machine_usable_cores(), &(DdObserver){0}, &ignored) &&
+               value_is_word(
+                   json_object_get(json_object_get(history->start, "run"), "data_fingerprint"),
+                   data.fingerprint);
+        dataset_close(&data);
+    }
+    spec_free(&trained);
+    return same;
+}
+
 static bool score(const RemarkedRun *run, const History *history, Spec *spec, DdWeights which,
                   DdError *error)
 {
-    const char *data_dir = spec_text(spec, "data.dir"),
-               *own_dir = field_text(json_object_get(history->start, "settings"), "data.dir");
-    bool other_data = data_dir && strcmp(data_dir, own_dir) != 0;
+    const char *data_dir = spec_text(spec, "data.dir");
+    bool other_data = data_dir && !holds_own_data(data_dir, history);
     if (data_dir && !folder_exists(data_dir))
         return error_set(error, DD_BAD_INPUT, "data.dir: %s: no such folder%s", data_dir,
                          other_data ? "" : "; if it has moved, give data.dir=FOLDER");

@@ -136,6 +136,17 @@ def test_eval_repeats_a_runs_scores_and_takes_data_with_only_a_test_split(user, 
     assert "only a finished run" in user("eval", "half", status=1).stderr
 
 
+def test_eval_keeps_the_split_of_its_own_data_once_that_has_moved(fast_user):
+    user = fast_user
+    write_pairs(user.folder / "ct", counts=(10, 0, 0))
+    (user.folder / "ct/train").rename(user.folder / "before")
+    run = user.train("tiny.yaml", "data.dir=before", "epochs=0", "threads=1")
+    (user.folder / "before").rename(user.folder / "after")
+    (scored,) = user.rows("eval", "last", "data.dir=after")
+    assert scored["images"] == len(user.select("SELECT * FROM scores")) < 10
+    assert scored["input_psnr"] == pytest.approx(run["input_psnr"])
+
+
 def test_tags_and_notes_are_journalled_and_removable(user):
     a, b = (write_run(user.results, number) for number in range(2))
     user("tag", a, "paper", "old", "paper")
