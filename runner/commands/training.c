@@ -1,5 +1,9 @@
 #include "runner/commands/training.h"
 
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "engine/support/alloc.h"
 #include "runner/commands/summary.h"
 #include "runner/launch/launcher.h"
 #include "runner/launch/ranks.h"
@@ -86,11 +90,52 @@ static int follow(Job *job)
     return status;
 }
 
+static void add_word(json_t *words, const char *word)
+{
+    json_array_append_new(words, json_string_nocheck(word));
+}
+
+/* The command as it was given, but for what the ranks could not read again: a spec from a pipe is
+ * empty by now, and `last` may have become another run. */
+static json_t *command_of_ranks(const Job *job, const Arguments *arguments)
+{
+    json_t *words = json_array();
+    add_word(words, program_invocation_name);
+    add_word(words, arguments->command->name);
+    for (int i = 0; i < arguments->option_count; i++) {
+        const GivenOption *option = &arguments->options[i];
+        char *word = option->value ? text_format("%s=%s", option->name, option->value)
+                                   : text_copy(option->name);
+        add_word(words, word);
+        free(word);
+    }
+    add_word(words, "--");
+    struct stat spec;
+    if (job->id || (stat(arguments->words[0], &spec) == 0 && S_ISREG(spec.st_mode))) {
+        for (int i = 0; i < arguments->count; i++)
+            add_word(words, i == 0 && job->id ? job->id : arguments->words[i]);
+    } else {
+        json_t *settings = spec_to_overrides(&job->spec);
+        add_word(words, "/dev/null");
+        json_array_extend(words, settings);
+        json_decref(settings);
+    }
+    return words;
+}
+
+static int launch(const Job *job, const Arguments *arguments, DdError *error)
+{
+    json_t *command = command_of_ranks(job, arguments);
+    int status = launcher_run((int)spec_config(&job->spec).ranks, command, error);
+    json_decref(command);
+    return status;
+}
+
 int training_carry_out(Job *job, const Arguments *arguments, JobPlanner *plan, DdError *error)
 {
     RanksState state = ranks_join(&job->spec, job->results, error);
     if (state == RANKS_TO_LAUNCH)
-        return launcher_run((int)spec_config(&job->spec).ranks, error);
+        return launch(job, arguments, error);
     if (state == RANKS_REFUSED)
         return error->status;
     bool ready = plan(job, error);

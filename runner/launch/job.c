@@ -49,6 +49,10 @@ bool job_plan(Job *job, DdError *error)
 {
     DdConfig config = spec_config(&job->spec);
     config.team = ranks_team();
+    if (config.device == DD_DEVICE_AUTO && ranks_on_gpus()) {
+        message_note("device: using CUDA, as the ranks have GPUs");
+        config.device = DD_DEVICE_CUDA;
+    }
     DdObserver observer =
         ranks_is_first() ? job_observer(job) : (DdObserver){.should_stop = follower_should_stop};
     spec_note_idle(&job->spec);

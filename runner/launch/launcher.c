@@ -9,14 +9,13 @@
 #include <unistd.h>
 
 #include "engine/support/alloc.h"
-#include "engine/support/file.h"
 #include "runner/launch/obituary.h"
 #include "runner/launch/pmix_host.h"
 #include "runner/launch/session.h"
 #include "runner/launch/signals.h"
 
 /* Ranks that have agreed to fail, or to stop, all exit within this. */
-enum { GRACE_SECONDS = 2, MAX_COMMAND_BYTES = 16 << 20 };
+enum { GRACE_SECONDS = 2 };
 
 typedef struct {
     Session session;
@@ -40,8 +39,23 @@ void launcher_note_journal(const char *path)
     free(link);
 }
 
+/* As that of the srun which started an interactive shell. */
+static void forget_outer_pmix(void)
+{
+    for (size_t i = 0; environ[i];) {
+        char *name = text_format("%.*s", (int)strcspn(environ[i], "="), environ[i]);
+        bool is_outer = strncmp(name, "PMIX_", strlen("PMIX_")) == 0 &&
+                        strncmp(name, "PMIX_MCA_", strlen("PMIX_MCA_")) != 0 &&
+                        strchr(environ[i], '=');
+        i = is_outer && unsetenv(name) == 0 ? 0 : i + 1;
+        free(name);
+    }
+}
+
 static void prepare_environment(const Launcher *launcher)
 {
+    if (getenv("PMIX_NAMESPACE"))
+        forget_outer_pmix();
     char count[16];
     snprintf(count, sizeof count, "%d", launcher->count);
     setenv(LAUNCHER_RANKS_VARIABLE, count, 1);
@@ -77,22 +91,17 @@ static bool start_rank(Launcher *launcher, const char *program, char **words, co
     return child > 0;
 }
 
-static bool start_ranks(Launcher *launcher, const sigset_t *mask)
+static bool start_ranks(Launcher *launcher, const json_t *command, const sigset_t *mask)
 {
-    Bytes line;
-    if (!file_read("/proc/self/cmdline", MAX_COMMAND_BYTES, &line, launcher->error))
-        return false;
-    char **words = NULL, *program = realpath("/proc/self/exe", NULL);
-    size_t count = 0;
-    for (char *word = line.data; word < line.data + line.size; word += strlen(word) + 1)
-        *ARRAY_PUSH(words, count) = word;
-    *ARRAY_PUSH(words, count) = NULL;
+    char **words = alloc_zeroed(json_array_size(command) + 1, sizeof *words);
+    for (size_t i = 0; i < json_array_size(command); i++)
+        words[i] = (char *)json_string_value(json_array_get(command, i));
+    char *program = realpath("/proc/self/exe", NULL);
     bool ok = true;
     while (ok && launcher->alive < launcher->count)
         ok = start_rank(launcher, program ? program : "/proc/self/exe", words, mask);
     free(program);
     free(words);
-    free(line.data);
     return ok;
 }
 
@@ -159,7 +168,7 @@ static void supervise(Launcher *launcher, const sigset_t *awaited)
     alarm(0);
 }
 
-int launcher_run(int ranks, DdError *error)
+int launcher_run(int ranks, const json_t *command, DdError *error)
 {
     if (ranks > MAX_LOCAL_RANKS) {
         error_format(
@@ -179,7 +188,7 @@ int launcher_run(int ranks, DdError *error)
     signal(SIGCHLD, SIG_DFL); /* were it ignored, there would be no status to wait for */
     sigprocmask(SIG_BLOCK, &awaited, &before);
     if (pmix_host_open(ranks, launcher.session.path, error)) {
-        if (!start_ranks(&launcher, &before)) {
+        if (!start_ranks(&launcher, command, &before)) {
             launcher.status = DD_FAILED;
             signal_ranks(&launcher, SIGKILL);
         }

@@ -3,6 +3,8 @@
 #ifndef RUNNER_LAUNCH_LAUNCHER_H
 #define RUNNER_LAUNCH_LAUNCHER_H
 
+#include <jansson.h>
+
 #include "engine/support/error.h"
 
 enum { MAX_LOCAL_RANKS = 256 };
@@ -11,9 +13,9 @@ enum { MAX_LOCAL_RANKS = 256 };
 #define LAUNCHER_RANKS_VARIABLE "DDRUN_LAUNCHER_RANKS"
 #define LAUNCHER_FOLDER_VARIABLE "DDRUN_LAUNCHER_FOLDER"
 
-/* Runs this process's own command line as each rank, and returns the job's exit status. Sets the
- * error only for what no rank has reported. */
-int launcher_run(int ranks, DdError *error);
+/* Runs this program as each rank, with that array of words, and returns the job's exit status. Sets
+ * the error only for what no rank has reported. */
+int launcher_run(int ranks, const json_t *command, DdError *error);
 
 /* In rank 0: tells our launcher, if it has one, which journal a rank's death would cut short. */
 void launcher_note_journal(const char *path);

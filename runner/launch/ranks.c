@@ -1,5 +1,6 @@
 #include "runner/launch/ranks.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <string.h>
@@ -19,7 +20,7 @@
 enum { DEFERENCE_MICROSECONDS = 500000 };
 
 static struct {
-    bool joined;
+    bool joined, on_gpus;
     Placement place;
     DdTeam team;
     pthread_mutex_t lock; /* of `journal` */
@@ -32,20 +33,48 @@ static long number_in(const char *variable)
     return text ? strtol(text, NULL, 10) : 0;
 }
 
-/* What the nearest launcher says it started, or 0. mpirun may itself have been started by srun. */
-static long announced_count(void)
+/* A command typed into `srun --pty bash` has the variables of that step's task, but is no task. So
+ * has a task of a later srun, which has no terminal. */
+static bool typed_in_slurm_shell(void)
 {
-    static const char *const VARIABLES[] = {LAUNCHER_RANKS_VARIABLE, "OMPI_COMM_WORLD_SIZE",
-                                            "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
-    for (size_t i = 0; i < COUNT_OF(VARIABLES); i++)
-        if (number_in(VARIABLES[i]) > 0)
-            return number_in(VARIABLES[i]);
-    return 0;
+    if (!getenv("SLURM_PTY_PORT") || getpgrp() == getsid(0))
+        return false;
+    int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (terminal >= 0)
+        close(terminal);
+    return terminal >= 0;
+}
+
+static bool pmix_is_slurms(void)
+{
+    static const char PREFIX[] = "slurm.pmix.";
+    const char *name = getenv("PMIX_NAMESPACE");
+    return name && strncmp(name, PREFIX, strlen(PREFIX)) == 0;
 }
 
 static bool has_pmix(void)
 {
-    return getenv("PMIX_NAMESPACE") != NULL;
+    return getenv("PMIX_NAMESPACE") && !(pmix_is_slurms() && typed_in_slurm_shell());
+}
+
+/* What the nearest launcher says it started, or 0. Those further out leave their counts too: srun
+ * may have started the shell, or mpirun's and prterun's daemons. */
+static long announced_count(void)
+{
+    static const char *const OF_SLURMS_PMIX[] = {"SLURM_STEP_NUM_TASKS", NULL};
+    static const char *const OF_OTHER_PMIX[] = {LAUNCHER_RANKS_VARIABLE, "OMPI_COMM_WORLD_SIZE",
+                                                NULL};
+    static const char *const OF_NO_PMIX[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
+                                             "SLURM_STEP_NUM_TASKS", NULL};
+    if (!has_pmix() && typed_in_slurm_shell())
+        return 0;
+    const char *const *variable = !has_pmix()        ? OF_NO_PMIX
+                                  : pmix_is_slurms() ? OF_SLURMS_PMIX
+                                                     : OF_OTHER_PMIX;
+    for (; *variable; variable++)
+        if (number_in(*variable) > 0)
+            return number_in(*variable);
+    return 0;
 }
 
 bool ranks_launched(void)
@@ -61,6 +90,11 @@ bool ranks_is_first(void)
 const DdTeam *ranks_team(void)
 {
     return job.joined && job.place.count > 1 ? &job.team : NULL;
+}
+
+bool ranks_on_gpus(void)
+{
+    return ranks_team() && job.on_gpus;
 }
 
 void ranks_set_journal(const char *path)
@@ -190,6 +224,7 @@ static bool enter_job(const Spec *spec, const char *results, DdError *error)
     watchdog_mark(false);
     if (!job.joined)
         return false;
+    job.on_gpus = config.device == DD_DEVICE_CUDA;
     job.team = (DdTeam){job.place.rank,
                         job.place.local_rank,
                         job.place.local_count,

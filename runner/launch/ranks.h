@@ -20,6 +20,9 @@ RanksState ranks_join(Spec *spec, const char *results, DdError *error);
 /* NULL unless a job has been joined. */
 const DdTeam *ranks_team(void);
 
+/* Whether a job was joined without MPI, so that none of its ranks can fall back on the CPU. */
+bool ranks_on_gpus(void);
+
 /* Whether every rank is ready, and for a run of the same identity. If not, all get one error. */
 bool ranks_agree(bool ready, const char *identity, DdError *error);
 

@@ -37,7 +37,7 @@ static bool starts_with_any(const char *text, const char *const beginnings[])
 static bool is_hidden(const SlurmCall *call, const char *variable)
 {
     static const char *const FILTERS[] = {"SQUEUE_", "SCANCEL_", NULL};
-    static const char *const OF_A_JOB[] = {"SLURM_", "PMIX_", NULL};
+    static const char *const OF_A_JOB[] = {"SLURM_", "PMIX_", "PMI_", NULL};
     static const char *const OF_A_SITE[] = {"SLURM_CONF", "SLURM_CLUSTERS=", "SLURM_JWT=", NULL};
     return starts_with_any(variable, FILTERS) || starts_with_any(variable, call->hidden) ||
            (getenv("SLURM_JOB_ID") && starts_with_any(variable, OF_A_JOB) &&

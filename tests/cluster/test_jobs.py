@@ -1,6 +1,7 @@
 """Runs that train on a real cluster, and are warned, preempted, killed and cancelled there."""
 
 import os
+import pty
 import signal
 
 import pytest
@@ -147,6 +148,23 @@ def test_a_run_finishes_on_two_nodes_however_it_gets_there(fast_user, cluster):
     user("run", "tiny.yaml", "--results", "by-hand")
     user.launcher = []
     assert user.export(run["id"], "--results", "by-hand") == expected[1]
+
+
+@pytest.mark.parametrize("mpi", ["none", "pmix"])
+def test_a_command_in_an_interactive_shell_is_none_of_its_tasks(fast_user, cluster, mpi):
+    user, run = fast_user, f"{fast_user.program} run tiny.yaml rank_timeout=60"
+    nested = f"srun --overlap --mpi=pmix -n2 sh -c '{run} seed=2; true'"
+    user.write("typed", f"{run}\n{run} seed=1 ranks=2\n{nested}\n")
+    shell = "bash", "--norc", "-i", "-c", "test $SLURM_PROCID != 0 || . ./typed >log 2>&1"
+    user.launcher = ["srun", "--nodes=1", "--ntasks=2", f"--mpi={mpi}", "--pty", *shell]
+    keyboard, terminal = pty.openpty()
+    user(stdin=terminal, stdout=terminal)
+    os.close(keyboard)
+    os.close(terminal)
+    user.launcher = []
+    assert user.rows("sql", "SELECT ranks, status FROM runs ORDER BY seed") == [
+        {"ranks": ranks, "status": "finished"} for ranks in (1, 2, 2)
+    ], (user.folder / "log").read_text()
 
 
 def test_two_nodes_stop_together_and_resume(fast_user, cluster):

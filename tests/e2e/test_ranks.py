@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -289,6 +290,20 @@ def test_a_job_whose_sizes_or_settings_disagree_is_refused(ranked, mpirun):
     assert "at most 256" in ranked.refused("run", "ranks.yaml", "ranks=257")
     ranked.environment["SLURM_STEP_NUM_TASKS"] = "2"
     assert "srun --mpi=pmix" in ranked.refused("run", "ranks.yaml")
+
+
+def test_the_ranks_get_a_spec_that_came_through_a_pipe(ranked):
+    process = ranked.start("run", "--again", "/dev/stdin", "ranks=2", stdin=subprocess.PIPE)
+    process.stdin.write(SPEC + "lr: 0.003\n")
+    ranked.finish(process)
+    assert ranked.select("SELECT lr, ranks_used FROM runs") == [{"lr": 0.003, "ranks_used": 2}]
+
+
+def test_a_launcher_within_a_step_of_one_task_is_joined(ranked, mpirun):
+    """As prterun is, which gives the job's size only through PMIx."""
+    mpirun.environment["SLURM_STEP_NUM_TASKS"] = "1"
+    mpirun("-n", "2", "env", "-u", "OMPI_COMM_WORLD_SIZE", "ddrun", "run", "ranks.yaml")
+    assert ranked.select("SELECT ranks_used FROM runs") == [{"ranks_used": 2}]
 
 
 def test_what_an_earlier_job_left_in_the_environment_is_an_error(ranked):
