@@ -97,14 +97,15 @@ static bool spare_unaffected(sqlite3 *db, const Arguments *arguments, Table *run
     RunQuery query = {.ids = json_array()};
     for (size_t run = 0; run < json_array_size(runs->rows); run++)
         json_array_append(query.ids, table_get(runs, run, "id"));
-    size_t id, trait;
+    size_t id;
     bool ok = run_set_open(&set, db, error) && run_set_add_key(&set, "id", &id, error) &&
               run_set_load_cells(&set, db, &query, error);
     json_t *spared = json_object();
     for (int i = 0; ok && i < arguments->count; i++) {
-        size_t before = json_object_size(spared);
-        bool may_be_idle = find_idle_trait(&set, arguments->words[i], &trait);
-        for (size_t run = 0; may_be_idle && run < set.count; run++)
+        size_t before = json_object_size(spared), trait;
+        if (!find_idle_trait(&set, arguments->words[i], &trait))
+            continue;
+        for (size_t run = 0; run < set.count; run++)
             if (json_is_null(run_set_get(&set, run, trait)))
                 json_object_set(spared, json_string_value(run_set_get(&set, run, id)), json_true());
         if (json_object_size(spared) > before)
