@@ -100,9 +100,8 @@ static void add_column(Table *shown, const Report *report, const char *name)
 static Table choose_columns(const Report *report)
 {
     static const char *const FIRST[] = {"id", "name", "status"};
-    static const char *const OUTCOME[] = {"epochs_done", "test_psnr", "test_ssim",
-                                          "sparsity",    "seconds",   "inherited_seconds",
-                                          "tags",        "notes",     "reason"};
+    static const char *const OUTCOME[] = {"epochs_done", "test_psnr", "test_ssim", "sparsity",
+                                          "seconds",     "tags",      "notes",     "reason"};
     const RunSet *runs = &report->runs;
     Table shown = table_create((const char *[]){NULL});
     for (size_t run = 0; run < runs->count; run++)
