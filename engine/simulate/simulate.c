@@ -184,6 +184,16 @@ static void remark_on_headers(const Job *job, const DdObserver *observer)
                      "%zu of %zu slices have oblong pixels, and are scanned as if they were "
                      "square; are they axial?",
                      oblong, job->plan.count);
+    size_t upright = 0;
+    for (size_t i = 0; i < job->plan.count; i++) {
+        const Frame *frame = job->plan.slices[i].frame;
+        upright += frame->has_position && fabsf(frame->normal[2]) < 0.7F;
+    }
+    if (upright)
+        observer_say(observer, DD_WARNING,
+                     "%zu of %zu slices are coronal or sagittal, and get the noise of axial ones; "
+                     "'data inspect --by series --sheet' shows which",
+                     upright, job->plan.count);
 }
 
 static void remark_on_values(const Job *job, const DdObserver *observer)

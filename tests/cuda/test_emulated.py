@@ -19,6 +19,8 @@ from tests.gpu.check import replay_matches_eager
 )
 def test_a_run_agrees_with_the_cpu(gpu_user, mp, score_tolerance, tolerance):
     write_pairs(gpu_user.folder / "ct", (36, 40), counts=(2, 1, 1))
+    if mp == "false":  # direct convolutions are the better judge, as Winograd's round more
+        gpu_user.environment["DDRUN_CPU_ISA"] = "baseline"
     words = "tiny.yaml", "data.dir=ct", "data.patch=32", "batch_size=2", "epochs=2", f"mp={mp}"
     gpu, cpu = (gpu_user.train(*words, "residual=true", f"device={d}") for d in ("auto", "cpu"))
     assert (gpu["device_used"], gpu["device_name"]) == ("cuda", "Emulated GPU")

@@ -19,7 +19,7 @@ def two_gpus(fast_gpu_user):
 
 
 def test_nccl_averages_what_mpi_does(gpu_user):
-    prepare(gpu_user).environment["EMULATOR_GPUS"] = "2"
+    prepare(gpu_user).environment |= {"EMULATOR_GPUS": "2", "DDRUN_CPU_ISA": "baseline"}
     words = *RUN[1:], "data.phantoms=3", "batch_size=2"
     on_gpus, on_cpus = gpu_user.train(*words, "device=auto"), gpu_user.train(*words)
     assert "NCCL" in on_gpus["libraries"] and "MPI" not in on_gpus["libraries"]

@@ -44,6 +44,10 @@ def export_with(user, choices, *words):
     return user.export()
 
 
+def the_usual(choices):
+    return choices | {"kernels": {}}
+
+
 def all_from(choices, library):
     return choices | {
         "kernels": {call: f"{call.split()[0]}_{library}" for call in choices["kernels"]}
@@ -53,7 +57,7 @@ def all_from(choices, library):
 def test_timing_changes_nothing_but_the_kernels(user):
     choices, export = tune(user, *TUNED)
     assert export_with(user, choices, *TUNED) == export
-    ours = export_with(user, all_from(choices, "f32_avx2"), *TUNED)
+    ours = export_with(user, the_usual(choices), *TUNED)
     assert user.export(user.train("tiny.yaml")["id"]) == ours
 
 
@@ -61,7 +65,7 @@ def test_a_resume_keeps_the_choices(fast_user, choices):
     user, words = fast_user, (*TUNED, "epochs=8")
     theirs = all_from(choices, "unfused")
     unbroken = export_with(user, theirs, *words)
-    assert unbroken != export_with(user, all_from(choices, "f32_avx2"), *words)
+    assert unbroken != export_with(user, the_usual(choices), *words)
     plant(user, theirs, *words)
     stop_after(user, '"epoch":1', signal.SIGTERM, "run", *words)
     assert KEPT in user("resume", "last").stderr

@@ -29,7 +29,7 @@ def test_the_archive_installs_and_its_demo_gains_three_decibels(tmp_path):
     shell(
         "tar", "xf", next(tmp_path.glob("ddrun-*.tar.gz")), "--one-top-level=unpacked", cwd=tmp_path
     )
-    prefix = install(next(tmp_path.glob("unpacked/*")), tmp_path, "NVCC=")
+    prefix = install(next(tmp_path.glob("unpacked/*")), tmp_path, "NVCC=", "CFLAGS=-O1")
     with User(prefix / "bin/ddrun", tmp_path / "elsewhere") as user:
         shown = user("run", prefix / "share/ddrun/configs/demo.yaml").stdout
         (run,) = user.rows("ls")
@@ -39,10 +39,12 @@ def test_the_archive_installs_and_its_demo_gains_three_decibels(tmp_path):
 
 def test_a_clone_installs_with_a_library_that_the_documented_program_links(tmp_path):
     shell("git", "clone", "-q", f"file://{ROOT}", "clone", cwd=tmp_path)
-    prefix = install(tmp_path / "clone", tmp_path, "NVCC=")
+    # As quick a build as can be, and with none of the optional libraries.
+    bare = "NVCC=", "PMIX=", "MPI_LIBS=", "GDCM_INCLUDE=", "CFLAGS=-O0", "VECTOR_FLAGS=-O0"
+    prefix = install(tmp_path / "clone", tmp_path, *bare)
     with User(prefix / "bin/ddrun", tmp_path / "elsewhere") as user:
-        run = user.train(prefix / "share/ddrun/configs/demo.yaml", "epochs=1", "data.limit=2")
-        assert run["status"] == "finished"
+        assert user.train("tiny.yaml")["status"] == "finished"
+        assert "built without PMIx" in user.refused("run", "tiny.yaml", "ranks=2")
 
         page = (ROOT / "docs/architecture.md").read_text()
         user.write("train.c", re.findall(r"```c\n(#include <ddrun.*?)```", page, re.S)[0])

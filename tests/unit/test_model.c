@@ -6,20 +6,28 @@
 #include "engine/passes/passes.h"
 #include "tests/unit/unit.h"
 
-static void compile_step(Rig *rig, Shape batch, CompileOptions options)
+static Backend with_direct_convolutions(void)
+{
+    Backend backend = cpu_backend(2, CPU_ISA_BEST);
+    while (strstr((*backend.kernels)->name, "winograd"))
+        backend.kernels++;
+    return backend;
+}
+
+static void compile_step(Rig *rig, Backend backend, Shape batch, CompileOptions options)
 {
     DdConfig config = dd_config_default();
-    rig_open(rig, cpu_backend(2, CPU_ISA_BEST));
+    rig_open(rig, backend);
     Graph graph = enhancement_step(&rig->state, &config, batch);
     rig_compile(rig, &graph, options);
 }
 
-static void run_step(Rig *rig, CompileOptions options)
+static void run_step(Rig *rig, Backend backend, CompileOptions options)
 {
     Shape batch = {2, 1, 48, 64, 1};
     Random random = random_stream(0, "images", 0);
     float *images = random_floats(&random, 2 * shape_elements(batch), 0, 1);
-    compile_step(rig, batch, options);
+    compile_step(rig, backend, batch, options);
     rig_write(rig, PORT_INPUT, images);
     rig_write(rig, PORT_TARGET, images + shape_elements(batch));
     program_run(rig->program);
@@ -48,18 +56,18 @@ static void ddnet_has_the_published_size(void **state)
 static void ddnet_concatenates_without_copying(void **state)
 {
     Rig rig;
-    compile_step(&rig, (Shape){1, 1, 32, 32, 1}, (CompileOptions){0});
+    compile_step(&rig, cpu_backend(2, CPU_ISA_BEST), (Shape){1, 1, 32, 32, 1}, (CompileOptions){0});
     for (int n = 0; n < rig.program->graph.node_count; n++)
         assert_int_not_equal(rig.program->launches[n].call.op, OP_COPY);
     rig_close(&rig);
 }
 
-static void compare_steps(CompileOptions options, double output_tolerance,
+static void compare_steps(Backend backend, CompileOptions options, double output_tolerance,
                           double gradient_tolerance)
 {
     Rig on, off;
-    run_step(&on, (CompileOptions){0});
-    run_step(&off, options);
+    run_step(&on, backend, (CompileOptions){0});
+    run_step(&off, backend, options);
     assert_true(on.program->graph.node_count < off.program->graph.node_count);
     float *ours = rig_read(&on, PORT_OUTPUT), *theirs = rig_read(&off, PORT_OUTPUT);
     assert_close("the output", ours, theirs, rig_port_size(&on, PORT_OUTPUT), output_tolerance);
@@ -76,15 +84,17 @@ static void compare_steps(CompileOptions options, double output_tolerance,
 }
 
 /* Fusion reorders sums, and this network amplifies rounding: PyTorch's fp32 is off from float64 by
- * 4e-5 in the output and 4e-3 in the gradients. Two fp32 runs may differ by twice that. */
+ * 4e-5 in the output and 4e-3 in the gradients. Two fp32 runs may differ by twice that. Winograd's
+ * products round more, and are held to the golden cases' bounds. */
 static void ddnet_is_the_same_without_fusion(void **state)
 {
-    compare_steps((CompileOptions){.no_fusion = true}, 8e-5, 8e-3);
+    compare_steps(with_direct_convolutions(), (CompileOptions){.no_fusion = true}, 8e-5, 8e-3);
+    compare_steps(cpu_backend(2, CPU_ISA_BEST), (CompileOptions){.no_fusion = true}, 5e-4, 3e-2);
 }
 
 static void ddnet_is_the_same_without_aliasing(void **state)
 {
-    compare_steps((CompileOptions){.no_aliasing = true}, 0, 0);
+    compare_steps(cpu_backend(2, CPU_ISA_BEST), (CompileOptions){.no_aliasing = true}, 0, 0);
 }
 
 static void for_each_backend(void (*check)(Backend backend))

@@ -244,9 +244,11 @@ static void compare_ddnets_rivals(DdPrecision precision, double tolerance)
     for (int n = 0; n < rig.program->graph.node_count; n++) {
         const Launch *launch = &rig.program->launches[n];
         const Choice *choice = choices_find_for(&choices, &launch->call);
-        assert_int_equal(choice->rival_count, launch->flops && strstr(choice->usual->name, "avx2"));
+        bool is_ours = launch->flops && strstr(choice->usual->name, "avx");
+        assert_int_equal(choice->rival_count > 0, is_ours);
         if (choice->rival_count)
-            compare_rival(&rig, n, choice->rivals, tolerance);
+            compare_rival(&rig, n, &choice->rivals[choice->rival_count - 1],
+                          tolerance); /* oneDNN's */
         else
             program_run_launch(rig.program, n);
     }
