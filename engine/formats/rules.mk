@@ -1,6 +1,8 @@
 # The helper that holds GDCM and nifti_clib, built wherever both are found. GDCM_INCLUDE and
 # NIFTI_INCLUDE name the folders of gdcmReader.h and nifti2_io.h if those are somewhere unusual.
-folder_of = $(dir $(firstword $(wildcard $(addsuffix /include/$(1),$(CONDA_PREFIX) /usr/local /usr))))
+# The compiler of environment.yml cannot link the system's libraries.
+FORMAT_PREFIXES := $(CONDA_PREFIX) $(if $(findstring conda,$(shell $(CXX) -dumpmachine 2>/dev/null)),,/usr/local /usr)
+folder_of = $(dir $(firstword $(wildcard $(addsuffix /include/$(1),$(FORMAT_PREFIXES)))))
 GDCM_INCLUDE ?= $(call folder_of,gdcm*/gdcmReader.h)
 NIFTI_INCLUDE ?= $(call folder_of,nifti/nifti2_io.h)
 HELPER_WORKS := $(and $(GDCM_INCLUDE),$(NIFTI_INCLUDE),$(shell $(CXX) --version 2>/dev/null))
