@@ -1,65 +1,22 @@
-/* The training loop. Each of its stages returns DD_FINISHED to carry on. */
+/* The training loop. It begins or resumes a run, and takes it through its epochs, pruning and test.
+ */
 #include <float.h>
 #include <math.h>
 
-#include "engine/passes/passes.h"
 #include "engine/support/alloc.h"
 #include "engine/support/clock.h"
 #include "engine/train/autotune.h"
 #include "engine/train/checkpoint.h"
 #include "engine/train/choices_file.h"
 #include "engine/train/evaluate.h"
-#include "engine/train/ledger.h"
-#include "engine/train/pace.h"
 #include "engine/train/prune.h"
 #include "engine/train/record.h"
+#include "engine/train/run.h"
 #include "engine/train/sparsity.h"
-#include "engine/train/tallies.h"
 #include "engine/train/weights.h"
 
 /* Images are scaled to about 0..1. */
 static const double EXPLODED_LOSS = 1e6;
-
-typedef struct {
-    DdTrainer *trainer;
-    const char *dir;
-    DdError *error;
-    Position position;
-    bool unsaved; /* whether the position is ahead of the last checkpoint */
-    double saved_at;
-    Pace pace;
-    Ledger ledger;
-    Wishes wishes; /* as they were when the host last caught up */
-    Tallies tallies;
-    bool caught_up;     /* whether those tallies include the latest step */
-    double val_seconds; /* of the latest epoch, for the estimate of time left */
-} Run;
-
-static DdOutcome carry_on_if(bool ok)
-{
-    return ok ? DD_FINISHED : DD_ABORTED;
-}
-
-static DdOutcome agree(Run *run, DdOutcome own)
-{
-    return team_agree(&run->trainer->team, own, run->error);
-}
-
-static DdOutcome stop_if_asked(Run *run)
-{
-    return agree(run, trainer_should_stop(run->trainer) ? DD_STOPPED : DD_FINISHED);
-}
-
-static DdOutcome diverged(Run *run, const char *what)
-{
-    error_format(run->error, DD_FAILED, "in epoch %ld, %s", run->position.epochs_done + 1, what);
-    return DD_DIVERGED;
-}
-
-static int64_t total_epochs(const Run *run)
-{
-    return run->trainer->config.epochs + run->trainer->config.retrain;
-}
 
 /* Pruning has no checkpoint of its own: the last dense one always gives the same result. */
 static bool pruning_is_due(const Run *run)
@@ -76,44 +33,6 @@ static bool in_narrow_phase(const Run *run)
     return prune_narrows(config) && run->position.epochs_done >= config->epochs;
 }
 
-static bool scales_loss(const Run *run)
-{
-    return state_find(&run->trainer->state, LOSS_SCALE_ENTRY) != NULL;
-}
-
-/* With a loss scale, an overflow is expected now and then, and only the scale's fall is fatal. */
-static DdOutcome judge_loss(Run *run, double loss, const char *complaint)
-{
-    return isfinite(loss) || scales_loss(run) ? DD_FINISHED : diverged(run, complaint);
-}
-
-static DdOutcome write_checkpoint(Run *run, DdWeights which, const Snapshot *snapshot)
-{
-    double started = clock_seconds();
-    SaveResult result = SAVED;
-    if (team_leads(&run->trainer->team))
-        result = checkpoint_save(run->dir, which, &run->trainer->config, snapshot, &run->position,
-                                 run->error);
-    DdOutcome outcome =
-        agree(run, result == SAVE_NOT_FINITE ? DD_DIVERGED : carry_on_if(result == SAVED));
-    profile_add(run->trainer->profile, "checkpoint", "save", started);
-    if (outcome == DD_FINISHED && which == DD_WEIGHTS_LAST) {
-        run->unsaved = false;
-        run->saved_at = clock_seconds();
-    }
-    return outcome;
-}
-
-static DdOutcome save(Run *run, DdWeights which)
-{
-    Snapshot snapshot;
-    DdOutcome outcome = snapshot_take(&snapshot, &run->trainer->state, run->error)
-                            ? write_checkpoint(run, which, &snapshot)
-                            : DD_ABORTED;
-    snapshot_free(&snapshot);
-    return outcome;
-}
-
 static bool is_best(const Position *position)
 {
     return position->steps_done == 0 && position->epochs_done > 0 &&
@@ -125,7 +44,7 @@ static DdOutcome start_afresh(Run *run)
     DdTrainer *trainer = run->trainer;
     weights_start(&trainer->state, (uint64_t)trainer->config.seed,
                   trainer->initial_weights.count ? &trainer->initial_weights : NULL);
-    return save(run, DD_WEIGHTS_LAST);
+    return run_save(run, DD_WEIGHTS_LAST);
 }
 
 static bool load_checkpoint(Run *run, const TensorSet *checkpoint)
@@ -157,7 +76,7 @@ static DdOutcome restore(Run *run)
     if (!ok)
         return DD_ABORTED;
     /* The best checkpoint is written after the last one, so a kill may have come between. */
-    return is_best(&run->position) ? save(run, DD_WEIGHTS_BEST) : DD_FINISHED;
+    return is_best(&run->position) ? run_save(run, DD_WEIGHTS_BEST) : DD_FINISHED;
 }
 
 static DdOutcome choose_kernels(Run *run)
@@ -167,7 +86,7 @@ static DdOutcome choose_kernels(Run *run)
     char *path =
         text_format("%s/%s", run->dir, in_narrow_phase(run) ? NARROW_CHOICES_FILE : CHOICES_FILE);
     DdOutcome outcome =
-        autotune(run->trainer, path, run->position.epochs_done < total_epochs(run), run->error);
+        autotune(run->trainer, path, run->position.epochs_done < run_total_epochs(run), run->error);
     free(path);
     return outcome;
 }
@@ -191,7 +110,7 @@ static DdOutcome begin(Run *run)
         return DD_ABORTED;
     if (!trainer_open_feed(trainer, run->error))
         return DD_ABORTED;
-    outcome = stop_if_asked(run); /* which may have left the data unread */
+    outcome = run_stop_if_asked(run); /* which may have left the data unread */
     if (outcome != DD_FINISHED)
         return outcome;
     if (!(pruning_is_due(run) && in_narrow_phase(run))) /* or these programs will never run */
@@ -201,145 +120,6 @@ static DdOutcome begin(Run *run)
         trainer->backend.wait(&trainer->backend);
     run->saved_at = clock_seconds();
     return outcome;
-}
-
-static int64_t samples_left(const Run *run)
-{
-    return (int64_t)sampler_epoch_size(&run->trainer->dataset) - run->position.samples_done;
-}
-
-static Wishes own_wishes(const Run *run)
-{
-    double unsaved_seconds = clock_seconds() - run->saved_at;
-    return (Wishes){.stop = trainer_should_stop(run->trainer),
-                    .save = unsaved_seconds >= 60 * run->trainer->config.checkpoint_minutes};
-}
-
-/* Waits for the steps so far, which is part of their time, and judges them. */
-static DdOutcome catch_up(Run *run)
-{
-    if (run->caught_up)
-        return DD_FINISHED;
-    double started = clock_seconds();
-    if (!tallies_read(&run->trainer->state, run->position.samples_done, &run->tallies, run->error))
-        return DD_ABORTED;
-    run->ledger.unsettled.seconds += clock_seconds() - started;
-    run->caught_up = true;
-    run->wishes = own_wishes(run);
-    run->wishes.steps_to_next = pace_caught_up(&run->pace);
-    if (!ledger_settle(&run->ledger, &run->position, &run->wishes, run->error))
-        return DD_ABORTED;
-    if (run->pace.agreed_batches)
-        run->pace.agreed_batches = run->wishes.steps_to_next;
-    if (run->tallies.loss_scale < 1)
-        return diverged(run, "the gradient is not finite even at a loss scale of 1");
-    return judge_loss(run, dd_record_get(&run->tallies.means, "train_loss"),
-                      "the training loss is not finite");
-}
-
-/* With the present one, and counted in its length. A narrow step's time is taken to go half with
- * its FLOPs and half with its widths, which are their square root. */
-static double epochs_left(const Run *run)
-{
-    const DdTrainer *trainer = run->trainer;
-    int64_t dense_left = trainer->config.epochs - run->position.epochs_done;
-    if (dense_left <= 0)
-        return (double)(total_epochs(run) - run->position.epochs_done);
-    double share = trainer->plan.sparse_flops_per_step / trainer->plan.flops_per_step;
-    return (double)dense_left + (double)trainer->config.retrain * (share + sqrt(share)) / 2;
-}
-
-static void report_progress(Run *run)
-{
-    const DdTrainer *trainer = run->trainer;
-    const Position *position = &run->position;
-    DdProgress progress = {
-        .epoch = position->epochs_done + 1,
-        .epochs = total_epochs(run),
-        .step = position->steps_done,
-        .steps = position->steps_done + divide_up(samples_left(run), trainer->step_samples),
-        .loss = dd_record_get(&run->tallies.means, "train_loss"),
-        .images_per_second = (double)run->position.samples_done / position->train_seconds};
-    double epoch_seconds = position->train_seconds * (double)progress.steps / (double)progress.step;
-    progress.seconds_left =
-        (epoch_seconds + run->val_seconds) * epochs_left(run) - position->train_seconds;
-    if (trainer->observer.progress)
-        trainer->observer.progress(trainer->observer.context, &progress);
-}
-
-/* Moves `picks` on past those that it uses. */
-static DdOutcome train_step(Run *run, const Pick **picks)
-{
-    DdTrainer *trainer = run->trainer;
-    int64_t samples = min64(samples_left(run), trainer->step_samples);
-    Program *step = trainer_step(trainer, samples, run->error);
-    if (!step)
-        return DD_ABORTED;
-    Batch batch = trainer_batch_of(step);
-
-    Spent *spent = &run->ledger.unsettled;
-    double started = clock_seconds();
-    if (!trainer->feed->next(trainer->feed, &batch, run->error))
-        return DD_ABORTED;
-    profile_add(trainer->profile, "data", "load_batch", started);
-    team_mark_steps(&trainer->team, true);
-    spent->flops += target_features_supply(&trainer->features, step, *picks, trainer->profile);
-    profile_run(trainer->profile, step, NULL);
-    spent->flops += step->flops;
-    spent->seconds += clock_seconds() - started;
-    spent->data_wait_seconds += trainer->feed->waited_seconds;
-    *picks += batch.shape.n;
-    run->position.steps_done++;
-    run->position.samples_done += samples;
-    run->unsaved = true;
-    run->caught_up = false;
-
-    Wishes own = own_wishes(run);
-    bool is_last = samples_left(run) == 0;
-    if (!pace_add(&run->pace, batch.shape, own.stop || own.save) && !is_last)
-        return DD_FINISHED;
-    DdOutcome outcome = catch_up(run);
-    if (outcome != DD_FINISHED)
-        return outcome;
-    report_progress(run);
-    if (is_last)
-        return DD_FINISHED;
-    return run->wishes.stop   ? DD_STOPPED
-           : run->wishes.save ? save(run, DD_WEIGHTS_LAST)
-                              : DD_FINISHED;
-}
-
-static DdOutcome train_epoch(Run *run, double rate)
-{
-    DdTrainer *trainer = run->trainer;
-    const State *state = &trainer->state;
-    float device_rate = (float)rate;
-    state->backend->upload(state->backend, state_address_of(state, LEARNING_RATE_ENTRY),
-                           &device_rate, sizeof device_rate);
-    if (run->position.steps_done == 0)
-        tallies_clear(state);
-
-    Pick *picks = sampler_shuffled_epoch(&trainer->dataset, (uint64_t)trainer->config.seed,
-                                         run->position.epochs_done + 1);
-    Pick *rest = picks + run->position.samples_done;
-    size_t count =
-        team_keep_own(&trainer->team, rest, (size_t)samples_left(run), trainer->step_samples);
-    trainer->feed->start(trainer->feed, rest, count, (size_t)trainer->batch);
-    ledger_open(&run->ledger, &trainer->team, &run->position);
-    DdOutcome outcome = stop_if_asked(run);
-    run->pace = pace_start(&trainer->backend);
-    run->pace.agreed_batches = trainer->team.count > 1;
-    for (const Pick *next = rest; outcome == DD_FINISHED && samples_left(run) > 0;)
-        outcome = train_step(run, &next);
-    team_mark_steps(&trainer->team, false);
-    trainer->feed->stop(trainer->feed);
-    free(picks);
-    /* A run that was stopped in validation resumes with no steps left. */
-    if (outcome == DD_FINISHED)
-        outcome = catch_up(run);
-    if (outcome != DD_FINISHED)
-        return outcome;
-    return carry_on_if(team_reconcile(&trainer->team, state, &trainer->observer, run->error));
 }
 
 static DdOutcome validate(Run *run, DdRecord *record)
@@ -352,7 +132,7 @@ static DdOutcome validate(Run *run, DdRecord *record)
     run->val_seconds = clock_seconds() - started;
     record_add_all(record, "val_", &means);
     record_add(record, "val_", "images", (double)run->trainer->plan.val_slices);
-    return judge_loss(run, dd_record_get(&means, "loss"), "the validation loss is not finite");
+    return run_judge_loss(run, dd_record_get(&means, "loss"), "the validation loss is not finite");
 }
 
 static void add_costs(Run *run, DdRecord *record)
@@ -366,7 +146,7 @@ static void add_costs(Run *run, DdRecord *record)
 static DdOutcome judge_skipped_steps(Run *run)
 {
     double skipped = run->tallies.skipped_steps;
-    if (skipped > 0 && !scales_loss(run))
+    if (skipped > 0 && !run_scales_loss(run))
         observer_say(&run->trainer->observer, DD_WARNING,
                      "%.0f of this epoch's %ld steps changed nothing, as their gradients "
                      "overflowed; too high an lr, or a batch of constant images, can do that",
@@ -374,7 +154,7 @@ static DdOutcome judge_skipped_steps(Run *run)
     /* Skipping can hold an exploded network still, just short of an infinite loss. */
     if (skipped == (double)run->position.steps_done &&
         dd_record_get(&run->tallies.means, "train_loss") > EXPLODED_LOSS)
-        return diverged(run, "every step's gradient overflows, and the loss is over a million");
+        return run_diverged(run, "every step's gradient overflows, and the loss is over a million");
     return DD_FINISHED;
 }
 
@@ -403,9 +183,9 @@ static DdOutcome close_epoch(Run *run, DdRecord *record, const Snapshot *snapsho
         return DD_ABORTED;
 
     advance_epoch(&run->position, run->trainer->config.epochs, dd_record_get(record, "val_loss"));
-    DdOutcome outcome = write_checkpoint(run, DD_WEIGHTS_LAST, snapshot);
+    DdOutcome outcome = run_write_checkpoint(run, DD_WEIGHTS_LAST, snapshot);
     if (outcome == DD_FINISHED && is_best(&run->position))
-        outcome = write_checkpoint(run, DD_WEIGHTS_BEST, snapshot);
+        outcome = run_write_checkpoint(run, DD_WEIGHTS_BEST, snapshot);
     if (outcome == DD_FINISHED && observer->saved)
         return carry_on_if(
             observer->saved(observer->context, run->position.epochs_done, run->error));
@@ -468,7 +248,7 @@ static DdOutcome run_epoch(Run *run)
     record_add(&record, "", "epoch", (double)epoch);
     record_add(&record, "", "lr", rate);
 
-    DdOutcome outcome = train_epoch(run, rate);
+    DdOutcome outcome = run_train_epoch(run, rate);
     if (outcome != DD_FINISHED)
         return outcome;
     record_add_all(&record, "", &run->tallies.means);
@@ -503,7 +283,7 @@ static DdOutcome finish(Run *run)
 static DdOutcome stop(Run *run)
 {
     const Position *position = &run->position;
-    DdOutcome outcome = run->unsaved ? save(run, DD_WEIGHTS_LAST) : DD_FINISHED;
+    DdOutcome outcome = run->unsaved ? run_save(run, DD_WEIGHTS_LAST) : DD_FINISHED;
     if (outcome != DD_FINISHED)
         return outcome;
     if (position->steps_done)
@@ -511,7 +291,7 @@ static DdOutcome stop(Run *run)
                      position->epochs_done + 1);
     else
         error_format(run->error, DD_OK, "after %ld of %ld epochs", position->epochs_done,
-                     total_epochs(run));
+                     run_total_epochs(run));
     return DD_STOPPED;
 }
 
@@ -520,7 +300,7 @@ DdOutcome dd_trainer_run(DdTrainer *trainer, const char *dir, DdError *error)
     Run run = {.trainer = trainer, .dir = dir, .error = error};
     trainer->profile = trainer->config.profile ? profile_create() : NULL;
     DdOutcome outcome = begin(&run);
-    while (outcome == DD_FINISHED && run.position.epochs_done < total_epochs(&run)) {
+    while (outcome == DD_FINISHED && run.position.epochs_done < run_total_epochs(&run)) {
         if (pruning_is_due(&run))
             outcome = prune(&run);
         if (outcome == DD_FINISHED)

@@ -58,6 +58,10 @@ DdTrainer *trainer_create_on(const DdConfig *config, const Dataset *data,
 /* Allocates the device's memory, and binds the programs to it. */
 bool trainer_allocate(DdTrainer *trainer, DdError *error);
 
+/* Compiles every program, and touches no device memory. */
+bool trainer_plan_programs(DdTrainer *trainer, DdError *error);
+void trainer_discard_programs(DdTrainer *trainer);
+
 /* Replaces every program, once the state has been narrowed. The workspace has room for them. */
 bool trainer_recompile(DdTrainer *trainer, DdError *error);
 

@@ -365,3 +365,24 @@ void table_print(const Table *table, Format format)
         break;
     }
 }
+
+void table_print_footnote(const char *text, Format format)
+{
+    json_t *cell = value_of_text(text);
+    if (format == FORMAT_CSV || format == FORMAT_JSON) {
+        message_note("%s", text);
+    } else if (format == FORMAT_LATEX) {
+        fputs("\\par{\\footnotesize ", stdout);
+        print_latex_cell(cell);
+        puts("\\par}");
+    } else if (format == FORMAT_MARKDOWN) {
+        putchar('\n');
+        print_markdown_cell(cell);
+        putchar('\n');
+    } else {
+        char *printable = table_cell_text(cell);
+        printf("\n%s\n", printable);
+        free(printable);
+    }
+    json_decref(cell);
+}

@@ -41,4 +41,7 @@ char *table_cell_text(const json_t *cell);
 
 void table_print(const Table *table, Format format);
 
+/* Under the table, where its format has a place for that; otherwise as a message. */
+void table_print_footnote(const char *text, Format format);
+
 #endif

@@ -112,7 +112,7 @@ bool outcome_print(const SweepPlan *plan, Format format, DdError *error)
             putchar('\n');
         ok = comparison_print(plan->results, &request, format, error);
         if (ok && *field_text(table, "source"))
-            message_note("%s", field_text(table, "source"));
+            table_print_footnote(field_text(table, "source"), format);
     }
     json_decref(ids);
     return ok;

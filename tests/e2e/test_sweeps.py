@@ -277,7 +277,7 @@ def test_a_small_profile_prints_its_table_beside_the_reported_figures(fast_user)
     words = "run", spec, "data.dir=ct", "data.patch=0", "threads=1"
     done = fast_user(*words)
     assert trained(done) == 4 + 3 * 2
-    assert "other data" in done.stdout + done.stderr
+    assert "other data" in done.stdout
     rows = fast_user.rows(*words)
     minutes = {row["prune_type"]: row["2dnet minutes"] for row in rows if row["2dnet minutes"]}
     assert minutes == {None: 79, "l1_struc": 70, "random_unstru": 72, "mag": 71}

@@ -1,0 +1,64 @@
+#include "engine/train/run.h"
+
+#include <math.h>
+
+#include "engine/support/clock.h"
+#include "engine/support/error.h"
+
+static DdOutcome agree(Run *run, DdOutcome own)
+{
+    return team_agree(&run->trainer->team, own, run->error);
+}
+
+DdOutcome run_stop_if_asked(Run *run)
+{
+    return agree(run, trainer_should_stop(run->trainer) ? DD_STOPPED : DD_FINISHED);
+}
+
+DdOutcome run_diverged(Run *run, const char *what)
+{
+    error_format(run->error, DD_FAILED, "in epoch %ld, %s", run->position.epochs_done + 1, what);
+    return DD_DIVERGED;
+}
+
+int64_t run_total_epochs(const Run *run)
+{
+    return run->trainer->config.epochs + run->trainer->config.retrain;
+}
+
+bool run_scales_loss(const Run *run)
+{
+    return state_find(&run->trainer->state, LOSS_SCALE_ENTRY) != NULL;
+}
+
+DdOutcome run_judge_loss(Run *run, double loss, const char *complaint)
+{
+    return isfinite(loss) || run_scales_loss(run) ? DD_FINISHED : run_diverged(run, complaint);
+}
+
+DdOutcome run_write_checkpoint(Run *run, DdWeights which, const Snapshot *snapshot)
+{
+    double started = clock_seconds();
+    SaveResult result = SAVED;
+    if (team_leads(&run->trainer->team))
+        result = checkpoint_save(run->dir, which, &run->trainer->config, snapshot, &run->position,
+                                 run->error);
+    DdOutcome outcome =
+        agree(run, result == SAVE_NOT_FINITE ? DD_DIVERGED : carry_on_if(result == SAVED));
+    profile_add(run->trainer->profile, "checkpoint", "save", started);
+    if (outcome == DD_FINISHED && which == DD_WEIGHTS_LAST) {
+        run->unsaved = false;
+        run->saved_at = clock_seconds();
+    }
+    return outcome;
+}
+
+DdOutcome run_save(Run *run, DdWeights which)
+{
+    Snapshot snapshot;
+    DdOutcome outcome = snapshot_take(&snapshot, &run->trainer->state, run->error)
+                            ? run_write_checkpoint(run, which, &snapshot)
+                            : DD_ABORTED;
+    snapshot_free(&snapshot);
+    return outcome;
+}

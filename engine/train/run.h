@@ -1,0 +1,46 @@
+/* A run in progress, which loop.c takes through its stages. Each returns DD_FINISHED to carry on,
+ * and every rank gets the same outcome from it, unless that is DD_ABORTED. */
+#ifndef ENGINE_TRAIN_RUN_H
+#define ENGINE_TRAIN_RUN_H
+
+#include "engine/train/ledger.h"
+#include "engine/train/pace.h"
+#include "engine/train/tallies.h"
+#include "engine/train/trainer.h"
+
+typedef struct {
+    DdTrainer *trainer;
+    const char *dir;
+    DdError *error;
+    Position position;
+    bool unsaved; /* whether the position is ahead of the last checkpoint */
+    double saved_at;
+    Pace pace;
+    Ledger ledger;
+    Wishes wishes; /* as they were when the host last caught up */
+    Tallies tallies;
+    bool caught_up;     /* whether those tallies include the latest step */
+    double val_seconds; /* of the latest epoch, for the estimate of time left */
+} Run;
+
+static inline DdOutcome carry_on_if(bool ok)
+{
+    return ok ? DD_FINISHED : DD_ABORTED;
+}
+
+int64_t run_total_epochs(const Run *run);
+bool run_scales_loss(const Run *run);
+
+DdOutcome run_stop_if_asked(Run *run);
+DdOutcome run_diverged(Run *run, const char *what);
+
+/* With a loss scale, an overflow is expected now and then, and only the scale's fall is fatal. */
+DdOutcome run_judge_loss(Run *run, double loss, const char *complaint);
+
+DdOutcome run_write_checkpoint(Run *run, DdWeights which, const Snapshot *snapshot);
+DdOutcome run_save(Run *run, DdWeights which);
+
+/* steps.c: the steps that are left of the present epoch. */
+DdOutcome run_train_epoch(Run *run, double rate);
+
+#endif
