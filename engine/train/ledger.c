@@ -18,13 +18,11 @@ static double read_comm_clock(const Team *team)
 /* A checkpoint keeps only the slowest rank's times, as the next attempt's ranks may be others. */
 void ledger_open(Ledger *ledger, Team *team, const Position *position)
 {
-    ledger_free(ledger);
-    *ledger = (Ledger){.team = team,
-                       .comm_clock = read_comm_clock(team),
-                       .times = alloc_zeroed((size_t)team->count, sizeof *ledger->times)};
+    RankTime *times = alloc_zeroed((size_t)team->count, sizeof *times);
     for (int rank = 0; rank < team->count; rank++)
-        ledger->times[rank] =
-            (RankTime){position->slowest_rank_seconds, position->slowest_comm_seconds};
+        times[rank] = (RankTime){position->slowest_rank_seconds, position->slowest_comm_seconds};
+    ledger_free(ledger);
+    *ledger = (Ledger){.team = team, .comm_clock = read_comm_clock(team), .times = times};
 }
 
 void ledger_free(Ledger *ledger)
