@@ -19,7 +19,7 @@ typedef struct {
  * fetch them all, so it had better be large. */
 static int64_t batch_for(int64_t sources, int64_t results)
 {
-    return PRODUCT_SUMS * (sources * results > 48 * 48 ? 4 : 1);
+    return PRODUCT_SUMS * (sources * results > 48L * 48 ? 4L : 1L);
 }
 
 static WinogradJob winograd_job(const Backend *backend, const Call *call, void *scratch)
@@ -37,11 +37,11 @@ static WinogradJob winograd_job(const Backend *backend, const Call *call, void *
     job.results_at = job.planes_at + tiles_bytes(&job.tiles);
     job.raw_at = job.results_at + part_bytes(PLANES * job.result_pitch, sizeof(float));
     size_t raw_bytes =
-        part_bytes(job.tiles.side * SPAN_PIXELS * job.padded_channels, sizeof(float));
+        part_bytes(job.padded_channels * job.tiles.side * SPAN_PIXELS, sizeof(float));
     job.sums =
         (PartSums){scratch ? (char *)scratch + job.filter_bytes : NULL, job.raw_at + raw_bytes,
                    parallel_parts(backend, divide_up(job.tiles.count, 4),
-                                  4 * PLANES * job.filter_pitch / LANES)};
+                                  job.filter_pitch * 4 * PLANES / LANES)};
     return job;
 }
 
@@ -165,7 +165,7 @@ static void winograd(Backend *backend, const Call *call, const Plan *plan)
 {
     WinogradJob job = winograd_job(backend, call, plan->scratch);
     parallel_for(backend, divide_up(job.channels, PANEL) * job.tiles.source->shape.c,
-                 PLANES * PANEL, transform_filters, &job);
+                 (int64_t)PLANES * PANEL, transform_filters, &job);
     parallel_run(backend, job.sums.parts, job.tiles.count, winograd_part, &job);
     conv_store_sums(call, &job.sums);
 }

@@ -137,9 +137,11 @@ static void combine_group(const WeightsJob *job, int64_t source, int64_t c, int6
     }
     int taps = job->tiles.taps;
     if (taps == 5)
-        winograd_gather_2d((float *)filter, POINTS * LANES, LANES, (float *)planes, LANES, 5);
+        winograd_gather_2d((float *)filter, (int64_t)POINTS * LANES, LANES, (float *)planes, LANES,
+                           5);
     else
-        winograd_gather_2d((float *)filter, POINTS * LANES, LANES, (float *)planes, LANES, 3);
+        winograd_gather_2d((float *)filter, (int64_t)POINTS * LANES, LANES, (float *)planes, LANES,
+                           3);
     const Tensor *dweights = &job->call->out[0];
     for (int row = 0; row < taps; row++)
         for (int col = 0; col < taps; col++)

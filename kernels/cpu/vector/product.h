@@ -29,8 +29,8 @@ ALWAYS_INLINE void product_block(const Product *product, int64_t first_row, int 
     }
 #pragma GCC unroll 12
     for (int i = 0; i < rows * vectors; i++) {
-        float *to =
-            product->result + (first_row + i / vectors) * product->result_row + i % vectors * LANES;
+        float *to = product->result + (first_row + i / vectors) * product->result_row +
+                    (int64_t)(i % vectors) * LANES;
         vec_store(to, product->accumulates ? vec_load(to) + sums[i] : sums[i]);
     }
 }
@@ -42,7 +42,7 @@ ALWAYS_INLINE void product_rows_of(const Product *product, int64_t rows, int vec
 {
     int large = PRODUCT_SUMS / vectors, small = 8 / vectors;
     int64_t row = 0;
-    for (; rows - row > 2 * small || (rows - row > small && rows - row <= large); row += large)
+    for (; rows - row > 2L * small || (rows - row > small && rows - row <= large); row += large)
         product_block(product, row, large, vectors);
     for (; row < rows; row += small)
         product_block(product, row, small, vectors);

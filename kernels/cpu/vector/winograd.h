@@ -104,7 +104,7 @@ ALWAYS_INLINE void transform_group(float *to, Column column, const Tensor *coeff
     winograd_input(transformed, values);
     UNROLLED
     for (int row = 0; row < POINTS; row++)
-        vec_store(to + c * POINTS + row * LANES, transformed[row]);
+        vec_store(to + c * POINTS + (int64_t)row * LANES, transformed[row]);
 }
 
 static inline void transform_column(const Tiles *tiles, float *to, Column column,
@@ -136,7 +136,7 @@ static inline void transform_across(const Tiles *tiles, float *to, const float *
             Vec values[POINTS], transformed[POINTS];
             UNROLLED
             for (int j = 0; j < POINTS; j++)
-                values[j] = vec_load(from[j] + c * POINTS + row * LANES);
+                values[j] = vec_load(from[j] + c * POINTS + (int64_t)row * LANES);
             winograd_input(transformed, values);
             UNROLLED
             for (int j = 0; j < POINTS; j++)
