@@ -180,7 +180,7 @@ const Setting SETTINGS[] = {
      FIELD(sync_bn), .idle_because = unless_many_ranks},
     {"rank_timeout", TYPE_INTEGER, "600", "Seconds that a rank waits for the others before it ends the job.",
      2, 1e6, .outside_identity = true, .idle_because = unless_many_ranks},
-    {"mp", TYPE_CHOICE, "false", "Mixed precision. false is strict fp32. On the CPU, bf16 and fp16 round as a GPU would, and are no faster.",
+    {"mp", TYPE_CHOICE, "false", "Mixed precision. false is strict fp32. On the CPU, bf16 and fp16 round as a GPU would, and are slower.",
      .choices = {"false", "tf32", "bf16", "fp16"}, .synonyms = {{"true", "fp16"}, {"fp32", "false"}},
      .alias = "amp", FIELD(mp), .idle_because = unless_rounded},
     {"gr_mode", TYPE_CHOICE, "reduce-overhead",

@@ -136,6 +136,8 @@ def timings(programs: Path, side: int) -> Iterator[Stage]:
     bench = [sys.executable, "-m", "tests.bench.compare", programs / "bench-step"]
     bench += ["--device", "cuda", "--side", str(side)]
     yield Stage("time by kernel", [*bench, "--alone", "--rounds", "3"])
+    through_cudnn = ["env", "DDRUN_CUDA_CONV=cudnn", *bench, "--alone", "--dense", "--rounds", "3"]
+    yield Stage("the step through cuDNN alone", through_cudnn)
     probe = [sys.executable, "-c", "import torch; assert torch.cuda.is_available()"]
     has_torch = subprocess.run(probe, capture_output=True).returncode == 0
     missing = "" if has_torch else "no PyTorch sees a GPU"
