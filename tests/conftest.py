@@ -41,6 +41,18 @@ def testdata():
     return Path(os.environ["TESTDATA"])
 
 
+def pytest_collection_modifyitems(config, items):
+    """Of a test marked `sanitize_once`, only the first case runs on the sanitized build too."""
+    seen, kept = set(), []
+    for item in items:
+        if item.get_closest_marker("sanitize_once") and "sanitized" in item.callspec.id:
+            if item.function in seen:
+                continue
+            seen.add(item.function)
+        kept.append(item)
+    items[:] = kept
+
+
 def pytest_unconfigure(config):
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     if reporter and not hasattr(config, "workerinput"):

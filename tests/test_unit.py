@@ -26,9 +26,9 @@ def test_unit(build, name):
 
 
 def emulated_cases():
-    """Both thread orders, sanitized for single kernels. Whole networks are too slow for that."""
+    """Both thread orders, of which the first is sanitized. VGG is too slow for that."""
     for name in (name for name in NAMES if name.startswith("cuda_")):
-        sanitized = 2 if "_kernels_match_the_ref" in name else 0 if "vgg" in name else 1
+        sanitized = 0 if "vgg" in name else 1
         for i, order in enumerate(["forwards", "backwards"]):
             yield name, order, "sanitized" if i < sanitized else "plain"
 

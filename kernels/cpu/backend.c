@@ -24,25 +24,18 @@ extern KernelList VECTOR_LISTS(baseline);
 static const Kernel *const baseline_lists[] = {VECTOR_LISTS(baseline), SHARED_LISTS, NULL};
 
 #ifdef __x86_64__
-#define CONV_LISTS(isa)                                                         \
-    winograd_kernels_##isa, winograd_weights_kernels_##isa, conv_kernels_##isa, \
-        conv_weights_kernels_##isa
+#define WINOGRAD(isa) winograd_kernels_##isa, winograd_weights_kernels_##isa
+#define DIRECT(isa) conv_kernels_##isa, conv_weights_kernels_##isa
+#define SMALL_WINOGRAD(isa) small_winograd_kernels_##isa, small_winograd_weights_kernels_##isa
 
-extern KernelList CONV_LISTS(avx512), CONV_LISTS(avx2), VECTOR_LISTS(avx2);
-static const Kernel *const avx2_lists[] = {CONV_LISTS(avx2), VECTOR_LISTS(avx2), SHARED_LISTS,
-                                           NULL};
+extern KernelList WINOGRAD(avx2), DIRECT(avx2), SMALL_WINOGRAD(avx2), VECTOR_LISTS(avx2);
+extern KernelList WINOGRAD(avx512), DIRECT(avx512), SMALL_WINOGRAD(avx512);
+static const Kernel *const avx2_lists[] = {WINOGRAD(avx2),     DIRECT(avx2), SMALL_WINOGRAD(avx2),
+                                           VECTOR_LISTS(avx2), SHARED_LISTS, NULL};
 /* Narrow vectors and fewer multiplications are better than wide ones and all of them. */
-static const Kernel *const avx512_lists[] = {winograd_kernels_avx512,
-                                             winograd_weights_kernels_avx512,
-                                             winograd_kernels_avx2,
-                                             winograd_weights_kernels_avx2,
-                                             conv_kernels_avx512,
-                                             conv_weights_kernels_avx512,
-                                             conv_kernels_avx2,
-                                             conv_weights_kernels_avx2,
-                                             VECTOR_LISTS(avx2),
-                                             SHARED_LISTS,
-                                             NULL};
+static const Kernel *const avx512_lists[] = {
+    WINOGRAD(avx512),     WINOGRAD(avx2),     DIRECT(avx512), DIRECT(avx2), SMALL_WINOGRAD(avx512),
+    SMALL_WINOGRAD(avx2), VECTOR_LISTS(avx2), SHARED_LISTS,   NULL};
 #endif
 
 Backend cpu_backend(int threads, CpuIsa isa)

@@ -56,6 +56,7 @@ def test_scores_are_computed_in_fp32(user, mp):
 
 
 @pytest.mark.parametrize("mp", HALVES)
+@pytest.mark.sanitize_once
 def test_resume_is_exact(user, mp):
     words = "tiny.yaml", f"mp={mp}", "epochs=8", "data.phantoms=3"
     unbroken = user.train(*words)

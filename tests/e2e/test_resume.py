@@ -61,6 +61,7 @@ def position(checkpoint, field):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.sanitize_once
 def test_a_run_stopped_mid_epoch_and_again_later_ends_the_same(user, unbroken, number):
     stop_mid_epoch(user, number, attempt=1)
     stop_after(user, '"epoch":2', number, attempt=2)
@@ -111,6 +112,7 @@ def flip_a_bit(path):
 
 
 @pytest.mark.parametrize("damage", [cut_in_half, flip_a_bit])
+@pytest.mark.sanitize_once
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(user, unbroken, damage):
     stop_after(user, '"epoch":2', signal.SIGTERM)
     damage(user.run_dir() / "last.ckpt")

@@ -246,7 +246,9 @@ static int check_kernels(Backend backend, DType precision)
     int kernels = 0;
     for (const Kernel *const *list = backend.kernels; *list; list++)
         for (const Kernel *kernel = *list; kernel->name; kernel++) {
-            if (strstr(kernel->name, "_reference") ||
+            /* No call here is large enough for these, whose code is that of small_winograd. */
+            bool needs_large = strncmp(kernel->name, "winograd", strlen("winograd")) == 0;
+            if (needs_large || strstr(kernel->name, "_reference") ||
                 (dtype_is_half(precision) ? is_only_for_fp32(kernel)
                                           : strstr(kernel->name, "_mma") != NULL))
                 continue;
@@ -278,9 +280,9 @@ static void cpu_kernels_match_the_reference_on_three_threads(void **state)
 static void sixteen_lane_convolutions_match_the_reference(void **state)
 {
 #ifdef __x86_64__
-    extern const Kernel winograd_kernels_wide[], winograd_weights_kernels_wide[],
+    extern const Kernel small_winograd_kernels_wide[], small_winograd_weights_kernels_wide[],
         conv_kernels_wide[], conv_weights_kernels_wide[];
-    const Kernel *const lists[] = {winograd_kernels_wide, winograd_weights_kernels_wide,
+    const Kernel *const lists[] = {small_winograd_kernels_wide, small_winograd_weights_kernels_wide,
                                    conv_kernels_wide, conv_weights_kernels_wide, NULL};
     Backend backend = cpu_backend(2, CPU_ISA_BEST);
     if (strstr(backend.device_name, "AVX2")) {

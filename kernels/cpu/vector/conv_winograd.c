@@ -171,8 +171,15 @@ static void winograd(Backend *backend, const Call *call, const Plan *plan)
 }
 
 const Kernel ISA_SYMBOL(winograd_kernels)[] = {
-    {ISA_NAME("winograd"), OP_CONV, winograd, winograd_accepts, .prepare = prepare},
-    {ISA_NAME("winograd_back_data"), OP_CONV_BACK_DATA, winograd, winograd_accepts,
+    {ISA_NAME("winograd"), OP_CONV, winograd, winograd_is_best, .prepare = prepare},
+    {ISA_NAME("winograd_back_data"), OP_CONV_BACK_DATA, winograd, winograd_is_best,
+     .prepare = prepare},
+    {0},
+};
+
+const Kernel ISA_SYMBOL(small_winograd_kernels)[] = {
+    {ISA_NAME("small_winograd"), OP_CONV, winograd, winograd_is_rival, .prepare = prepare},
+    {ISA_NAME("small_winograd_back_data"), OP_CONV_BACK_DATA, winograd, winograd_is_rival,
      .prepare = prepare},
     {0},
 };

@@ -171,6 +171,12 @@ static void winograd_back_weights(Backend *backend, const Call *call, const Plan
 
 const Kernel ISA_SYMBOL(winograd_weights_kernels)[] = {
     {ISA_NAME("winograd_back_weights"), OP_CONV_BACK_WEIGHTS, winograd_back_weights,
-     winograd_accepts, .prepare = prepare},
+     winograd_is_best, .prepare = prepare},
+    {0},
+};
+
+const Kernel ISA_SYMBOL(small_winograd_weights_kernels)[] = {
+    {ISA_NAME("small_winograd_back_weights"), OP_CONV_BACK_WEIGHTS, winograd_back_weights,
+     winograd_is_rival, .prepare = prepare},
     {0},
 };

@@ -29,7 +29,7 @@ typedef struct {
     int64_t image, top, left;
 } Corner;
 
-static inline bool winograd_accepts(const Call *call)
+static inline bool winograd_can_run(const Call *call)
 {
     enum { LEAST_CHANNELS = 8, LEAST_PIXELS = 128 }; /* below these, the transforms cost too much */
     const Window *window = &call->attrs.window;
@@ -41,6 +41,21 @@ static inline bool winograd_accepts(const Call *call)
            min64(filter->shape.n, filter->shape.c) >= LEAST_CHANNELS &&
            vec_suits(call, filter->shape.n, 1) && vec_suits(call, filter->shape.c, 1) &&
            shape_pixels(image) >= LEAST_PIXELS && !call_has_halves(call);
+}
+
+/* These products round about ten times as much as direct ones. That can tip a ReLU, which matters
+ * in a layer of few pixels; and there is little to save there. So for those they are only a rival.
+ */
+static inline bool winograd_is_best(const Call *call)
+{
+    enum { MANY_PIXELS = 4096 };
+    return winograd_can_run(call) &&
+           shape_pixels(call->in[call->op == OP_CONV ? CONV_X : CONV_DY].shape) >= MANY_PIXELS;
+}
+
+static inline bool winograd_is_rival(const Call *call)
+{
+    return winograd_can_run(call) && !winograd_is_best(call);
 }
 
 static inline Tiles tiles_for(const Tensor *source, int taps, int64_t batch)
