@@ -29,6 +29,10 @@ static inline size_t part_bytes(int64_t count, size_t element_bytes)
     return (size_t)round_up(count * (int64_t)element_bytes, 64);
 }
 
+/* Between memory that one thread writes and another reads. Prefetchers run on to the end of a page,
+ * and would take lines from under the writer. */
+enum { PART_GAP_BYTES = 4096 };
+
 static inline void *part_scratch(const void *scratch, size_t bytes_each, int part)
 {
     return (char *)scratch + (size_t)part * bytes_each;

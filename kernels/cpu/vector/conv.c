@@ -32,13 +32,15 @@ static ConvJob conv_job(const Backend *backend, const Call *call, void *scratch)
     job.padded_channels = round_up(job.channels, job.block_channels);
     job.tiling = tiling_for(shape, call->attrs.window.size, job.padded_channels);
     job.filter_floats = weights.h * job.tiling.run;
-    job.weight_bytes = part_bytes(job.filter_floats * job.padded_channels, sizeof(float));
+    job.weight_bytes =
+        part_bytes(job.filter_floats * job.padded_channels, sizeof(float)) + PART_GAP_BYTES;
 
     int64_t raw_pixels = round_up(job.tiling.rows * job.tiling.cols, BLOCK_ROWS);
     job.halo_at = part_bytes(job.channels, sizeof(ChannelSums));
     job.raw_at = job.halo_at + tiling_halo_bytes(&job.tiling);
     job.sums = (PartSums){scratch ? (char *)scratch + job.weight_bytes : NULL,
-                          job.raw_at + part_bytes(raw_pixels * job.padded_channels, sizeof(float)),
+                          job.raw_at + part_bytes(raw_pixels * job.padded_channels, sizeof(float)) +
+                              PART_GAP_BYTES,
                           parallel_parts(backend, shape_row_count(shape),
                                          shape.w * job.filter_floats * job.channels / LANES)};
     return job;

@@ -27,9 +27,9 @@ static WeightsJob weights_job(const Backend *backend, const Call *call, void *sc
     job.halo_at = part_bytes(job.channels, sizeof(ChannelSums));
     job.dy_at = job.halo_at + tiling_halo_bytes(&job.tiling);
     job.partial_at = job.dy_at + part_bytes(dy_floats, sizeof(float));
-    job.sums =
-        (PartSums){scratch, job.partial_at + part_bytes(partial_floats, sizeof(float)),
-                   parallel_parts(backend, shape_row_count(x), x.w * partial_floats / LANES)};
+    job.sums = (PartSums){
+        scratch, job.partial_at + part_bytes(partial_floats, sizeof(float)) + PART_GAP_BYTES,
+        parallel_parts(backend, shape_row_count(x), x.w * partial_floats / LANES)};
     return job;
 }
 

@@ -32,16 +32,16 @@ static WinogradJob winograd_job(const Backend *backend, const Call *call, void *
     job.padded_channels = round_up(job.channels, LANES);
     job.filter_pitch = source->shape.c * job.padded_channels + SKEW_FLOATS;
     job.result_pitch = job.tiles.batch * job.padded_channels + SKEW_FLOATS;
-    job.filter_bytes = part_bytes(PLANES * job.filter_pitch, sizeof(float));
+    job.filter_bytes = part_bytes(PLANES * job.filter_pitch, sizeof(float)) + PART_GAP_BYTES;
     job.planes_at = part_bytes(job.channels, sizeof(ChannelSums));
     job.results_at = job.planes_at + tiles_bytes(&job.tiles);
     job.raw_at = job.results_at + part_bytes(PLANES * job.result_pitch, sizeof(float));
     size_t raw_bytes =
         part_bytes(job.padded_channels * job.tiles.side * SPAN_PIXELS, sizeof(float));
-    job.sums =
-        (PartSums){scratch ? (char *)scratch + job.filter_bytes : NULL, job.raw_at + raw_bytes,
-                   parallel_parts(backend, divide_up(job.tiles.count, 4),
-                                  job.filter_pitch * 4 * PLANES / LANES)};
+    job.sums = (PartSums){scratch ? (char *)scratch + job.filter_bytes : NULL,
+                          job.raw_at + raw_bytes + PART_GAP_BYTES,
+                          parallel_parts(backend, divide_up(job.tiles.count, 4),
+                                         job.filter_pitch * 4 * PLANES / LANES)};
     return job;
 }
 

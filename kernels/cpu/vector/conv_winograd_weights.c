@@ -27,7 +27,8 @@ static WeightsJob weights_job(const Backend *backend, const Call *call, void *sc
     job.partial_at = job.dy_at + part_bytes(PLANES * job.dy_pitch, sizeof(float));
     /* A part's sum costs about as much to add up as a few tiles do to make. */
     job.sums = (PartSums){
-        scratch, job.partial_at + part_bytes(PLANES * job.partial_pitch, sizeof(float)),
+        scratch,
+        job.partial_at + part_bytes(PLANES * job.partial_pitch, sizeof(float)) + PART_GAP_BYTES,
         parallel_parts(backend, divide_up(job.tiles.count, 8), PLANES * job.partial_pitch)};
     return job;
 }

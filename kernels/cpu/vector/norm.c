@@ -9,7 +9,7 @@ typedef struct {
 static PartSums sums_for(const Backend *backend, const Call *call, void *scratch)
 {
     Shape shape = call->in[0].shape;
-    return (PartSums){scratch, part_bytes(shape.c, sizeof(ChannelSums)),
+    return (PartSums){scratch, part_bytes(shape.c, sizeof(ChannelSums)) + PART_GAP_BYTES,
                       parallel_parts(backend, shape_pixels(shape), shape.c)};
 }
 
