@@ -40,11 +40,6 @@ static bool prepare(Backend *backend, const Call *call, Plan *plan)
     return true;
 }
 
-static float *part_floats(const WeightsJob *job, int part, size_t offset)
-{
-    return (void *)((char *)part_scratch(job->sums.scratch, job->sums.bytes_each, part) + offset);
-}
-
 /* In a part's gradient: [block of output channels][kernel row][position in the run][channel]. */
 static int64_t partial_offset(const WeightsJob *job, int64_t block, int64_t kernel_row)
 {
@@ -121,9 +116,9 @@ static void sum_part(const void *context, Part part)
     const WeightsJob *job = context;
     const Tensor *in = job->call->in;
     ChannelSums *sums = part_sums_begin(&job->sums, part.index, job->channels);
-    float *halo = part_floats(job, part.index, job->halo_at);
-    float *dy = part_floats(job, part.index, job->dy_at);
-    float *partial = part_floats(job, part.index, job->partial_at);
+    float *halo = part_floats(&job->sums, part.index, job->halo_at);
+    float *dy = part_floats(&job->sums, part.index, job->dy_at);
+    float *partial = part_floats(&job->sums, part.index, job->partial_at);
     memset(partial, 0, job->sums.bytes_each - job->partial_at);
     for (Tile tile = {0}; tile_next(&job->tiling, part, &tile);) {
         tile_copy_halo(&job->tiling, &tile, &in[CONV_X], &in[CONV_COEFFS],
@@ -153,7 +148,7 @@ static void combine_part(const void *context, Part part)
         for (int64_t k = 0; k < job->tiling.run; k++, at += BLOCK_CHANNELS) {
             Vec sum = {0};
             for (int other = 0; other < job->sums.parts; other++)
-                sum += vec_load(part_floats(job, other, job->partial_at) + at);
+                sum += vec_load(part_floats(&job->sums, other, job->partial_at) + at);
             sum = vec_round(job->call->attrs.multiply_in, sum);
             for (int64_t i = 0; i < lanes; i++)
                 to[i * dweights->stride.n + k] = sum[i];

@@ -40,11 +40,6 @@ static bool prepare(Backend *backend, const Call *call, Plan *plan)
     return true;
 }
 
-static float *part_floats(const WeightsJob *job, int part, size_t offset)
-{
-    return (void *)((char *)part_scratch(job->sums.scratch, job->sums.bytes_each, part) + offset);
-}
-
 ALWAYS_INLINE void transform_dy_group(const WeightsJob *job, float *to, const float *from,
                                       int64_t rows, int64_t cols, int64_t lanes, int side)
 {
@@ -112,15 +107,15 @@ static void sum_part(const void *context, Part part)
 {
     const WeightsJob *job = context;
     ChannelSums *sums = part_sums_begin(&job->sums, part.index, job->channels);
-    float *x = part_floats(job, part.index, job->planes_at),
-          *dy = part_floats(job, part.index, job->dy_at);
+    float *x = part_floats(&job->sums, part.index, job->planes_at),
+          *dy = part_floats(&job->sums, part.index, job->dy_at);
     const Tensor *coeffs = &job->call->in[CONV_COEFFS];
     for (int64_t first = part.first; first < part.end; first += BATCH) {
         int64_t count = min64(BATCH, part.end - first);
         tiles_transform(&job->tiles, x, tensor_present(coeffs) ? coeffs : NULL, first, count,
                         first > part.first);
         transform_dy(job, dy, first, count, sums);
-        multiply_planes(job, x, dy, part_floats(job, part.index, job->partial_at), count,
+        multiply_planes(job, x, dy, part_floats(&job->sums, part.index, job->partial_at), count,
                         first > part.first);
     }
 }
@@ -132,7 +127,7 @@ static void combine_group(const WeightsJob *job, int64_t source, int64_t c, int6
         int64_t at = plane * job->partial_pitch + source * job->padded_channels + c;
         Vec sum = {0};
         for (int part = 0; part < job->sums.parts; part++)
-            sum += vec_load(part_floats(job, part, job->partial_at) + at);
+            sum += vec_load(part_floats(&job->sums, part, job->partial_at) + at);
         vec_store(planes[plane],
                   sum * (POINT_SCALES[plane / POINTS] * POINT_SCALES[plane % POINTS]));
     }

@@ -167,6 +167,12 @@ static inline ChannelSums *part_sums_begin(const PartSums *all, int part, int64_
                   (size_t)channels * sizeof(ChannelSums));
 }
 
+/* What a part keeps `offset` bytes into its scratch, after its sums. */
+static inline float *part_floats(const PartSums *all, int part, size_t offset)
+{
+    return (void *)((char *)part_scratch(all->scratch, all->bytes_each, part) + offset);
+}
+
 static inline ChannelSums part_sums_total(const PartSums *all, int64_t channel)
 {
     ChannelSums total = {0};
