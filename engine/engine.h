@@ -32,9 +32,22 @@ typedef enum {
     DD_SCHEDULE_EXPO,
     DD_SCHEDULE_COS,
     DD_SCHEDULE_PLATEAU,
-    DD_SCHEDULE_CONSTANT
+    DD_SCHEDULE_CONSTANT,
+    DD_SCHEDULE_STEP,
+    DD_SCHEDULE_LINEAR,
+    DD_SCHEDULE_PIECEWISE
 } DdSchedule;
-typedef enum { DD_MODEL_DDNET, DD_MODEL_VGG16, DD_MODEL_VGG19 } DdModel;
+typedef enum {
+    DD_MODEL_DDNET,
+    DD_MODEL_VGG16,
+    DD_MODEL_VGG19,
+    DD_MODEL_UNET3D,
+    DD_MODEL_PIX2PIX,
+    DD_MODEL_LENET,
+    DD_MODEL_RESNET20,
+    DD_MODEL_RESNET56,
+    DD_MODEL_SEGNET
+} DdModel;
 typedef enum { DD_LOADER_AUTO, DD_LOADER_DOLL, DD_LOADER_STREAM } DdLoader;
 typedef enum { DD_DEVICE_AUTO, DD_DEVICE_CPU, DD_DEVICE_CUDA } DdDevice;
 typedef enum { DD_MP_FP32, DD_MP_TF32, DD_MP_BF16, DD_MP_FP16 } DdPrecision;
@@ -49,7 +62,23 @@ typedef enum {
     DD_PRUNE_2_OF_4
 } DdPruneType;
 
-typedef enum { DD_LR_SCALING_NONE, DD_LR_SCALING_LINEAR, DD_LR_SCALING_SQRT } DdLrScaling;
+typedef enum {
+    DD_LR_SCALING_NONE,
+    DD_LR_SCALING_LINEAR,
+    DD_LR_SCALING_SQRT,
+    DD_LR_SCALING_BATCH
+} DdLrScaling;
+typedef enum { DD_OPTIMIZER_ADAM, DD_OPTIMIZER_SGD } DdOptimizer;
+typedef enum {
+    DD_METHOD_NORMAL,
+    DD_METHOD_PRANC,
+    DD_METHOD_PRANC_BIN,
+    DD_METHOD_PPB,
+    DD_METHOD_PRANC_OTF
+} DdMethod;
+typedef enum { DD_BASIS_AUTO, DD_BASIS_STORED, DD_BASIS_REGENERATED } DdBasis;
+typedef enum { DD_VARIANT_JIGSAW, DD_VARIANT_TILES, DD_VARIANT_VANILLA } DdVariant;
+typedef enum { DD_LOSS_WEIGHTS_FIXED, DD_LOSS_WEIGHTS_LEARNED } DdLossWeights;
 
 /* One of several processes that train together. Each makes the same calls with the same settings.
  * Only rank 0 writes files, and only its reports count. If a rank aborts, the others may wait for
@@ -75,6 +104,8 @@ typedef struct {
     int64_t patch, patches_per_slice;
     bool augment;
     int64_t limit;
+    int64_t crops_per_rank, epoch_images, val_crops;
+    bool turn_vectors;
 } DdDataConfig;
 
 typedef struct {
@@ -107,11 +138,24 @@ typedef struct {
     DdLrScaling lr_scaling;
     bool sync_bn;
     const DdTeam *team; /* without one, a trainer with several ranks can only plan */
+    DdOptimizer optimizer;
+    double beta1, beta2, momentum, weight_decay;
+    int64_t decay_epochs, decay_steps, warmup_steps;
+    int64_t width, depth;
+    double loss_l1, loss_density, loss_jigsaw;
+    DdLossWeights loss_weights;
+    double dropout;
+    bool soft_real, soft_fake;
+    DdMethod method;
+    int64_t num_alpha, num_beta, num_alpha_enc, num_alpha_cls;
+    DdBasis basis;
+    DdVariant variant;
+    int64_t permutations;
 } DdConfig;
 
 DdConfig dd_config_default(void);
 
-/* The same, with this model and the weights of the terms of its loss. */
+/* The same, with this model and its own recipe. */
 DdConfig dd_config_for(DdModel model);
 
 enum { DD_MAX_NUMBERS = 32, DD_NAME_SIZE = 40, DD_FINGERPRINT_SIZE = 33 };

@@ -12,16 +12,29 @@
 typedef enum {
     OP_NONE,
 
-    /* The engine turns these two into views or copies; no back end sees them. */
+    /* The engine turns these into views or copies; no back end sees them. */
     OP_CONCAT, /* a, b, ... -> their channels side by side */
     OP_SLICE,  /* x -> channels from attrs.first_channel on */
+    OP_DETACH, /* x -> x, through which no gradient goes */
 
-    OP_COPY,       /* x -> x */
-    OP_FILL,       /* -> attrs.offset everywhere */
-    OP_ADD,        /* a, b -> a + b */
-    OP_SCALE,      /* x -> attrs.gain * x + attrs.offset */
-    OP_LEAKY,      /* x -> x if positive, else attrs.slope * x */
-    OP_LEAKY_BACK, /* dy, y -> dx */
+    OP_COPY,        /* x -> x */
+    OP_FILL,        /* -> attrs.offset everywhere */
+    OP_ADD,         /* a, b -> a + b */
+    OP_SCALE,       /* x -> attrs.gain * x + attrs.offset */
+    OP_LEAKY,       /* x -> x if positive, else attrs.slope * x */
+    OP_LEAKY_BACK,  /* dy, y -> dx */
+    OP_MULTIPLY,    /* a, b -> a * b */
+    OP_EXP,         /* x -> exp(attrs.gain * x) */
+    OP_TANH,        /* x -> tanh(x) */
+    OP_TANH_BACK,   /* dy, y -> dx */
+    OP_BIAS,        /* x, a row -> x + the row. With attrs.activate, through a leaky ReLU. */
+    OP_CHANNEL_SUM, /* x -> a row: each channel's sum */
+    OP_RESHAPE,     /* x -> the same pixels in the same order, in the output's shape */
+
+    /* `keys` is (n, 1, 1, 1, KEY_PARTS). A draw depends only on its sample's key, attrs.key and its
+     * place within the sample; kernels/random.h has the generator. */
+    OP_DROPOUT, /* x, keys -> 0 with probability attrs.offset, else x / (1 - attrs.offset) */
+    OP_UNIFORM, /* keys -> attrs.offset + attrs.gain * U[0, 1) */
 
     /* Batch norm is statistics, then coefficients, then an affine map. `moments` has the rows of
      * MomentRow and `coeffs` those of CoeffRow, with a column for each channel. */
@@ -53,12 +66,27 @@ typedef enum {
     OP_UPSAMPLE,      /* x -> bilinear, with aligned corners, at the output's size */
     OP_UPSAMPLE_BACK, /* dy -> dx */
     OP_REFRAME,       /* x -> cropped or reflected at the bottom and right to the output's size */
+    OP_POOL_PICK,     /* x, positions -> x at those positions: the gradient of OP_MAX_POOL_BACK */
+    OP_AVG_POOL,      /* x -> means over attrs.window, which has no padding */
+    OP_AVG_POOL_BACK, /* dy -> dx + */
+    OP_REFLECT,       /* x -> with attrs.window.pad mirrored on every side, the edge not repeated */
+    OP_REFLECT_BACK,  /* dy -> dx + */
+
+    /* volume, picks -> for each row of `picks`, laid out as CropColumn says, a crop of the volume's
+     * channels from attrs.first_channel on. The volume may have over 2^31 elements. If attrs.count
+     * is not 0, the output's channels from there are a vector (d, h, w), which is turned too. */
+    OP_CROP,
 
     /* Gradients are with respect to x alone. */
     OP_MSE,                /* x, target -> mean squared difference */
     OP_MSE_BACK,           /* dmse, x, target -> dx + */
     OP_MAE,                /* x, target -> mean absolute difference; both may be 16-bit */
     OP_MAE_BACK,           /* dmae, x, target -> dx +, which is 0 where they are equal */
+    OP_CROSS_ENTROPY,      /* logits, a class's number for each pixel -> mean of -log softmax */
+    OP_CROSS_ENTROPY_BACK, /* dloss, logits, classes -> dlogits + */
+    OP_ACCURACY,           /* logits, classes -> the share whose first maximum is the class's */
+    OP_BCE,                /* logits, targets -> mean of softplus(logit) - target * logit */
+    OP_BCE_BACK,           /* dloss, logits, targets -> dlogits + */
     OP_SSIM_RANGE,         /* x -> the dynamic range L that 2dnet guesses from it */
     OP_SSIM,               /* one-channel x, target, L? (else 1) -> the channels of SsimTerm */
     OP_SSIM_BACK,          /* dterms, x, target, L? -> dx + */
@@ -72,6 +100,8 @@ typedef enum {
     OP_GATE,  /* gradient -> gate; updates an f64 total of skips, loss scale?, i64 clean steps? */
     OP_ADAM,  /* gradient, rate, gate, held? -> with gate * (1 - held) * gradient, updates weights,
                  moments, i64 steps */
+    OP_SGD,   /* as OP_ADAM, but updates only weights and their momentum. Both first add attrs.decay
+                 times the weight to the gradient, as PyTorch's weight_decay does. */
     OP_TALLY, /* scalar -> adds attrs.gain * scalar to an f64 total */
 
     /* Every rank must run these in the same order, and each gets the same bits. A gain of 0 leaves
@@ -81,6 +111,12 @@ typedef enum {
                       */
     OP_RANK_BEGIN,   /* begins to replace output 0, which is packed, with its mean over the ranks */
     OP_RANK_WAIT,    /* completes all that were begun, within output 0 */
+
+    /* Weights that are computed from coefficients: see kernels/basis.h. */
+    OP_BASIS_COMBINE,
+    OP_BASIS_PROJECT,
+    OP_GATHER_SUM,
+    OP_SEGMENT_SUM,
 
     OP_COUNT
 } OpKind;
@@ -98,6 +134,9 @@ typedef enum {
 typedef enum { MOMENT_MEAN, MOMENT_VARIANCE, MOMENT_ROWS } MomentRow; /* the variance is biased */
 typedef enum { COEFF_CENTER, COEFF_SCALE, COEFF_SHIFT, COEFF_ROWS } CoeffRow;
 typedef enum { SSIM_CONTRAST, SSIM_FULL, SSIM_TERMS } SsimTerm;
+/* Whole numbers. A crop's voxel v comes from corner + M v, where M is a signed permutation whose
+ * row a is the three numbers from CROP_MATRIX + 3 a. Axes are in the order d, h, w. */
+typedef enum { CROP_CORNER, CROP_MATRIX = 3, CROP_COLUMNS = 12 } CropColumn;
 
 enum {
     /* The last input slot holds a tensor to add to output 0, and may share its memory. Gradients
@@ -106,6 +145,7 @@ enum {
     MAX_INPUTS = 9,
     MAX_OUTPUTS = 4,
     MAX_POWERS = 10,
+    KEY_PARTS = 2, /* whole numbers below 2^24, which fp32 holds exactly */
 };
 
 /* From here on, a square overflows fp32. */
@@ -131,12 +171,13 @@ static inline bool window_is_same_2d(const Window *window)
 typedef struct {
     Window window;
     DType multiply_in;           /* a 16-bit type, or DTYPE_NONE */
-    bool weights_are_parameters; /* and so are written by no operation but OP_ADAM */
+    bool weights_are_parameters; /* and so are written by no operation but an optimiser */
     bool activate;
     float slope;
     float gain, offset;
-    double epsilon, momentum, beta1, beta2;
+    double epsilon, momentum, beta1, beta2, decay;
     int64_t count;
+    uint64_t key; /* of a stream of random numbers */
     int64_t first_channel;
     float powers[MAX_POWERS];
 } OpAttrs;

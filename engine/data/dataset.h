@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "engine/data/split.h"
 #include "engine/engine.h"
 #include "engine/formats/catalog.h"
 #include "engine/formats/tiff.h"
@@ -11,10 +12,8 @@
 /* Scanners pad outside their field of view with values far below air. */
 #define HU_FLOOR (-1024.0F)
 
-typedef enum { SPLIT_TRAIN, SPLIT_VAL, SPLIT_TEST, SPLIT_COUNT } SplitId;
 typedef enum { DOSE_LOW, DOSE_FULL, DOSE_COUNT } Dose;
 
-extern const char *const SPLIT_NAMES[SPLIT_COUNT];
 extern const char *const DOSE_NAMES[DOSE_COUNT];
 
 typedef struct {

@@ -22,4 +22,22 @@ typedef struct {
 
 ValueId layer_conv(Graph *graph, const char *name, ValueId x, ConvLayer layer);
 
+/* PyTorch's Conv2d, or Conv3d if `volumetric`, or with `transposed` their ConvTranspose. */
+typedef struct {
+    int channels, size, stride, pad;
+    bool transposed, volumetric, reflects, no_bias;
+    /* If not 0, weights are drawn from N(0, deviation^2). */
+    double deviation;
+    bool zero_bias;
+} StridedLayer;
+
+ValueId layer_strided(Graph *graph, const char *name, ValueId x, StridedLayer layer);
+
+/* From (n, d, h, w, c) to (n, 1, 1, 1, outputs). The stored weights take each sample's values in
+ * the order d, c, h, w, which is how PyTorch flattens d images. */
+ValueId layer_linear(Graph *graph, const char *name, ValueId x, int outputs);
+
+/* One trained number. */
+ValueId layer_scalar(Graph *graph, const char *name, double initial);
+
 #endif

@@ -89,7 +89,7 @@ Graph enhancement_step(State *state, const DdConfig *config, Shape batch)
     if (terms.vgg)
         graph_tally(&graph, "vgg", terms.vgg, batch.n);
     pass_precision(&graph, activation_type(config));
-    pass_update(&graph, terms.total);
+    pass_update(&graph, terms.total, DEFAULT_ADAM);
     return graph;
 }
 

@@ -16,10 +16,20 @@ ValueId *pass_autodiff(Graph *graph, ValueId loss, ValueId scale);
 #define SKIPPED_STEPS_ENTRY "skipped_steps"
 #define LOSS_SCALE_ENTRY "loss_scale"
 
-/* Appends the backward pass, into BANK_GRADIENTS, and one Adam update of every parameter. A step
+typedef struct {
+    OpKind op; /* OP_ADAM or OP_SGD */
+    double beta1, beta2, momentum, decay;
+    /* If not NULL, it trains only the parameters whose names begin with this, which must have been
+     * declared in a row, and its entries in BANK_CONTROL begin with it too. */
+    const char *scope;
+} Optimizer;
+
+#define DEFAULT_ADAM ((Optimizer){OP_ADAM, .beta1 = 0.9, .beta2 = 0.999})
+
+/* Appends the backward pass, into BANK_GRADIENTS, and one update of every parameter. A step
  * whose gradient overflows is skipped, and counted. If anything is in fp16, whose small gradients
  * would vanish, the loss is scaled, and the state gains LOSS_SCALE_ENTRY. */
-void pass_update(Graph *graph, ValueId loss);
+void pass_update(Graph *graph, ValueId loss, Optimizer optimizer);
 
 /* One rank's part in a step. With no samples of its own, it trains on one that does not count. */
 typedef struct {

@@ -44,7 +44,7 @@ static ValueId add_gate(Graph *graph, ValueId loss_scale)
     return gate;
 }
 
-void pass_update(Graph *graph, ValueId loss)
+void pass_update(Graph *graph, ValueId loss, Optimizer optimizer)
 {
     ValueId loss_scale =
         uses_fp16(graph) ? graph_control(graph, LOSS_SCALE_ENTRY, DTYPE_F32, FIRST_LOSS_SCALE) : 0;
@@ -63,7 +63,8 @@ void pass_update(Graph *graph, ValueId loss)
     free(gradients);
 
     graph->phase = PHASE_UPDATE;
-    Node adam = {OP_ADAM, .attrs = {.beta1 = 0.9, .beta2 = 0.999, .epsilon = 1e-8}};
+    Node adam = {OP_ADAM,
+                 .attrs = {.beta1 = optimizer.beta1, .beta2 = optimizer.beta2, .epsilon = 1e-8}};
     adam.in[0] = whole_bank(graph, BANK_GRADIENTS);
     adam.in[1] = graph_control(graph, LEARNING_RATE_ENTRY, DTYPE_F32, 0);
     adam.in[2] = add_gate(graph, loss_scale);

@@ -45,9 +45,9 @@ static Graph small_step(State *state)
              (ConvLayer){1, .size = 1});
     graph_output(&graph, PORT_OUTPUT, x);
     DdConfig config = dd_config_default();
-    pass_update(
-        &graph,
-        enhancement_loss(&graph, &config, x, graph_input(&graph, PORT_TARGET, batch)).total);
+    pass_update(&graph,
+                enhancement_loss(&graph, &config, x, graph_input(&graph, PORT_TARGET, batch)).total,
+                DEFAULT_ADAM);
     return graph;
 }
 

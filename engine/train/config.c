@@ -17,6 +17,11 @@ DdConfig dd_config_default(void)
         .checkpoint_minutes = 10,
         .data = {.size = 256, .window = {-1024, 3071}, .patches_per_slice = 1},
         .prune = {.amount = 0.5, .hold = true},
+        .beta1 = 0.9,
+        .beta2 = 0.999,
+        .momentum = 0.9,
+        .decay_epochs = 50,
+        .decay_steps = 40000,
     };
 }
 

@@ -11,6 +11,7 @@ extern const Kernel reference_conv_kernels[];
 extern const Kernel reference_resample_kernels[];
 extern const Kernel reference_loss_kernels[];
 extern const Kernel reference_update_kernels[];
+extern const Kernel reference_basis_kernels[];
 extern const Kernel reference_rank_kernels[];
 
 /* A position in a tensor. */

@@ -61,7 +61,8 @@ static void run_step(Rig *rig, int seed, CompileOptions options, const TensorSet
     Random random = random_stream(seed, "network", 0);
     Graph graph = random_network(&rig->state, &random);
     pass_update(&graph,
-                graph_mse(&graph, graph_port(&graph, "y"), graph_input(&graph, "aim", IMAGES)));
+                graph_mse(&graph, graph_port(&graph, "y"), graph_input(&graph, "aim", IMAGES)),
+                DEFAULT_ADAM);
     rig_compile(rig, &graph, options);
     if (given)
         weights_load_bank(&rig->state, BANK_PARAMETERS, "", given);

@@ -294,7 +294,7 @@ static void cuda_tunes_by_replaying_and_the_step_stays_right(void **state)
     graph_output(&graph, "y", y);
     ValueId loss = graph_mse(&graph, y, x);
     pass_precision(&graph, DTYPE_BF16);
-    pass_update(&graph, loss);
+    pass_update(&graph, loss, DEFAULT_ADAM);
     rig_compile(&rig, &graph, (CompileOptions){0});
     Choices choices;
     DdError error;

@@ -1,0 +1,25 @@
+/* Ordinary pictures, in PNG or JPEG, as 8 bits for each of red, green and blue. */
+#ifndef ENGINE_FORMATS_PHOTO_H
+#define ENGINE_FORMATS_PHOTO_H
+
+#include "engine/formats/png.h"
+#include "engine/support/file.h"
+
+/* By its extension, in either case. */
+bool photo_is_named(const char *path);
+
+typedef struct {
+    int64_t rows, cols;
+    bool is_grey;
+    uint64_t hash; /* of the file's bytes */
+} PhotoFacts;
+
+/* Both are safe to call from many threads, and their errors name the file. */
+bool photo_survey(const char *path, PhotoFacts *facts, DdError *error);
+/* The caller frees the pixels. Alpha is dropped, and grey is repeated. */
+bool photo_read(const char *path, Canvas *canvas, DdError *error);
+
+/* As file_read, but a gzip file is unpacked, to no more than `limit` bytes. */
+bool file_read_unpacked(const char *path, size_t limit, Bytes *bytes, DdError *error);
+
+#endif

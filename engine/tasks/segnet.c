@@ -1,0 +1,3 @@
+#include "engine/tasks/task.h"
+
+const TaskKind segnet_task = {0};

@@ -1,0 +1,3 @@
+#include "engine/tasks/task.h"
+
+const TaskKind unet3d_task = {0};
