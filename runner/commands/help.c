@@ -92,7 +92,7 @@ static bool print_section(const char *word, bool after_commands)
 
 static void print_setting(const Setting *setting)
 {
-    char *values = manual_values(setting),
+    char *values = setting_describe_values(setting),
          *title = text_format("%s: %s", setting->key, setting->help);
     print_wrapped(stdout, 0, 0, title);
     print_wrapped(stdout, printf("\n  values") - 1, VALUE_COLUMN, values);
@@ -121,7 +121,7 @@ static void tabulate_settings(Format format)
     Table table =
         table_create((const char *[]){"key", "default", "values", "2dnet", "meaning", NULL});
     for (const Setting *setting = SETTINGS; setting->key; setting++) {
-        char *values = manual_values(setting);
+        char *values = setting_describe_values(setting);
         if (!setting->legacy)
             json_array_append_new(table.rows,
                                   json_pack("[s,s,s,s?,s]", setting->key, setting->fallback, values,

@@ -84,7 +84,8 @@ static bool find_idle_trait(RunSet *set, const char *text, size_t *trait)
     Filter filter;
     DdError ignored; /* it has been read once already */
     bool found = filter_parse(text, set->declared, &filter, &ignored) && filter.setting &&
-                 filter.setting->idle_because && !filter.setting->outside_identity &&
+                 (filter.setting->idle_because || filter.setting->models) &&
+                 !filter.setting->outside_identity &&
                  run_set_add_key(set, filter.setting->key, trait, &ignored);
     filter_free(&filter);
     return found;

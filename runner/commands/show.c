@@ -48,7 +48,8 @@ static void print_changed_settings(const Table *run)
         if (value && setting->type == TYPE_BOOL)
             value = json_boolean(json_integer_value(value));
         char *text = value_to_text(value);
-        if (value && strcmp(text, setting->fallback) != 0 && strcmp(setting->key, "name") != 0)
+        if (value && !json_is_null(value) && strcmp(text, setting->fallback) != 0 &&
+            strcmp(setting->key, "name") != 0)
             print_field(setting->key, value);
         free(text);
         free(column);

@@ -21,7 +21,7 @@ static const double FINAL_IMPORT_WAIT_SECONDS = 5;
 
 static bool load_vgg(Job *job, DdError *error)
 {
-    if (setting_find("vgg_weights")->idle_because(job->spec.values))
+    if (spec_is_idle(&job->spec, "vgg_weights"))
         return true;
     const char *model = spec_text(&job->spec, "model"),
                *given = spec_text(&job->spec, "vgg_weights");

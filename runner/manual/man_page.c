@@ -67,7 +67,7 @@ static void put_command(const Command *command)
 
 static void put_setting(const Setting *setting)
 {
-    char *values = manual_values(setting);
+    char *values = setting_describe_values(setting);
     put(".TP\n\\fB", setting->key, "\\fR");
     put(" (default: ", setting->fallback, ")\n");
     put("", setting->help, "\n");

@@ -30,9 +30,3 @@ const char *manual_section(const Command *command)
                 return MANUAL_SECTIONS[section];
     return MANUAL_SECTIONS[OTHER];
 }
-
-char *manual_values(const Setting *setting)
-{
-    return setting->supported[0] ? words_join(setting->supported)
-                                 : setting_describe_values(setting);
-}

@@ -13,9 +13,6 @@ extern const char *const MANUAL_SECTIONS[];
 /* One of those pointers. */
 const char *manual_section(const Command *command);
 
-/* The values that this release accepts, in words. */
-char *manual_values(const Setting *setting);
-
 void manual_print_page(void);
 void manual_print_bash(void);
 

@@ -111,7 +111,7 @@ static void print_ddrun(const Script *script, FILE *stream)
     print_bind(script->results, stream);
     print_bind(spec_text(spec, "data.dir"), stream);
     print_bind(spec_text(spec, "init"), stream);
-    if (!setting_find("vgg_weights")->idle_because(spec->values)) {
+    if (!spec_is_idle(spec, "vgg_weights")) {
         DdError ignored; /* planning has found the weights */
         char *cache = spec_text(spec, "vgg_weights") ? NULL : vgg_cache_folder(&ignored);
         print_bind(cache ? cache : spec_text(spec, "vgg_weights"), stream);

@@ -112,23 +112,6 @@ bool layer_apply(Spec *spec, Layer *layer, DdError *error)
     return true;
 }
 
-static bool check_supported(const Spec *spec, DdError *error)
-{
-    bool ok = true;
-    for (const Setting *setting = SETTINGS; ok && setting->key; setting++) {
-        char *value = value_to_text(json_object_get(spec->values, setting->key));
-        char *supported = words_join(setting->supported);
-        const char *origin = spec_origin(spec, setting->key);
-        if (*supported && words_find(setting->supported, value) < 0)
-            ok = error_set(error, DD_BAD_INPUT,
-                           "%s: %s: %s is not available in this release, only %s",
-                           origin ? origin : "the stored run", setting->key, value, supported);
-        free(supported);
-        free(value);
-    }
-    return ok;
-}
-
 Spec spec_of_defaults(void)
 {
     Spec spec = layer_create();
@@ -150,11 +133,11 @@ static json_t *file_stem(const char *path)
 
 static void default_by_model(Spec *spec)
 {
-    DdConfig usual = dd_config_for(spec_config(spec).model);
-    if (!spec_origin(spec, "loss.ms_ssim"))
-        json_object_set_new(spec->values, "loss.ms_ssim", json_real(usual.loss_ms_ssim));
-    if (!spec_origin(spec, "loss.vgg"))
-        json_object_set_new(spec->values, "loss.vgg", json_real(usual.loss_vgg));
+    DdConfig recipe = dd_config_for(spec_config(spec).model);
+    for (const Setting *setting = SETTINGS; setting->key; setting++)
+        if (setting->field && !spec_origin(spec, setting->key) &&
+            setting_applies(setting, 1u << recipe.model))
+            json_object_set_new(spec->values, setting->key, setting_load(setting, &recipe));
 }
 
 bool spec_complete(Spec *spec, const char *path, DdError *error)
@@ -162,11 +145,9 @@ bool spec_complete(Spec *spec, const char *path, DdError *error)
     default_by_model(spec);
     if (!has_value(spec, "name"))
         json_object_set_new(spec->values, "name", file_stem(path));
-    if (!check_supported(spec, error))
-        return false;
     return has_value(spec, "data.dir") || has_value(spec, "data.phantoms") ||
            error_set(error, DD_BAD_INPUT,
-                     "%s: has no data; add data.dir=FOLDER for your own pairs, or data.phantoms=32 "
+                     "%s: has no data; add data.dir=FOLDER for your own, or data.phantoms=32 "
                      "for simulated ones",
                      path);
 }
@@ -182,9 +163,12 @@ bool spec_from_stored(Spec *spec, json_t *stored, char *const overrides[], int c
             return error_set(error, DD_FAILED,
                              "the run has the setting '%s', which needs a newer ddrun", key);
     json_object_update(spec->values, stored);
+    if (!settings_model(spec->values))
+        return error_set(error, DD_FAILED, "the run has the model '%s', which needs a newer ddrun",
+                         field_text(spec->values, "model"));
     Layer layer = layer_create();
-    bool ok = overrides_read(overrides, count, &layer, NULL, error) &&
-              layer_apply(spec, &layer, error) && check_supported(spec, error);
+    bool ok =
+        overrides_read(overrides, count, &layer, NULL, error) && layer_apply(spec, &layer, error);
     spec_free(&layer);
     return ok;
 }

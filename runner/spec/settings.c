@@ -15,9 +15,51 @@ static double number(const json_t *values, const char *key)
     return json_number_value(json_object_get(values, key));
 }
 
-static const char *unless_expo(const json_t *values)
+static const char *unless_decaying(const json_t *values)
 {
-    return is(values, "schedule", "expo") ? NULL : "schedule is not expo";
+    bool decays = is(values, "schedule", "expo") || is(values, "schedule", "step");
+    return decays ? NULL : "schedule is not expo or step";
+}
+
+/* Defines the rule for a setting that counts only under one choice. */
+#define UNLESS(name, key, word)                                    \
+    static const char *name(const json_t *values)                  \
+    {                                                              \
+        return is(values, key, word) ? NULL : key " is not " word; \
+    }
+
+UNLESS(unless_step, "schedule", "step")
+UNLESS(unless_piecewise, "schedule", "piecewise")
+UNLESS(unless_adam, "optimizer", "adam")
+UNLESS(unless_sgd, "optimizer", "sgd")
+UNLESS(unless_pranc, "method", "pranc")
+UNLESS(unless_ppb, "method", "ppb")
+UNLESS(unless_otf, "method", "pranc_otf")
+UNLESS(unless_windowed, "data.normalize", "window")
+
+static const char *unless_one_alpha(const json_t *values)
+{
+    bool idle = is(values, "method", "normal") || is(values, "method", "pranc_otf");
+    return idle ? "method is not pranc, pranc_bin or ppb" : NULL;
+}
+
+static const char *unless_jigsaw(const json_t *values)
+{
+    bool headless = is(values, "model", "segnet") && !is(values, "variant", "jigsaw");
+    return headless ? "variant is not jigsaw" : NULL;
+}
+
+static const char *unless_fixed_weights(const json_t *values)
+{
+    bool learned = is(values, "model", "segnet") && is(values, "variant", "jigsaw") &&
+                   is(values, "loss.weights", "learned");
+    return learned ? "loss.weights is learned" : unless_jigsaw(values);
+}
+
+static const char *unless_augmenting(const json_t *values)
+{
+    const json_t *augment = json_object_get(values, "data.augment"); /* the database has 0 or 1 */
+    return json_is_true(augment) || json_integer_value(augment) ? NULL : "data.augment is false";
 }
 
 static const char *unless_retraining(const json_t *values)
@@ -34,6 +76,11 @@ static const char *unless_amount_is_free(const json_t *values)
 static const char *unless_many_ranks(const json_t *values)
 {
     return number(values, "ranks") > 1 ? NULL : "there is one rank";
+}
+
+static const char *unless_scalable(const json_t *values)
+{
+    return is(values, "lr_scaling", "batch") ? NULL : unless_many_ranks(values);
 }
 
 static const char *unless_gpu(const json_t *values)
@@ -58,20 +105,20 @@ static const char *unless_vgg_counts(const json_t *values)
                                                                           : "loss.vgg is 0";
 }
 
-/* A folder's split is already in the data's fingerprint. */
 static bool has_phantoms(const json_t *values)
 {
     return number(values, "data.phantoms") > 0;
 }
 
+/* DDNet uses it only to split a folder, which the data's fingerprint already covers. */
+static bool data_seed_counts(const json_t *values)
+{
+    return has_phantoms(values) || !(settings_model(values) & FOR_DDNET);
+}
+
 static const char *unless_phantoms(const json_t *values)
 {
     return has_phantoms(values) ? NULL : "the data is not phantoms";
-}
-
-static const char *unless_windowed(const json_t *values)
-{
-    return is(values, "data.normalize", "window") ? NULL : "data.normalize is not window";
 }
 
 static const char *unless_patches(const json_t *values)
@@ -101,11 +148,16 @@ const Setting SETTINGS[] = {
      .outside_identity = true},
     {"base", TYPE_PATH, "none", "Another spec, or a list of them, whose settings this one inherits and may override.",
      .outside_identity = true},
-    {"model", TYPE_CHOICE, "ddnet", "DDNet alone, or with a perceptual loss from that VGG.",
-     .choices = {"ddnet", "vgg16", "vgg19"}, FIELD(model)},
+    {"model", TYPE_CHOICE, "ddnet", "What to train, which also decides the other defaults. vgg16 and vgg19 are DDNet with a perceptual loss from that VGG.",
+     .choices = {"ddnet", "vgg16", "vgg19", "unet3d", "pix2pix", "lenet", "resnet20", "resnet56", "segnet"},
+     FIELD(model)},
+    {"width", TYPE_INTEGER, "auto", "The first layer's channels, with which the others grow. auto is the published network's.",
+     1, 1024, .synonyms = {{"0", "auto"}}, FIELD(width), .models = FOR_ALL & ~FOR_DDNET},
+    {"depth", TYPE_INTEGER, "auto", "The network's levels or stages. auto is the published network's.",
+     1, 12, .synonyms = {{"0", "auto"}}, FIELD(depth), .models = FOR_UNET3D | FOR_PIX2PIX | FOR_SEGNET},
     {"residual", TYPE_BOOL, "false",
      "Predict a correction to the input, starting from none. Short runs score far higher with it.",
-     FIELD(residual)},
+     FIELD(residual), .models = FOR_DDNET},
     {"init", TYPE_PATH, "none", "A state dict to start from, in place of random weights: safetensors, .pt or .pth.",
      .outside_identity = true},
     {"seed", TYPE_INTEGER, "0", "Decides the random weights, the order of samples, crops and flips.",
@@ -115,26 +167,76 @@ const Setting SETTINGS[] = {
      0, 1e6, FIELD(epochs)},
     {"batch_size", TYPE_INTEGER, "1", "Samples in a step, on each rank. An epoch's last batch may be smaller.",
      1, 65536, .alias = "batch", FIELD(batch_size)},
-    {"lr", TYPE_REAL, "0.0001", "Adam's learning rate in the first epoch.",
+    {"lr", TYPE_REAL, "0.0001", "The learning rate, before any schedule, warm-up or scaling.",
      0, 1e38, FIELD(lr)},
-    {"schedule", TYPE_CHOICE, "expo", "How the learning rate changes from epoch to epoch.",
-     .choices = {"expo", "cos", "plateau", "constant"}, .synonyms = {{"platu", "plateau"}},
+    {"optimizer", TYPE_CHOICE, "adam", "Adam, or stochastic gradient descent with momentum, as PyTorch has them.",
+     .choices = {"adam", "sgd"}, FIELD(optimizer)},
+    {"beta1", TYPE_REAL, "0.9", "How much of Adam's mean gradient a step keeps.",
+     0, 0.999999, FIELD(beta1), .idle_because = unless_adam},
+    {"beta2", TYPE_REAL, "0.999", "How much of Adam's mean squared gradient a step keeps.",
+     0, 0.999999, FIELD(beta2), .idle_because = unless_adam},
+    {"momentum", TYPE_REAL, "0.9", "How much of its velocity a step of SGD keeps.",
+     0, 0.999999, FIELD(momentum), .idle_because = unless_sgd},
+    {"weight_decay", TYPE_REAL, "0", "Adds this multiple of each parameter to its gradient.",
+     0, 1e6, FIELD(weight_decay)},
+    {"schedule", TYPE_CHOICE, "expo", "How the learning rate changes. linear, which falls to 0, and piecewise go by steps; the others by epochs.",
+     .choices = {"expo", "cos", "plateau", "constant", "step", "linear", "piecewise"}, .synonyms = {{"platu", "plateau"}},
      .alias = "schedtype", FIELD(schedule)},
-    {"decay", TYPE_REAL, "0.95", "The expo schedule multiplies the rate by this after each epoch.",
-     0, 1, .alias = "dr", FIELD(decay), .idle_because = unless_expo},
+    {"decay", TYPE_REAL, "0.95", "The expo schedule multiplies the rate by this after each epoch, and step after every decay_epochs.",
+     0, 1, .alias = "dr", FIELD(decay), .idle_because = unless_decaying},
+    {"decay_epochs", TYPE_INTEGER, "50", "Epochs between the step schedule's drops.",
+     1, 1e6, FIELD(decay_epochs), .idle_because = unless_step},
+    {"decay_steps", TYPE_INTEGER, "40000", "The piecewise schedule halves the rate after this many steps, and again after twice as many.",
+     1, 1e12, FIELD(decay_steps), .idle_because = unless_piecewise},
     {"warmup_epochs", TYPE_INTEGER, "0", "Epoch e of the first W runs at e/(W+1) of its scheduled rate.",
      0, 1e6, FIELD(warmup_epochs)},
-    {"lr_scaling", TYPE_CHOICE, "none", "Multiplies the rate by the number of ranks, or by its square root.",
-     .choices = {"none", "linear", "sqrt"}, FIELD(lr_scaling), .idle_because = unless_many_ranks},
-    {"loss.ms_ssim", TYPE_REAL, "0.1", "The weight of 1 - ms_ssim_2dnet in the loss, beside the MSE. By default 0.03 with vgg16, and 0.04 with vgg19.",
-     0, 1e6, FIELD(loss_ms_ssim)},
-    {"loss.vgg", TYPE_REAL, "0", "The weight of the VGG term in the loss. By default 0.05 with vgg16, and 0.04 with vgg19.",
-     0, 1e6, FIELD(loss_vgg), .idle_because = unless_vgg},
+    {"warmup_steps", TYPE_INTEGER, "0", "Step t of the first W runs at t/W of its scheduled rate.",
+     0, 1e12, FIELD(warmup_steps)},
+    {"lr_scaling", TYPE_CHOICE, "none", "Multiplies the rate by the number of ranks, by its square root, or by all the ranks' batch over 256.",
+     .choices = {"none", "linear", "sqrt", "batch"}, FIELD(lr_scaling), .idle_because = unless_scalable},
+
+    {"loss.ms_ssim", TYPE_REAL, "0.1", "The weight of 1 - ms_ssim_2dnet in the loss, beside the MSE.",
+     0, 1e6, FIELD(loss_ms_ssim), .models = FOR_DDNET},
+    {"loss.vgg", TYPE_REAL, "0", "The weight of the VGG term in the loss.",
+     0, 1e6, FIELD(loss_vgg), .models = FOR_DDNET, .idle_because = unless_vgg},
     {"vgg_weights", TYPE_PATH, "none", "VGG's weights, as safetensors or .pth with torchvision's names. By default, those from ddrun fetch.",
-     .outside_identity = true, .idle_because = unless_vgg_counts},
+     .outside_identity = true, .models = FOR_DDNET, .idle_because = unless_vgg_counts},
     {"eval_stats", TYPE_CHOICE, "slice",
      "What the norms use when scoring: each image's own statistics, or the running ones.",
-     .choices = {"slice", "running"}, FIELD(eval_stats)},
+     .choices = {"slice", "running"}, FIELD(eval_stats), .models = FOR_DDNET},
+
+    {"loss.l1", TYPE_REAL, "1", "The weight of the L1 term in the loss.",
+     0, 1e6, FIELD(loss_l1), .models = FOR_PIX2PIX | FOR_SEGNET, .idle_because = unless_fixed_weights},
+    {"loss.density", TYPE_REAL, "0.01", "The weight in the loss of the L1 of the physical density, exp(14 x) of channel 0.",
+     0, 1e6, FIELD(loss_density), .models = FOR_UNET3D},
+    {"dropout", TYPE_REAL, "0.5", "The share of values that the generator's innermost layers drop in training.",
+     0, 0.999, FIELD(dropout), .models = FOR_PIX2PIX},
+    {"soft_real", TYPE_BOOL, "true", "The discriminator's targets for real images are drawn from 0.7 to 1.2, in place of 1.",
+     FIELD(soft_real), .models = FOR_PIX2PIX},
+    {"soft_fake", TYPE_BOOL, "true", "Its targets for generated images are drawn from 0 to 0.3, in place of 0.",
+     FIELD(soft_fake), .models = FOR_PIX2PIX},
+
+    {"method", TYPE_CHOICE, "normal", "Train the weights themselves, or only coefficients from which a random basis rebuilds them.",
+     .choices = {"normal", "pranc", "pranc_bin", "ppb", "pranc_otf"}, FIELD(method), .models = FOR_CLASSIFIERS},
+    {"num_alpha", TYPE_INTEGER, "10000", "The number of coefficients; with ppb, for each shuffle.",
+     1, 1e7, FIELD(num_alpha), .models = FOR_CLASSIFIERS, .idle_because = unless_one_alpha},
+    {"num_beta", TYPE_INTEGER, "2", "The number of shuffles that ppb adds up.",
+     1, 1024, FIELD(num_beta), .models = FOR_CLASSIFIERS, .idle_because = unless_ppb},
+    {"num_alpha_enc", TYPE_INTEGER, "4000", "With pranc_otf, the coefficients of each layer but the last.",
+     1, 1e7, FIELD(num_alpha_enc), .models = FOR_CLASSIFIERS, .idle_because = unless_otf},
+    {"num_alpha_cls", TYPE_INTEGER, "20000", "With pranc_otf, the coefficients of the last layer.",
+     1, 1e7, FIELD(num_alpha_cls), .models = FOR_CLASSIFIERS, .idle_because = unless_otf},
+    {"basis", TYPE_CHOICE, "auto", "Keep pranc's basis in memory, shared out over the ranks, or make it again at every step.",
+     .choices = {"auto", "stored", "regenerated"}, FIELD(basis), .models = FOR_CLASSIFIERS, .idle_because = unless_pranc},
+
+    {"variant", TYPE_CHOICE, "jigsaw", "Rebuild nine shuffled tiles and name their order, only rebuild nine tiles, or rebuild one whole image.",
+     .choices = {"jigsaw", "tiles", "vanilla"}, FIELD(variant), .models = FOR_SEGNET},
+    {"permutations", TYPE_INTEGER, "500", "How many orders of the tiles the jigsaw head tells apart.",
+     2, 362880, FIELD(permutations), .models = FOR_SEGNET, .idle_because = unless_jigsaw},
+    {"loss.weights", TYPE_CHOICE, "fixed", "Weigh the two terms of the loss by loss.l1 and loss.jigsaw, or learn their weights.",
+     .choices = {"fixed", "learned"}, FIELD(loss_weights), .models = FOR_SEGNET, .idle_because = unless_jigsaw},
+    {"loss.jigsaw", TYPE_REAL, "0.1", "The weight of the jigsaw head's cross-entropy in the loss.",
+     0, 1e6, FIELD(loss_jigsaw), .models = FOR_SEGNET, .idle_because = unless_fixed_weights},
 
     {"retrain", TYPE_INTEGER, "0", "Sparse epochs after pruning. With 0, nothing is pruned.",
      0, 1e6, FIELD(retrain)},
@@ -146,29 +248,38 @@ const Setting SETTINGS[] = {
     {"prune.hold", TYPE_BOOL, "true", "Keep pruned weights at zero. With false they grow back, which l1_struc cannot do.",
      FIELD(prune.hold), .idle_because = unless_retraining},
 
-    {"data.dir", TYPE_PATH, "none", "A folder of pairs in TIFF, PNG, DICOM or NIfTI: train, val and optionally test, each with LQ and HQ; or only LQ and HQ.",
+    {"data.dir", TYPE_PATH, "none", "The data's folder or file. For DDNet, pairs in TIFF, PNG, DICOM or NIfTI: train, val and optionally test, each with LQ and HQ; or only LQ and HQ.",
      FIELD(data.dir), .outside_identity = true},
     {"data.phantoms", TYPE_INTEGER, "none",
-     "Simulate this many training phantoms, and a quarter as many each for val and test.",
+     "Make up this many training items, such as CT phantoms, and more for val and test: for DDNet, a quarter as many each.",
      1, 1e6, FIELD(data.phantoms)},
     {"data.size", TYPE_INTEGER, "256", "The side of a phantom, in pixels.",
-     32, 2048, FIELD(data.size), .idle_because = unless_phantoms},
-    {"data.seed", TYPE_INTEGER, "0", "Decides the phantoms, and how a folder with only LQ and HQ is split, so that seed never changes the data.",
-     0, MAX_SEED, FIELD(data.seed), .identity_if = has_phantoms},
+     8, 2048, FIELD(data.size), .idle_because = unless_phantoms},
+    {"data.seed", TYPE_INTEGER, "0", "Decides the phantoms, the split of data that has none, and any crops that are scored, so that seed never changes the data.",
+     0, MAX_SEED, FIELD(data.seed), .identity_if = data_seed_counts},
     {"data.normalize", TYPE_CHOICE, "slice",
      "Scale each image to 0..1 by its own minimum and maximum, or all by data.window.",
-     .choices = {"slice", "window"}, FIELD(data.normalize)},
+     .choices = {"slice", "window"}, FIELD(data.normalize), .models = FOR_DDNET},
     {"data.window", TYPE_RANGE, "[-1024, 3071]", "The HU that become 0 and 1. Values outside are not clipped.",
-     -1e9, 1e9, FIELD(data.window), .idle_because = unless_windowed},
+     -1e9, 1e9, FIELD(data.window), .models = FOR_DDNET, .idle_because = unless_windowed},
     {"data.patch", TYPE_INTEGER, "0",
-     "Train on random crops of this side, a multiple of 16 from 32 up. With 0, on whole slices.",
-     0, 8192, FIELD(data.patch)},
+     "The side of the crops or tiles to train on. For DDNet, a multiple of 16 from 32 up, or 0 for whole slices.",
+     0, 8192, FIELD(data.patch), .models = FOR_ALL & ~FOR_CLASSIFIERS},
     {"data.patches_per_slice", TYPE_INTEGER, "1", "Crops of each slice in an epoch.",
-     1, 1e6, FIELD(data.patches_per_slice), .idle_because = unless_patches},
-    {"data.augment", TYPE_BOOL, "false", "Flip training samples and turn them by right angles, at random.",
+     1, 1e6, FIELD(data.patches_per_slice), .models = FOR_DDNET, .idle_because = unless_patches},
+    {"data.augment", TYPE_BOOL, "false", "Change training samples at random, in the model's own way. DDNet's are flipped and turned by right angles.",
      FIELD(data.augment)},
-    {"data.limit", TYPE_INTEGER, "none", "Use only the first N slices of each split.",
-     1, 1e9, FIELD(data.limit), .outside_identity = true}, /* the data's fingerprint covers it */
+    {"data.turn_vectors", TYPE_BOOL, "false", "When a crop is turned, turn its velocity channels with it.",
+     FIELD(data.turn_vectors), .models = FOR_UNET3D, .idle_because = unless_augmenting},
+    {"data.crops_per_rank", TYPE_INTEGER, "20", "Crops that each rank trains on in an epoch.",
+     1, 1e6, FIELD(data.crops_per_rank), .models = FOR_UNET3D},
+    {"data.epoch_images", TYPE_INTEGER, "auto", "Images in an epoch, over all the ranks. auto is each image once.",
+     1, 1e8, FIELD(data.epoch_images), .models = FOR_SEGNET},
+    {"data.val_crops", TYPE_INTEGER, "auto", "Samples in a validation or a test.",
+     1, 1e6, FIELD(data.val_crops), .models = FOR_UNET3D | FOR_SEGNET},
+    {"data.limit", TYPE_INTEGER, "none", "Use only the first N items of each split.",
+     1, 1e9, FIELD(data.limit), .models = FOR_ALL & ~FOR_UNET3D,
+     .outside_identity = true}, /* the data's fingerprint covers it */
 
     {"device", TYPE_CHOICE, "auto", "Where to compute. auto says which it chose and why.",
      .choices = {"auto", "cpu", "cuda"}, FIELD(device)},
@@ -177,7 +288,7 @@ const Setting SETTINGS[] = {
     {"ranks", TYPE_INTEGER, "1", "Processes that train together, each on its own GPU. Under a launcher or submit, the job's size.",
      1, 65536, FIELD(ranks)},
     {"sync_bn", TYPE_BOOL, "false", "The norms take their statistics from all the ranks' samples, and not each rank's from its own.",
-     FIELD(sync_bn), .idle_because = unless_many_ranks},
+     FIELD(sync_bn), .models = FOR_DDNET | FOR_PIX2PIX | FOR_RESNETS | FOR_SEGNET, .idle_because = unless_many_ranks},
     {"rank_timeout", TYPE_INTEGER, "600", "Seconds that a rank waits for the others before it ends the job.",
      2, 1e6, .outside_identity = true, .idle_because = unless_many_ranks},
     {"mp", TYPE_CHOICE, "false", "Mixed precision. false is strict fp32. On the CPU, bf16 and fp16 round as a GPU would, and are slower.",
@@ -190,7 +301,7 @@ const Setting SETTINGS[] = {
     {"loader", TYPE_CHOICE, "auto",
      "doll keeps all the data in the device's memory; stream reads ahead from disk; auto is doll if it fits.",
      .choices = {"auto", "doll", "stream"}, .synonyms = {{"true", "doll"}, {"false", "stream"}},
-     .alias = "new_load", FIELD(loader)},
+     .alias = "new_load", FIELD(loader), .models = FOR_ALL & ~FOR_UNET3D},
     {"workers", TYPE_INTEGER, "auto", "Threads of the stream loader. auto is half of threads, up to 8.",
      1, 256, .synonyms = {{"0", "auto"}}, .alias = "num_data_w", FIELD(workers), .outside_identity = true},
     {"checkpoint_minutes", TYPE_REAL, "10", "Within a long epoch, save a checkpoint this often.",
@@ -241,6 +352,24 @@ const Setting *setting_require(const char *key, DdError *error)
     error_format(error, DD_BAD_INPUT, "unknown key '%s'%s", key,
                  suggestion.hint[0] ? suggestion.hint : " ('ddrun help settings' lists them)");
     return NULL;
+}
+
+ModelSet settings_model(const json_t *values)
+{
+    int model = words_find(setting_find("model")->choices, field_text(values, "model"));
+    return model < 0 ? 0 : 1u << model;
+}
+
+bool setting_applies(const Setting *setting, ModelSet models)
+{
+    return !setting->models || setting->models & models;
+}
+
+const char *setting_idle_because(const Setting *setting, const json_t *values)
+{
+    if (setting->models && !setting_applies(setting, settings_model(values)))
+        return "this model does not use it";
+    return setting->idle_because ? setting->idle_because(values) : NULL;
 }
 
 char *setting_column(const Setting *setting)

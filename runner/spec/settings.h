@@ -3,7 +3,7 @@
 #ifndef RUNNER_SPEC_SETTINGS_H
 #define RUNNER_SPEC_SETTINGS_H
 
-#include "engine/engine.h"
+#include "runner/spec/models.h"
 #include "runner/spec/value.h"
 
 typedef enum {
@@ -16,13 +16,14 @@ typedef enum {
     TYPE_RANGE
 } SettingType;
 
-enum { MAX_CHOICES = 6, MAX_SYNONYMS = 3 };
+enum { MAX_CHOICES = 9, MAX_SYNONYMS = 3 };
 
 typedef struct {
     const char *key; /* NULL ends the table */
     SettingType type;
-    /* The default, as a spec writes it. If it is `auto` or `none`, that word is also a value, and
-     * reaches the engine as zero. Identities leave defaults out, so a default never changes. */
+    /* The default, as a spec writes it, unless the model's recipe has another. If it is `auto` or
+     * `none`, that word is also a value, and reaches the engine as zero. Identities leave it out,
+     * so it never changes. */
     const char *fallback;
     const char *help;
     double min, max;
@@ -30,14 +31,13 @@ typedef struct {
     struct {
         const char *word, *means;
     } synonyms[MAX_SYNONYMS];
-    const char *alias;                      /* 2dnet's name */
-    const char *supported[MAX_CHOICES + 1]; /* if any are listed, other values are refused */
-    size_t field;                           /* 1 + the offset in DdConfig, or 0 */
+    const char *alias; /* 2dnet's name */
+    ModelSet models;   /* those that it applies to; 0 for all */
+    size_t field;      /* 1 + the offset in DdConfig, or 0 */
     bool outside_identity;
     bool (*identity_if)(const json_t *values); /* if set, it is outside unless this holds */
     bool legacy; /* only read, for 2dnet's sake: never stored or listed */
-    /* Why the setting has no effect given all the values, or NULL if it has one. */
-    const char *(*idle_because)(const json_t *values);
+    const char *(*idle_because)(const json_t *values); /* on those models: see below */
 } Setting;
 
 extern const Setting SETTINGS[];
@@ -45,6 +45,17 @@ extern const Setting SETTINGS[];
 /* By key or by 2dnet's name; NULL if there is none. */
 const Setting *setting_find(const char *key);
 const Setting *setting_require(const char *key, DdError *error);
+
+/* The model that these values name, by key, as a set. It is empty if this release has no such. */
+ModelSet settings_model(const json_t *values);
+bool setting_applies(const Setting *setting, ModelSet models);
+
+/* Why the setting has no effect given all the values, or NULL if it has one. */
+const char *setting_idle_because(const Setting *setting, const json_t *values);
+
+/* For a setting with a field. The second returns a new value. */
+void setting_store(const Setting *setting, const json_t *value, DdConfig *config);
+json_t *setting_load(const Setting *setting, const DdConfig *config);
 
 /* The key with its dots as underscores. */
 char *setting_column(const Setting *setting);

@@ -10,9 +10,10 @@
 json_t *spec_to_stored(const Spec *spec)
 {
     json_t *stored = json_object();
+    ModelSet model = settings_model(spec->values);
     for (const Setting *setting = SETTINGS; setting->key; setting++) {
         json_t *value = json_object_get(spec->values, setting->key);
-        if (!setting->legacy) /* a path may not be UTF-8 */
+        if (!setting->legacy && setting_applies(setting, model)) /* a path may not be UTF-8 */
             json_object_set_new(stored, setting->key,
                                 json_is_string(value) ? value_of_text(json_string_value(value))
                                                       : json_incref(value));
@@ -38,60 +39,29 @@ bool spec_locate_error(const Spec *spec, DdError *error)
     return origin && error_prefix(error, "%s", origin);
 }
 
-static const char *idle_because(const Spec *spec, const Setting *setting)
-{
-    return setting->idle_because ? setting->idle_because(spec->values) : NULL;
-}
-
 bool spec_is_idle(const Spec *spec, const char *key)
 {
-    return idle_because(spec, setting_find(key)) != NULL;
+    return setting_idle_because(setting_find(key), spec->values) != NULL;
 }
 
 void spec_note_idle(const Spec *spec)
 {
     for (const Setting *setting = SETTINGS; setting->key; setting++) {
-        const char *origin = spec_origin(spec, setting->key), *reason = idle_because(spec, setting);
+        const char *origin = spec_origin(spec, setting->key);
+        const char *reason = setting_idle_because(setting, spec->values);
         if (origin && reason)
             message_note("%s: %s has no effect, as %s", origin, setting->key, reason);
-    }
-}
-
-_Static_assert(sizeof(DdSchedule) == sizeof(int), "choices are stored as int");
-
-static void store_field(const Setting *setting, const json_t *value, void *field)
-{
-    switch (setting->type) {
-    case TYPE_TEXT:
-    case TYPE_PATH:
-        *(const char **)field = json_string_value(value);
-        break;
-    case TYPE_INTEGER:
-        *(int64_t *)field = json_integer_value(value);
-        break;
-    case TYPE_REAL:
-        *(double *)field = json_number_value(value);
-        break;
-    case TYPE_BOOL:
-        *(bool *)field = json_is_true(value);
-        break;
-    case TYPE_CHOICE:
-        *(int *)field = words_find(setting->choices, json_string_value(value));
-        break;
-    case TYPE_RANGE:
-        for (size_t i = 0; i < 2; i++)
-            ((double *)field)[i] = json_number_value(json_array_get(value, i));
-        break;
     }
 }
 
 DdConfig spec_config(const Spec *spec)
 {
     DdConfig config = dd_config_default();
+    setting_store(setting_find("model"), json_object_get(spec->values, "model"), &config);
+    config = dd_config_for(config.model);
     for (const Setting *setting = SETTINGS; setting->key; setting++)
-        if (setting->field)
-            store_field(setting, json_object_get(spec->values, setting->key),
-                        (char *)&config + setting->field - 1);
+        if (setting->field && !setting_idle_because(setting, spec->values))
+            setting_store(setting, json_object_get(spec->values, setting->key), &config);
     return config;
 }
 
@@ -116,7 +86,8 @@ void spec_identity(const Spec *spec, const char *data_fingerprint, const char *i
         char *value = value_to_text(json_object_get(spec->values, setting->key));
         bool outside = setting->outside_identity ||
                        (setting->identity_if && !setting->identity_if(spec->values));
-        if (!outside && !idle_because(spec, setting) && strcmp(value, setting->fallback) != 0)
+        if (!outside && !setting_idle_because(setting, spec->values) &&
+            strcmp(value, setting->fallback) != 0)
             *ARRAY_PUSH(lines, count) = text_format("%s=%s\n", setting->key, value);
         free(value);
     }

@@ -23,7 +23,7 @@ void spec_free(Spec *spec);
  * spec file they make the same spec, from any working folder. */
 json_t *spec_to_overrides(const Spec *spec);
 
-/* The values to store. */
+/* The values to store: those of the settings that apply to its model. */
 json_t *spec_to_stored(const Spec *spec);
 
 /* NULL for `none`. */
@@ -42,7 +42,7 @@ bool spec_locate_error(const Spec *spec, DdError *error);
 /* Notes each setting that was given and has no effect. */
 void spec_note_idle(const Spec *spec);
 
-/* Valid while the spec is. */
+/* Valid while the spec is. A setting that has no effect keeps the model's default there. */
 DdConfig spec_config(const Spec *spec);
 
 /* A hash of all that decides a run's results. The fingerprint of a file that is not used is "". */

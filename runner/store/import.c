@@ -108,10 +108,13 @@ static json_t *joined(const json_t *rows, const char *column, const char *separa
 static json_t *run_row(const History *history, const Remarks *remarks, json_t *id, const char *dir)
 {
     json_t *row = json_object(), *settings = json_object_get(history->start, "settings");
+    ModelSet model = settings_model(settings);
     for (const Setting *setting = SETTINGS; setting->key; setting++) {
         json_t *stored = json_object_get(settings, setting->key);
         char *column = setting_column(setting);
-        json_object_set_new(row, column, stored ? json_incref(stored) : setting_default(setting));
+        if (stored || setting_applies(setting, model))
+            json_object_set_new(row, column,
+                                stored ? json_incref(stored) : setting_default(setting));
         free(column);
     }
     json_object_update(row,

@@ -117,8 +117,8 @@ static void load_run(sqlite3_stmt *statement, void *context)
     for (size_t i = 0; i < set->column_count; i++) {
         const Setting *setting = set->columns[i].setting;
         json_t *value = loading->above[i];
-        if (changed && i < set->trait_count && setting && setting->idle_because)
-            loading->idle[i] = setting->idle_because(loading->settings) != NULL;
+        if (changed && i < set->trait_count && setting)
+            loading->idle[i] = setting_idle_because(setting, loading->settings) != NULL;
         if (setting && setting->type == TYPE_BOOL && json_is_integer(value))
             value = json_boolean(json_integer_value(value));
         set->cells[i] = alloc_append(set->cells[i], set->count, sizeof(json_t *));

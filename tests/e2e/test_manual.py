@@ -81,7 +81,7 @@ def test_bash_completes_commands_options_settings_values_and_runs(user):
         "ddrun ls stat\t\ttest_ps\t": "ddrun ls status=finished test_psnr=",
         "ddrun help data sim\t": "ddrun help data simulate ",
         "ddrun enhance qu\tin -o out thr\t": "ddrun enhance quick in -o out threads=",
-        "ddrun help warm\t": "ddrun help warmup_epochs ",
+        "ddrun help warmup_e\t": "ddrun help warmup_epochs ",
         "ddrun fetch \t9": "ddrun fetch vgg19",
     }
     assert after_tab(user, expected) == list(expected.values())

@@ -1,0 +1,52 @@
+/* Moving a setting's value to and from its field of the engine's configuration. */
+#include "runner/spec/settings.h"
+
+_Static_assert(sizeof(DdSchedule) == sizeof(int), "choices are stored as int");
+
+void setting_store(const Setting *setting, const json_t *value, DdConfig *config)
+{
+    void *field = (char *)config + setting->field - 1;
+    switch (setting->type) {
+    case TYPE_TEXT:
+    case TYPE_PATH:
+        *(const char **)field = json_string_value(value);
+        break;
+    case TYPE_INTEGER:
+        *(int64_t *)field = json_integer_value(value);
+        break;
+    case TYPE_REAL:
+        *(double *)field = json_number_value(value);
+        break;
+    case TYPE_BOOL:
+        *(bool *)field = json_is_true(value);
+        break;
+    case TYPE_CHOICE:
+        *(int *)field = words_find(setting->choices, json_string_value(value));
+        break;
+    case TYPE_RANGE:
+        for (size_t i = 0; i < 2; i++)
+            ((double *)field)[i] = json_number_value(json_array_get(value, i));
+        break;
+    }
+}
+
+json_t *setting_load(const Setting *setting, const DdConfig *config)
+{
+    const void *field = (const char *)config + setting->field - 1;
+    switch (setting->type) {
+    case TYPE_INTEGER: /* zero is `auto` or `none` if it is no value */
+        return (double)*(const int64_t *)field < setting->min
+                   ? setting_default(setting)
+                   : json_integer(*(const int64_t *)field);
+    case TYPE_REAL:
+        return json_real(*(const double *)field);
+    case TYPE_BOOL:
+        return json_boolean(*(const bool *)field);
+    case TYPE_CHOICE:
+        return json_string(setting->choices[*(const int *)field]);
+    case TYPE_RANGE:
+        return json_pack("[f,f]", ((const double *)field)[0], ((const double *)field)[1]);
+    default:
+        return json_null(); /* no recipe names a file */
+    }
+}
