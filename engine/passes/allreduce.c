@@ -1,7 +1,5 @@
 /* Data parallelism. Each rank's backward pass is that of its own samples' mean loss; a rank's
  * weight in the means over ranks makes up for its having more or fewer samples than the others. */
-#include <assert.h>
-
 #include "engine/passes/passes.h"
 #include "engine/support/alloc.h"
 
@@ -59,31 +57,36 @@ static void pool_moments(Graph *graph, Share share)
     free(pooled);
 }
 
-/* Of about equal size, and cut between parameters, so that they are the same on every rank. */
-static int cut_buckets(const State *state, Bucket buckets[OVERLAPPED_BUCKETS])
+/* Divides what a gate reads into parts of about equal size. They are cut between parameters, so
+ * that they are the same on every rank. */
+static int cut_buckets(const State *state, const Value *gradients,
+                       Bucket buckets[OVERLAPPED_BUCKETS])
 {
-    size_t bytes = state_bank_bytes(state, BANK_GRADIENTS);
+    size_t begin = gradients->place.offset_bytes;
+    size_t bytes = (size_t)shape_elements(gradients->shape) * sizeof(float), end = begin + bytes;
     size_t wanted = state->backend->overlaps_means ? OVERLAPPED_BUCKETS : 1, count = 1;
-    buckets[0] = (Bucket){0, bytes, 0};
+    buckets[0] = (Bucket){begin, end, 0};
     for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
         size_t offset = entry->place.offset_bytes;
-        if (entry->place.bank != BANK_PARAMETERS || offset * wanted < bytes * count)
+        if (entry->place.bank != BANK_PARAMETERS || offset < begin || offset >= end ||
+            (offset - begin) * wanted < bytes * count)
             continue;
         buckets[count - 1].end = offset;
-        buckets[count++] = (Bucket){offset, bytes, 0};
+        buckets[count++] = (Bucket){offset, end, 0};
     }
     return (int)count;
 }
 
-static void find_last_writer(const Rewrite *rewrite, Bucket *bucket)
+static int last_writer(const Rewrite *rewrite, const Bucket *bucket, int gate)
 {
-    for (int n = 0; n < rewrite->count; n++)
+    for (int n = gate - 1; n >= 0; n--)
         for (int i = 0; i < MAX_OUTPUTS; i++) {
             Place place = rewrite->graph->values[rewrite->nodes[n].out[i]].place;
             if (place.bank == BANK_GRADIENTS && place.offset_bytes >= bucket->begin &&
                 place.offset_bytes < bucket->end)
-                bucket->last_writer = n;
+                return n;
         }
+    return gate - 1;
 }
 
 static ValueId gradients_between(Graph *graph, size_t begin, size_t end)
@@ -105,49 +108,73 @@ static void begin_mean(const Rewrite *rewrite, const Bucket *bucket)
     graph_append(graph, (Node){OP_RANK_BEGIN, .out = {part}});
 }
 
-/* Every rank then holds the totals of all, and so judges the run alike. */
-static void tally_across_ranks(const Rewrite *rewrite)
+static void tally_together(const Rewrite *rewrite, const Node *const tallies[], int count)
 {
     Graph *graph = rewrite->graph;
-    ValueId scalars[MAX_INPUTS];
-    int count = 0;
-    for (int n = 0; n < rewrite->count; n++)
-        if (rewrite->nodes[n].op == OP_TALLY) {
-            assert(count < IN_ADDEND);
-            scalars[count++] = rewrite->nodes[n].in[0];
-        }
-    if (count == 0)
-        return;
+    ValueId scalars[IN_ADDEND];
+    for (int i = 0; i < count; i++)
+        scalars[i] = tallies[i]->in[0];
     ValueId means = across_ranks(rewrite, OP_RANK_MEAN, graph_concat(graph, scalars, count));
-    for (int n = 0, column = 0; n < rewrite->count; n++) {
-        Node tally = rewrite->nodes[n];
-        if (tally.op != OP_TALLY)
-            continue;
-        tally.in[0] = graph_slice(graph, means, column++, 1);
+    for (int i = 0; i < count; i++) {
+        Node tally = *tallies[i];
+        tally.in[0] = graph_slice(graph, means, i, 1);
         tally.attrs.gain = (float)rewrite->share.all_samples;
         graph_append(graph, tally);
     }
 }
 
-/* The gate follows the wait, so all the ranks skip the same steps and keep the same loss scale. */
-static void average_gradients(Graph *graph, Share share)
+/* Every rank then holds the totals of all, and so judges the run alike. */
+static void tally_across_ranks(const Rewrite *rewrite)
 {
+    const Node *tallies[IN_ADDEND];
+    int count = 0;
+    for (int n = 0; n < rewrite->count; n++) {
+        if (rewrite->nodes[n].op == OP_TALLY)
+            tallies[count++] = &rewrite->nodes[n];
+        if (count == IN_ADDEND || (count > 0 && n == rewrite->count - 1)) {
+            tally_together(rewrite, tallies, count);
+            count = 0;
+        }
+    }
+}
+
+static void keep_unless_tally(Graph *graph, const Node *node)
+{
+    graph->phase = node->phase;
+    if (node->op != OP_TALLY)
+        graph_append(graph, *node);
+}
+
+/* The gate follows the wait, so all the ranks skip the same steps and keep the same loss scale. */
+static void average_before_gate(const Rewrite *rewrite, int first, int gate)
+{
+    Graph *graph = rewrite->graph;
+    ValueId gradients = rewrite->nodes[gate].in[0];
     Bucket buckets[OVERLAPPED_BUCKETS];
-    int bucket_count = cut_buckets(graph->state, buckets);
-    Rewrite rewrite = start_rewrite(graph, share);
+    int bucket_count = cut_buckets(graph->state, &graph->values[gradients], buckets);
     for (int b = 0; b < bucket_count; b++)
-        find_last_writer(&rewrite, &buckets[b]);
-    for (int n = 0; n < rewrite.count; n++) {
-        const Node *node = &rewrite.nodes[n];
-        graph->phase = node->phase;
-        if (node->op == OP_GATE)
-            graph_append(graph, (Node){OP_RANK_WAIT, .out = {node->in[0]}});
-        if (node->op != OP_TALLY)
-            graph_append(graph, *node);
+        buckets[b].last_writer = last_writer(rewrite, &buckets[b], gate);
+    for (int n = first; n < gate; n++) {
+        keep_unless_tally(graph, &rewrite->nodes[n]);
         for (int b = 0; b < bucket_count; b++)
             if (buckets[b].last_writer == n)
-                begin_mean(&rewrite, &buckets[b]);
+                begin_mean(rewrite, &buckets[b]);
     }
+    graph->phase = PHASE_UPDATE;
+    graph_append(graph, (Node){OP_RANK_WAIT, .out = {gradients}});
+}
+
+static void average_gradients(Graph *graph, Share share)
+{
+    Rewrite rewrite = start_rewrite(graph, share);
+    int next = 0;
+    for (int n = 0; n < rewrite.count; n++)
+        if (rewrite.nodes[n].op == OP_GATE) {
+            average_before_gate(&rewrite, next, n);
+            next = n;
+        }
+    for (; next < rewrite.count; next++)
+        keep_unless_tally(graph, &rewrite.nodes[next]);
     tally_across_ranks(&rewrite);
     free(rewrite.nodes);
 }

@@ -20,9 +20,8 @@ ValueId *pass_autodiff(Graph *graph, ValueId loss, ValueId scale)
         ValueId first_new = graph->value_count;
         op->gradient(graph, &node, gradients[node.out[0]], din);
         for (int i = 0; i < MAX_INPUTS; i++) {
-            if (!graph->values[node.in[i]].needs_gradient)
+            if (!din[i] || !graph->values[node.in[i]].needs_gradient)
                 continue;
-            assert(din[i]);
             ValueId *total = &gradients[node.in[i]];
             DType dtype = graph->values[node.in[i]].dtype;
             if (din[i] >= first_new) /* else it is the output's gradient, passed on */

@@ -4,7 +4,8 @@
 
 #include "engine/graph/op.h"
 
-/* Chooses which values and products are in the 16-bit type `half`. DTYPE_F32 changes nothing. */
+/* Chooses which values and products are in the 16-bit type `half`, among the nodes since the last
+ * update. DTYPE_F32 changes nothing. */
 void pass_precision(Graph *graph, DType half);
 
 /* Appends the backward pass of scale * loss; a `scale` of 0 stands for 1. Returns the gradient of
@@ -20,15 +21,16 @@ typedef struct {
     OpKind op; /* OP_ADAM or OP_SGD */
     double beta1, beta2, momentum, decay;
     /* If not NULL, it trains only the parameters whose names begin with this, which must have been
-     * declared in a row, and its entries in BANK_CONTROL begin with it too. */
+     * declared in a row, and its entries in BANK_CONTROL, but for the rate, begin with it too. */
     const char *scope;
 } Optimizer;
 
 #define DEFAULT_ADAM ((Optimizer){OP_ADAM, .beta1 = 0.9, .beta2 = 0.999})
 
-/* Appends the backward pass, into BANK_GRADIENTS, and one update of every parameter. A step
+/* Appends the backward pass, into BANK_GRADIENTS, and one update of the parameters. A step
  * whose gradient overflows is skipped, and counted. If anything is in fp16, whose small gradients
- * would vanish, the loss is scaled, and the state gains LOSS_SCALE_ENTRY. */
+ * would vanish, the loss is scaled, and the state gains LOSS_SCALE_ENTRY. Forward nodes may follow,
+ * which read the new parameters, and then the update of another scope. */
 void pass_update(Graph *graph, ValueId loss, Optimizer optimizer);
 
 /* One rank's part in a step. With no samples of its own, it trains on one that does not count. */

@@ -4,6 +4,15 @@
 #include "engine/passes/passes.h"
 #include "engine/support/alloc.h"
 
+/* Whatever has been differentiated keeps its types. */
+static int first_new_node(const Graph *graph)
+{
+    int first = graph->node_count;
+    while (first > 0 && graph->nodes[first - 1].phase == PHASE_FORWARD)
+        first--;
+    return first;
+}
+
 static bool *find_exact_values(const Graph *graph)
 {
     bool *exact = alloc_zeroed((size_t)graph->value_count, sizeof *exact);
@@ -24,7 +33,7 @@ void pass_precision(Graph *graph, DType half)
     if (!dtype_is_half(half))
         return;
     bool *exact = find_exact_values(graph);
-    for (int n = 0; n < graph->node_count; n++) {
+    for (int n = first_new_node(graph); n < graph->node_count; n++) {
         Node *node = &graph->nodes[n];
         PrecisionClass kind = op_of(node->op)->precision;
         if (kind == PRECISION_MULTIPLIES)

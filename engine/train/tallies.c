@@ -1,5 +1,7 @@
 #include "engine/train/tallies.h"
 
+#include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "engine/passes/passes.h"
@@ -13,11 +15,19 @@ static const char *tally_name(const StateEntry *entry)
     return strncmp(entry->name, TALLY_PREFIX, length) == 0 ? entry->name + length : NULL;
 }
 
+/* Each optimiser has one, whose name begins with its scope. */
+static bool counts_skips(const StateEntry *entry)
+{
+    size_t length = strlen(entry->name), suffix = strlen(SKIPPED_STEPS_ENTRY);
+    return entry->place.bank == BANK_CONTROL && length >= suffix &&
+           strcmp(entry->name + length - suffix, SKIPPED_STEPS_ENTRY) == 0;
+}
+
 void tallies_clear(const State *state)
 {
     double zero = 0;
     for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++)
-        if (tally_name(entry) || strcmp(entry->name, SKIPPED_STEPS_ENTRY) == 0)
+        if (tally_name(entry) || counts_skips(entry))
             state->backend->upload(state->backend, state_address(state, entry->place), &zero,
                                    sizeof zero);
 }
@@ -28,18 +38,41 @@ static double real_in(const char *bank, const StateEntry *entry)
     return entry->dtype == DTYPE_F64 ? *(const double *)value : *(const float *)value;
 }
 
+static void read_optimizer(const State *state, const char *bank, const StateEntry *skips,
+                           bool is_last, Tallies *tallies)
+{
+    int scope_length = (int)(strlen(skips->name) - strlen(SKIPPED_STEPS_ENTRY));
+    char name[STATE_NAME_SIZE];
+    snprintf(name, sizeof name, "%.*s" LOSS_SCALE_ENTRY, scope_length, skips->name);
+    const StateEntry *scale = state_find(state, name);
+    tallies->scales_loss = scale != NULL;
+    tallies->loss_scale = scale ? real_in(bank, scale) : 1;
+    tallies->skipped_steps = real_in(bank, skips);
+    tallies->lowest_scale = fmin(tallies->lowest_scale, tallies->loss_scale);
+    tallies->most_skipped = fmax(tallies->most_skipped, tallies->skipped_steps);
+    if (is_last)
+        return;
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(skips->name, "."), skips->name);
+    record_add(&tallies->means, LOSS_SCALE_ENTRY "_", name, tallies->loss_scale);
+    record_add(&tallies->means, SKIPPED_STEPS_ENTRY "_", name, tallies->skipped_steps);
+}
+
 bool tallies_read(const State *state, int64_t samples, Tallies *tallies, DdError *error)
 {
     size_t bytes = state_bank_bytes(state, BANK_CONTROL);
     char *bank = alloc_zeroed(bytes, 1);
     bool ok = device_read(state->backend, bank, state->memory[BANK_CONTROL], bytes, error);
-    const StateEntry *scale = state_find(state, LOSS_SCALE_ENTRY);
-    *tallies = (Tallies){.loss_scale = scale ? real_in(bank, scale) : 1,
-                         .skipped_steps = real_in(bank, state_find(state, SKIPPED_STEPS_ENTRY))};
-    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++)
+    *tallies = (Tallies){.lowest_scale = INFINITY};
+    int optimizers = 0;
+    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
+        optimizers += counts_skips(entry);
         if (tally_name(entry))
             record_add(&tallies->means, "train_", tally_name(entry),
                        real_in(bank, entry) / (double)samples);
+    }
+    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++)
+        if (counts_skips(entry))
+            read_optimizer(state, bank, entry, --optimizers == 0, tallies);
     free(bank);
     return ok;
 }

@@ -6,8 +6,12 @@
 #include "engine/graph/state.h"
 
 typedef struct {
-    DdRecord means; /* train_loss and its terms */
-    double loss_scale, skipped_steps;
+    /* train_loss and its terms. An optimiser before the step's last adds, if its scope is "d.",
+     * loss_scale_d and skipped_steps_d. */
+    DdRecord means;
+    double loss_scale, skipped_steps;  /* the last optimiser's */
+    double lowest_scale, most_skipped; /* of any */
+    bool scales_loss;
 } Tallies;
 
 void tallies_clear(const State *state);
