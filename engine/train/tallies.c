@@ -15,12 +15,25 @@ static const char *tally_name(const StateEntry *entry)
     return strncmp(entry->name, TALLY_PREFIX, length) == 0 ? entry->name + length : NULL;
 }
 
-/* Each optimiser has one, whose name begins with its scope. */
+/* An optimiser's entries begin with its scope. */
+static bool is_optimizer_entry(const StateEntry *entry, const char *name)
+{
+    size_t length = strlen(entry->name), suffix = strlen(name);
+    return entry->place.bank == BANK_CONTROL && length >= suffix &&
+           strcmp(entry->name + length - suffix, name) == 0;
+}
+
 static bool counts_skips(const StateEntry *entry)
 {
-    size_t length = strlen(entry->name), suffix = strlen(SKIPPED_STEPS_ENTRY);
-    return entry->place.bank == BANK_CONTROL && length >= suffix &&
-           strcmp(entry->name + length - suffix, SKIPPED_STEPS_ENTRY) == 0;
+    return is_optimizer_entry(entry, SKIPPED_STEPS_ENTRY);
+}
+
+bool tallies_scale_loss(const State *state)
+{
+    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++)
+        if (is_optimizer_entry(entry, LOSS_SCALE_ENTRY))
+            return true;
+    return false;
 }
 
 void tallies_clear(const State *state)
@@ -45,7 +58,6 @@ static void read_optimizer(const State *state, const char *bank, const StateEntr
     char name[STATE_NAME_SIZE];
     snprintf(name, sizeof name, "%.*s" LOSS_SCALE_ENTRY, scope_length, skips->name);
     const StateEntry *scale = state_find(state, name);
-    tallies->scales_loss = scale != NULL;
     tallies->loss_scale = scale ? real_in(bank, scale) : 1;
     tallies->skipped_steps = real_in(bank, skips);
     tallies->lowest_scale = fmin(tallies->lowest_scale, tallies->loss_scale);

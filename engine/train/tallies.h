@@ -11,8 +11,10 @@ typedef struct {
     DdRecord means;
     double loss_scale, skipped_steps;  /* the last optimiser's */
     double lowest_scale, most_skipped; /* of any */
-    bool scales_loss;
 } Tallies;
+
+/* Whether any optimiser has a loss scale. */
+bool tallies_scale_loss(const State *state);
 
 void tallies_clear(const State *state);
 
