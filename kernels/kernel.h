@@ -43,8 +43,10 @@ typedef enum {
                             output, and the sum goes back through that too. */
     OP_NORM_COEFFS,      /* moments, gamma, beta -> coeffs */
     OP_NORM_COEFFS_BACK, /* dcoeffs, moments, gamma -> dmoments, dgamma, dbeta */
-    OP_NORMALIZE,        /* x, coeffs -> (x - center) * scale + shift */
-    OP_NORMALIZE_BACK,   /* dy, x, coeffs -> dx? +, dcoeffs */
+    OP_NORMALIZE,        /* x, coeffs, shortcut? -> (x - center) * scale + shift + shortcut. With
+ attrs.activate, through a leaky ReLU. */
+    OP_NORMALIZE_BACK,   /* dy, x, coeffs, y? -> dx? +, dcoeffs. With y, dy first goes back
+ through the leaky ReLU whose output that is. */
     OP_TRACK_MOMENTS, /* moments of attrs.count values, gate -> updates running ones, i64 count */
 
     /* Cross-correlation with zero padding. Inputs are in the slots of ConvInput. With `coeffs`,
@@ -74,7 +76,8 @@ typedef enum {
 
     /* volume, picks -> for each row of `picks`, laid out as CropColumn says, a crop of the volume's
      * channels from attrs.first_channel on. The volume may have over 2^31 elements. If attrs.count
-     * is not 0, the output's channels from there are a vector (d, h, w), which is turned too. */
+     * is not 0, the output's channels from there are a vector (d, h, w), which is turned too:
+     * it is multiplied by the transpose of the pick's matrix. */
     OP_CROP,
 
     /* Gradients are with respect to x alone. */
@@ -116,7 +119,6 @@ typedef enum {
     OP_BASIS_COMBINE,
     OP_BASIS_PROJECT,
     OP_GATHER_SUM,
-    OP_SEGMENT_SUM,
 
     OP_COUNT
 } OpKind;

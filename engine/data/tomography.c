@@ -145,13 +145,6 @@ int64_t random_poisson(Random *random, double mean)
     }
 }
 
-/* Box and Muller's. */
-static double random_normal(Random *random)
-{
-    double radius = sqrt(-2 * log(1 - random_unit(random)));
-    return radius * cos(2 * M_PI * random_unit(random));
-}
-
 float tomography_measure(const Scanner *scanner, float ray, Random *random)
 {
     double per_pixel = WATER_PER_MM * scanner->pixel_mm;

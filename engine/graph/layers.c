@@ -1,5 +1,6 @@
 #include "engine/graph/layers.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -27,9 +28,9 @@ static ValueId vector_parameter(Graph *graph, const char *layer, const char *fie
 /* Declared one after the other, the mean and the variance are the two rows of one tensor. */
 static ValueId running_moments(Graph *graph, const char *layer, int64_t channels)
 {
-    StateEntry mean = vector_entry(BANK_BUFFERS, layer, "running_mean", channels, (Initial){0, 0});
+    StateEntry mean = vector_entry(BANK_BUFFERS, layer, "running_mean", channels, (Initial){0});
     StateEntry variance =
-        vector_entry(BANK_BUFFERS, layer, "running_var", channels, (Initial){1, 0});
+        vector_entry(BANK_BUFFERS, layer, "running_var", channels, (Initial){.center = 1});
     Place place = state_declare(graph->state, &mean);
     state_declare(graph->state, &variance);
     return graph_value_at(graph, DTYPE_F32, shape_rows(MOMENT_ROWS, channels), place);
@@ -37,7 +38,7 @@ static ValueId running_moments(Graph *graph, const char *layer, int64_t channels
 
 static ValueId batches_tracked(Graph *graph, const char *layer)
 {
-    StateEntry entry = vector_entry(BANK_BUFFERS, layer, "num_batches_tracked", 1, (Initial){0, 0});
+    StateEntry entry = vector_entry(BANK_BUFFERS, layer, "num_batches_tracked", 1, (Initial){0});
     entry.dtype = DTYPE_I64;
     entry.form = FORM_SCALAR;
     return graph_state_value(graph, &entry);
@@ -46,8 +47,8 @@ static ValueId batches_tracked(Graph *graph, const char *layer)
 ValueId layer_batch_norm(Graph *graph, const char *name, ValueId x, NormMode mode)
 {
     Shape shape = graph_shape(graph, x);
-    ValueId gamma = vector_parameter(graph, name, "weight", shape.c, (Initial){1, 0});
-    ValueId beta = vector_parameter(graph, name, "bias", shape.c, (Initial){0, 0});
+    ValueId gamma = vector_parameter(graph, name, "weight", shape.c, (Initial){.center = 1});
+    ValueId beta = vector_parameter(graph, name, "bias", shape.c, (Initial){0});
     ValueId running = running_moments(graph, name, shape.c);
     ValueId batches = batches_tracked(graph, name);
     ValueId moments = mode == NORM_RUNNING ? running : graph_moments(graph, x);
@@ -59,20 +60,89 @@ ValueId layer_batch_norm(Graph *graph, const char *name, ValueId x, NormMode mod
     return graph_normalize(graph, x, graph_norm_coeffs(graph, moments, gamma, beta, NORM_EPSILON));
 }
 
+/* PyTorch takes the fan-in from the weights' stored dimension 1, even where that is the output. */
+static Initial default_initial(int64_t fan_in)
+{
+    return (Initial){.spread = 1 / sqrt((double)fan_in)};
+}
+
+/* A layer's weights. A narrowed state has already settled how many outputs they have. */
+static ValueId filter_parameter(Graph *graph, const char *layer, StateEntry filter)
+{
+    snprintf(filter.name, sizeof filter.name, "%s.weight", layer);
+    filter.dtype = DTYPE_F32;
+    filter.place.bank = BANK_PARAMETERS;
+    const StateEntry *declared = state_find(graph->state, filter.name);
+    if (declared)
+        *(filter.transposed ? &filter.shape.c : &filter.shape.n) =
+            filter_outputs(declared, declared->shape);
+    return graph_state_value(graph, &filter);
+}
+
+static const Extent EVERY_PIXEL = {1, 1, 1};
+
 ValueId layer_conv(Graph *graph, const char *name, ValueId x, ConvLayer layer)
 {
     int64_t inputs = graph_shape(graph, x).c;
-    /* PyTorch takes the fan-in from stored dimension 1, even where that is the output. */
     int64_t fan_in = (layer.transposed ? layer.channels : inputs) * layer.size * layer.size;
-    Initial initial = {0, layer.starts_at_zero ? 0 : 1 / sqrt((double)fan_in)};
-
-    StateEntry filter = vector_entry(BANK_PARAMETERS, name, "weight", 0, initial);
-    const StateEntry *declared = state_find(graph->state, filter.name);
-    int64_t outputs = declared ? declared->shape.n : layer.channels;
-    filter.shape = (Shape){outputs, 1, layer.size, layer.size, inputs};
-    filter.form = layer.transposed ? FORM_CONV_TRANSPOSED : FORM_CONV;
-    ValueId weights = graph_state_value(graph, &filter);
-    ValueId bias = vector_parameter(graph, name, "bias", outputs, initial);
-    return graph_conv(graph, x, weights, bias, (Extent){1, 1, 1},
+    StateEntry filter = {.shape = {layer.channels, 1, layer.size, layer.size, inputs},
+                         .form = layer.transposed ? FORM_CONV_FLIPPED : FORM_CONV,
+                         .initial = layer.starts_at_zero ? (Initial){0} : default_initial(fan_in)};
+    ValueId weights = filter_parameter(graph, name, filter);
+    ValueId bias =
+        vector_parameter(graph, name, "bias", graph_shape(graph, weights).n, filter.initial);
+    return graph_conv(graph, x, weights, bias, EVERY_PIXEL,
                       (Extent){0, layer.size / 2, layer.size / 2});
+}
+
+ValueId layer_strided(Graph *graph, const char *name, ValueId x, StridedLayer layer)
+{
+    assert(!layer.reflects || !(layer.transposed || layer.volumetric));
+    int64_t inputs = graph_shape(graph, x).c;
+    Shape shape = {layer.transposed ? inputs : layer.channels, layer.volumetric ? layer.size : 1,
+                   layer.size, layer.size, layer.transposed ? layer.channels : inputs};
+    Initial usual = default_initial(shape_elements(shape) / shape.n);
+    StateEntry filter = {.shape = shape,
+                         .form = layer.volumetric ? FORM_CONV_3D : FORM_CONV,
+                         .transposed = layer.transposed,
+                         .initial = layer.deviation != 0 ? (Initial){.deviation = layer.deviation}
+                                                         : usual};
+    ValueId weights = filter_parameter(graph, name, filter);
+    int64_t outputs = filter_outputs(&filter, graph_shape(graph, weights));
+    ValueId bias = layer.no_bias ? 0
+                                 : vector_parameter(graph, name, "bias", outputs,
+                                                    layer.zero_bias ? (Initial){0} : usual);
+
+    Extent stride = {layer.volumetric ? layer.stride : 1, layer.stride, layer.stride};
+    Extent pad = {layer.volumetric ? layer.pad : 0, layer.pad, layer.pad};
+    if (layer.reflects)
+        return graph_conv(graph, graph_reflect(graph, x, layer.pad), weights, bias, stride,
+                          (Extent){0});
+    if (!layer.transposed)
+        return graph_conv(graph, x, weights, bias, stride, pad);
+    ValueId y = graph_conv_transposed(graph, x, weights, stride, pad);
+    return bias ? graph_bias(graph, y, bias) : y;
+}
+
+/* A convolution whose window is the whole sample, so that nothing need be flattened. */
+ValueId layer_linear(Graph *graph, const char *name, ValueId x, int outputs)
+{
+    StateEntry filter = {.shape = graph_shape(graph, x), .form = FORM_LINEAR};
+    filter.shape.n = outputs;
+    filter.initial = default_initial(shape_elements(filter.shape) / outputs);
+    ValueId weights = filter_parameter(graph, name, filter);
+    ValueId bias =
+        vector_parameter(graph, name, "bias", graph_shape(graph, weights).n, filter.initial);
+    return graph_conv(graph, x, weights, bias, EVERY_PIXEL, (Extent){0});
+}
+
+ValueId layer_scalar(Graph *graph, const char *name, double initial)
+{
+    StateEntry entry = {.dtype = DTYPE_F32,
+                        .shape = shape_rows(1, 1),
+                        .form = FORM_SCALAR,
+                        .initial = {.center = initial},
+                        .place = {.bank = BANK_PARAMETERS}};
+    snprintf(entry.name, sizeof entry.name, "%s", name);
+    return graph_state_value(graph, &entry);
 }

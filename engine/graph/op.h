@@ -85,6 +85,7 @@ ValueId graph_max_unpool(Graph *graph, ValueId x, ValueId pooled);
 ValueId graph_avg_pool(Graph *graph, ValueId x, int size, int stride);
 ValueId graph_global_avg_pool(Graph *graph, ValueId x);
 ValueId graph_reflect(Graph *graph, ValueId x, int pad);
+/* A `vector_channel` of 0 turns no channels. */
 ValueId graph_crop(Graph *graph, ValueId volume, ValueId picks, Shape crops, int64_t first_channel,
                    int64_t vector_channel);
 

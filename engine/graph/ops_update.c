@@ -8,7 +8,7 @@ ValueId graph_control(Graph *graph, const char *name, DType dtype, double initia
     StateEntry entry = {.dtype = dtype,
                         .shape = shape_rows(1, 1),
                         .form = FORM_SCALAR,
-                        .initial = {initial, 0},
+                        .initial = {.center = initial},
                         .place = {.bank = BANK_CONTROL}};
     snprintf(entry.name, sizeof entry.name, "%s", name);
     return graph_state_value(graph, &entry);
@@ -28,6 +28,7 @@ const Op update_ops[] = {
     {"track_moments", OP_TRACK_MOMENTS, .stops_gradient = true},
     {"gate", OP_GATE, .stops_gradient = true},
     {"adam", OP_ADAM, .stops_gradient = true},
+    {"sgd", OP_SGD, .stops_gradient = true},
     {"tally", OP_TALLY, .stops_gradient = true},
     {0},
 };

@@ -59,8 +59,7 @@ Shape state_dense_shape(const StateEntry *entry)
 
 bool state_is_trained_filter(const StateEntry *entry)
 {
-    return entry->place.bank == BANK_PARAMETERS &&
-           (entry->form == FORM_CONV || entry->form == FORM_CONV_TRANSPOSED);
+    return entry->place.bank == BANK_PARAMETERS && entry->form >= FORM_CONV;
 }
 
 size_t state_entry_bytes(const StateEntry *entry)

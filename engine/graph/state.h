@@ -29,13 +29,15 @@ typedef struct {
 typedef enum {
     FORM_VECTOR,
     FORM_SCALAR,
-    FORM_CONV,           /* (out, in, h, w) */
-    FORM_CONV_TRANSPOSED /* (in, out, h, w), with the kernel flipped */
+    FORM_CONV,         /* (n, c, h, w); the forms from here on are filters */
+    FORM_CONV_3D,      /* (n, c, d, h, w) */
+    FORM_CONV_FLIPPED, /* (c, n, h, w), with the kernel flipped */
+    FORM_LINEAR        /* (n, d * c * h * w) */
 } StoredForm;
 
-/* Initial values are uniform in center +- spread. */
+/* Initial values are uniform in center +- spread, or normal if `deviation` is not 0. */
 typedef struct {
-    double center, spread;
+    double center, spread, deviation;
 } Initial;
 
 /* The channels of the dense model that an entry still has along one dimension. */
@@ -51,6 +53,7 @@ typedef struct {
     DType dtype;
     Shape shape;
     StoredForm form;
+    bool transposed; /* of a filter: its n is the layer's input channels, and its c the outputs */
     Initial initial;
     Place place; /* the declarer gives the bank; the offset is assigned */
     Selection kept_n, kept_c;
@@ -75,7 +78,24 @@ void state_shrink(State *state);
 /* As it was before that, and still is in files. */
 Shape state_dense_shape(const StateEntry *entry);
 
+/* The weights of a convolution, transposed or not, or of a linear layer. */
 bool state_is_trained_filter(const StateEntry *entry);
+
+/* Of a filter, given its shape or its dense shape. */
+static inline int64_t filter_inputs(const StateEntry *filter, Shape shape)
+{
+    return filter->transposed ? shape.n : shape.c;
+}
+
+static inline int64_t filter_outputs(const StateEntry *filter, Shape shape)
+{
+    return filter->transposed ? shape.c : shape.n;
+}
+
+static inline const Selection *filter_kept_outputs(const StateEntry *filter)
+{
+    return filter->transposed ? &filter->kept_c : &filter->kept_n;
+}
 
 size_t state_entry_bytes(const StateEntry *entry);
 size_t state_bank_bytes(const State *state, Bank bank);

@@ -101,7 +101,11 @@ static void describe(Words *words, const Call *call)
     append_number(words, "momentum", attrs->momentum);
     append_number(words, "beta1", attrs->beta1);
     append_number(words, "beta2", attrs->beta2);
+    append_number(words, "decay", attrs->decay);
     append_number(words, "count", (double)attrs->count);
+    if (attrs->key)
+        append(words, " key=%lx", attrs->key);
+    append_number(words, "first_channel", (double)attrs->first_channel);
     for (int i = 0; i < MAX_POWERS; i++)
         append_number(words, "power", attrs->powers[i]);
 }

@@ -8,10 +8,10 @@
 static DdLayer measure(const StateEntry *filter, const float *bank)
 {
     Shape dense = state_dense_shape(filter);
-    DdLayer layer = {.inputs = filter->shape.c,
-                     .outputs = filter->shape.n,
-                     .dense_inputs = dense.c,
-                     .dense_outputs = dense.n,
+    DdLayer layer = {.inputs = filter_inputs(filter, filter->shape),
+                     .outputs = filter_outputs(filter, filter->shape),
+                     .dense_inputs = filter_inputs(filter, dense),
+                     .dense_outputs = filter_outputs(filter, dense),
                      .weights = shape_elements(dense)};
     int length = (int)(strrchr(filter->name, '.') - filter->name);
     snprintf(layer.name, sizeof layer.name, "%.*s", length, filter->name);

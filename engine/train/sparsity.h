@@ -1,5 +1,5 @@
-/* Measuring sparsity: the share of the dense model's convolution weights that are zero or removed.
- * A snapshot needs only its parameters. */
+/* Measuring sparsity: the share of the dense model's convolution and linear weights that are zero
+ * or removed. A snapshot needs only its parameters. */
 #ifndef ENGINE_TRAIN_SPARSITY_H
 #define ENGINE_TRAIN_SPARSITY_H
 

@@ -15,11 +15,13 @@ static bool is_in_bank(const StateEntry *entry, Bank bank)
 static Dims stored_dims(const StateEntry *entry)
 {
     Shape s = state_dense_shape(entry);
-    if (entry->form == FORM_CONV)
-        return (Dims){4, {s.n, s.c, s.h, s.w}};
-    if (entry->form == FORM_CONV_TRANSPOSED)
-        return (Dims){4, {s.c, s.n, s.h, s.w}};
-    return entry->form == FORM_SCALAR ? (Dims){0} : (Dims){1, {s.c}};
+    const Dims forms[] = {[FORM_VECTOR] = {1, {s.c}},
+                          [FORM_SCALAR] = {0},
+                          [FORM_CONV] = {4, {s.n, s.c, s.h, s.w}},
+                          [FORM_CONV_3D] = {5, {s.n, s.c, s.d, s.h, s.w}},
+                          [FORM_CONV_FLIPPED] = {4, {s.c, s.n, s.h, s.w}},
+                          [FORM_LINEAR] = {2, {s.n, s.d * s.c * s.h * s.w}}};
+    return forms[entry->form];
 }
 
 static int64_t dense_channel(const Selection *kept, int64_t channel)
@@ -37,9 +39,12 @@ static Run stored_run(const StateEntry *entry, int64_t run)
     Shape s = state_dense_shape(entry);
     int64_t taps = s.d * s.h * s.w, tap = run % taps,
             out = dense_channel(&entry->kept_n, run / taps);
-    if (entry->form == FORM_CONV)
+    int64_t plane = s.h * s.w;
+    if (entry->form == FORM_CONV || entry->form == FORM_CONV_3D)
         return (Run){out * s.c * taps + tap, taps};
-    if (entry->form == FORM_CONV_TRANSPOSED)
+    if (entry->form == FORM_LINEAR)
+        return (Run){(out * s.d + tap / plane) * s.c * plane + tap % plane, plane};
+    if (entry->form == FORM_CONV_FLIPPED)
         return (Run){out * taps + taps - 1 - tap, s.n * taps};
     return (Run){0, 1};
 }
@@ -139,6 +144,13 @@ void weights_load_bank(const State *state, Bank bank, const char *prefix, const 
     free(copy);
 }
 
+static double draw(Initial initial, Random *random)
+{
+    if (initial.deviation != 0)
+        return initial.center + initial.deviation * random_normal(random);
+    return initial.center + initial.spread * random_between(random, -1, 1);
+}
+
 void weights_start(const State *state, uint64_t seed, const TensorSet *given)
 {
     TensorSet set = {0};
@@ -148,9 +160,7 @@ void weights_start(const State *state, uint64_t seed, const TensorSet *given)
         Random random = random_stream(seed, entry->name, 0);
         void *data = tensor_set_add(&set, "", entry->name, entry->dtype, stored_dims(entry));
         for (size_t i = 0; i < (size_t)shape_elements(entry->shape); i++)
-            store_value(data, entry->dtype, i,
-                        entry->initial.center +
-                            entry->initial.spread * random_between(&random, -1, 1));
+            store_value(data, entry->dtype, i, draw(entry->initial, &random));
     }
     weights_load_bank(state, BANK_PARAMETERS, "", given ? given : &set);
     weights_load_bank(state, BANK_BUFFERS, "", given ? given : &set);

@@ -34,7 +34,7 @@ static void conv(Backend *backend, const Call *call, const Plan *plan)
         FOR_EACH_INDEX (tap, filter)
             sum += factor(call, get(weights, (Index){out.c, tap.d, tap.h, tap.w, tap.c})) *
                    padded_input(call, tapped(&call->attrs.window, out, tap));
-        put(&call->out[0], out, call->attrs.activate && sum < 0 ? call->attrs.slope * sum : sum);
+        put(&call->out[0], out, activated(call, sum));
     }
     if (tensor_present(&call->out[1]))
         reference_moments(&call->out[0], &call->out[1]);

@@ -42,6 +42,80 @@ static void mae_back(Backend *backend, const Call *call, const Plan *plan)
     }
 }
 
+static int64_t first_maximum(const float *logits, int64_t count)
+{
+    int64_t best = 0;
+    for (int64_t c = 1; c < count; c++)
+        best = logits[c] > logits[best] ? c : best;
+    return best;
+}
+
+static double log_sum_exp(const float *logits, int64_t count)
+{
+    double highest = logits[first_maximum(logits, count)], sum = 0;
+    for (int64_t c = 0; c < count; c++)
+        sum += exp(logits[c] - highest);
+    return highest + log(sum);
+}
+
+static int64_t class_of(const Tensor *classes, int64_t pixel)
+{
+    return (int64_t)*tensor_pixel(classes, pixel);
+}
+
+static void cross_entropy(Backend *backend, const Call *call, const Plan *plan)
+{
+    Shape shape = call->in[0].shape;
+    double sum = 0;
+    for (int64_t p = 0; p < shape_pixels(shape); p++) {
+        const float *logits = tensor_pixel(&call->in[0], p);
+        sum += log_sum_exp(logits, shape.c) - logits[class_of(&call->in[1], p)];
+    }
+    put(&call->out[0], cell(0, 0), sum / (double)shape_pixels(shape));
+}
+
+static void cross_entropy_back(Backend *backend, const Call *call, const Plan *plan)
+{
+    Shape shape = call->in[1].shape, plane = one_channel(shape);
+    double factor = get(&call->in[0], cell(0, 0)) / (double)shape_pixels(shape);
+    FOR_EACH_INDEX (pixel, plane) {
+        const float *logits = tensor_pixel(&call->in[1], index_pixel(pixel, shape));
+        int64_t truth = class_of(&call->in[2], index_pixel(pixel, shape));
+        double total = log_sum_exp(logits, shape.c);
+        for (int64_t c = 0; c < shape.c; c++)
+            put_result(call, in_channel(pixel, c),
+                       factor * (exp(logits[c] - total) - (c == truth)));
+    }
+}
+
+static void accuracy(Backend *backend, const Call *call, const Plan *plan)
+{
+    Shape shape = call->in[0].shape;
+    int64_t right = 0;
+    for (int64_t p = 0; p < shape_pixels(shape); p++)
+        right += first_maximum(tensor_pixel(&call->in[0], p), shape.c) == class_of(&call->in[1], p);
+    put(&call->out[0], cell(0, 0), (double)right / (double)shape_pixels(shape));
+}
+
+static void bce(Backend *backend, const Call *call, const Plan *plan)
+{
+    const Tensor *logits = &call->in[0];
+    double sum = 0;
+    FOR_EACH_INDEX (at, logits->shape) {
+        double logit = get(logits, at), softplus = fmax(logit, 0) + log1p(exp(-fabs(logit)));
+        sum += softplus - get(&call->in[1], at) * logit;
+    }
+    put(&call->out[0], cell(0, 0), sum / (double)shape_elements(logits->shape));
+}
+
+static void bce_back(Backend *backend, const Call *call, const Plan *plan)
+{
+    const Tensor *logits = &call->in[1];
+    double factor = get(&call->in[0], cell(0, 0)) / (double)shape_elements(logits->shape);
+    FOR_EACH_INDEX (at, logits->shape)
+        put_result(call, at, factor * (1 / (1 + exp(-get(logits, at))) - get(&call->in[2], at)));
+}
+
 static void ssim_range(Backend *backend, const Call *call, const Plan *plan)
 {
     bool bytes = false, negative = false;
@@ -159,6 +233,13 @@ const Kernel reference_loss_kernels[] = {
     {.name = "mse_back_reference", .op = OP_MSE_BACK, .run = mse_back},
     {.name = "mae_reference", .op = OP_MAE, .run = mae},
     {.name = "mae_back_reference", .op = OP_MAE_BACK, .run = mae_back},
+    {.name = "cross_entropy_reference", .op = OP_CROSS_ENTROPY, .run = cross_entropy},
+    {.name = "cross_entropy_back_reference",
+     .op = OP_CROSS_ENTROPY_BACK,
+     .run = cross_entropy_back},
+    {.name = "accuracy_reference", .op = OP_ACCURACY, .run = accuracy},
+    {.name = "bce_reference", .op = OP_BCE, .run = bce},
+    {.name = "bce_back_reference", .op = OP_BCE_BACK, .run = bce_back},
     {.name = "ssim_range_reference", .op = OP_SSIM_RANGE, .run = ssim_range},
     {.name = "ssim_reference", .op = OP_SSIM, .run = ssim},
     {.name = "ssim_back_reference", .op = OP_SSIM_BACK, .run = ssim_back},

@@ -3,18 +3,6 @@
 
 #include "kernels/reference/reference.h"
 
-static Shape one_channel(Shape shape)
-{
-    shape.c = 1;
-    return shape;
-}
-
-static Index in_channel(Index at, int64_t channel)
-{
-    at.c = channel;
-    return at;
-}
-
 void reference_moments(const Tensor *x, const Tensor *moments)
 {
     Shape plane = one_channel(x->shape);
@@ -85,8 +73,11 @@ double reference_normalized(const Tensor *x, const Tensor *coeffs, Index at)
 
 static void normalize(Backend *backend, const Call *call, const Plan *plan)
 {
-    FOR_EACH_INDEX (at, call->out[0].shape)
-        put(&call->out[0], at, reference_normalized(&call->in[0], &call->in[1], at));
+    FOR_EACH_INDEX (at, call->out[0].shape) {
+        double y = reference_normalized(&call->in[0], &call->in[1], at);
+        double shortcut = tensor_present(&call->in[2]) ? get(&call->in[2], at) : 0;
+        put(&call->out[0], at, activated(call, y + shortcut));
+    }
 }
 
 void reference_normalize_back(const Call *call, const Tensor *x, const Tensor *coeffs,
@@ -111,14 +102,15 @@ void reference_normalize_back(const Call *call, const Tensor *x, const Tensor *c
     }
 }
 
-static double first_input_at(const Call *call, Index at)
+static double normalized_gradient(const Call *call, Index at)
 {
-    return get(&call->in[0], at);
+    bool leaks = tensor_present(&call->in[3]) && !(get(&call->in[3], at) > 0);
+    return (leaks ? call->attrs.slope : 1) * get(&call->in[0], at);
 }
 
 static void normalize_back(Backend *backend, const Call *call, const Plan *plan)
 {
-    reference_normalize_back(call, &call->in[1], &call->in[2], first_input_at);
+    reference_normalize_back(call, &call->in[1], &call->in[2], normalized_gradient);
 }
 
 static void track_moments(Backend *backend, const Call *call, const Plan *plan)

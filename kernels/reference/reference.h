@@ -56,6 +56,23 @@ static inline Index index_moved(Index at, int64_t h, int64_t w)
     return (Index){at.n, at.d, h, w, at.c};
 }
 
+/* Which pixel of the shape a position is in, counting as they lie in memory. */
+static inline int64_t index_pixel(Index at, Shape shape)
+{
+    return ((at.n * shape.d + at.d) * shape.h + at.h) * shape.w + at.w;
+}
+
+static inline Index in_channel(Index at, int64_t channel)
+{
+    at.c = channel;
+    return at;
+}
+
+static inline Shape one_channel(Shape shape)
+{
+    return in_channel(shape, 1);
+}
+
 /* A position in a tensor of shape_rows(). */
 static inline Index cell(int64_t row, int64_t channel)
 {
@@ -81,6 +98,11 @@ static inline double addend_at(const Call *call, Index at)
 static inline void put_result(const Call *call, Index at, double value)
 {
     put(&call->out[0], at, value + addend_at(call, at));
+}
+
+static inline double activated(const Call *call, double value)
+{
+    return call->attrs.activate && value < 0 ? call->attrs.slope * value : value;
 }
 
 /* x as seen through `coeffs`, or x itself when they are absent. */

@@ -1,5 +1,6 @@
 /* Reference kernels that change an image's size. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernels/reference/reference.h"
@@ -69,6 +70,37 @@ static void max_pool_back(Backend *backend, const Call *call, const Plan *plan)
     store_sums(call, plan);
 }
 
+static void pool_pick(Backend *backend, const Call *call, const Plan *plan)
+{
+    FOR_EACH_INDEX (out, call->out[0].shape) {
+        Index in = pooled(&call->attrs.window, out, *position_at(&call->in[1], out));
+        put(&call->out[0], out, get(&call->in[0], in));
+    }
+}
+
+static void avg_pool(Backend *backend, const Call *call, const Plan *plan)
+{
+    const Window *window = &call->attrs.window;
+    int area = window->size.h * window->size.w;
+    FOR_EACH_INDEX (out, call->out[0].shape) {
+        double sum = 0;
+        for (int position = 0; position < area; position++)
+            sum += get(&call->in[0], pooled(window, out, position));
+        put(&call->out[0], out, sum / area);
+    }
+}
+
+static void avg_pool_back(Backend *backend, const Call *call, const Plan *plan)
+{
+    const Window *window = &call->attrs.window;
+    int area = window->size.h * window->size.w;
+    clear_sums(plan);
+    FOR_EACH_INDEX (out, call->in[0].shape)
+        for (int position = 0; position < area; position++)
+            *sum_at(call, plan, pooled(window, out, position)) += get(&call->in[0], out) / area;
+    store_sums(call, plan);
+}
+
 static void halve(Backend *backend, const Call *call, const Plan *plan)
 {
     FOR_EACH_INDEX (out, call->out[0].shape) {
@@ -127,15 +159,59 @@ static void upsample_back(Backend *backend, const Call *call, const Plan *plan)
 
 static int64_t reflected(int64_t position, int64_t size)
 {
-    return position < size ? position : 2 * (size - 1) - position;
+    return position < size ? llabs(position) : 2 * (size - 1) - position;
 }
 
-static void reframe(Backend *backend, const Call *call, const Plan *plan)
+/* The element of `small` that appears at `at` once attrs.window.pad is mirrored around it. */
+static Index mirrored(const Call *call, Shape small, Index at)
+{
+    Extent pad = call->attrs.window.pad;
+    return index_moved(at, reflected(at.h - pad.h, small.h), reflected(at.w - pad.w, small.w));
+}
+
+/* With no padding, this is OP_REFRAME. */
+static void reflect(Backend *backend, const Call *call, const Plan *plan)
 {
     const Tensor *x = &call->in[0];
-    FOR_EACH_INDEX (out, call->out[0].shape) {
-        Index in = index_moved(out, reflected(out.h, x->shape.h), reflected(out.w, x->shape.w));
-        put(&call->out[0], out, get(x, in));
+    FOR_EACH_INDEX (out, call->out[0].shape)
+        put(&call->out[0], out, get(x, mirrored(call, x->shape, out)));
+}
+
+static void reflect_back(Backend *backend, const Call *call, const Plan *plan)
+{
+    clear_sums(plan);
+    FOR_EACH_INDEX (out, call->in[0].shape)
+        *sum_at(call, plan, mirrored(call, call->out[0].shape, out)) += get(&call->in[0], out);
+    store_sums(call, plan);
+}
+
+static int64_t pick_entry(const float *pick, int row, int column)
+{
+    return (int64_t)pick[CROP_MATRIX + 3 * row + column];
+}
+
+static int64_t picked(const float *pick, int axis, Index at)
+{
+    return (int64_t)pick[CROP_CORNER + axis] + pick_entry(pick, axis, 0) * at.d +
+           pick_entry(pick, axis, 1) * at.h + pick_entry(pick, axis, 2) * at.w;
+}
+
+static void crop(Backend *backend, const Call *call, const Plan *plan)
+{
+    const Tensor *crops = &call->out[0];
+    Tensor volume = tensor_channels(call->in[0], call->attrs.first_channel, crops->shape.c);
+    int64_t vector = call->attrs.count;
+    FOR_EACH_INDEX (at, crops->shape) {
+        const float *pick = tensor_pixel(&call->in[1], at.n);
+        Index from = {0, picked(pick, 0, at), picked(pick, 1, at), picked(pick, 2, at), at.c};
+        int64_t sign = 1;
+        if (vector && at.c >= vector && at.c < vector + 3) {
+            int axis = 0;
+            while (!(sign = pick_entry(pick, axis, (int)(at.c - vector))))
+                axis++;
+            from.c = vector + axis;
+        }
+        put(crops, at, (double)sign * get(&volume, from));
     }
 }
 
@@ -152,6 +228,18 @@ const Kernel reference_resample_kernels[] = {
      .op = OP_UPSAMPLE_BACK,
      .run = upsample_back,
      .prepare = prepare_sums},
-    {.name = "reframe_reference", .op = OP_REFRAME, .run = reframe},
+    {.name = "reframe_reference", .op = OP_REFRAME, .run = reflect},
+    {.name = "pool_pick_reference", .op = OP_POOL_PICK, .run = pool_pick},
+    {.name = "avg_pool_reference", .op = OP_AVG_POOL, .run = avg_pool},
+    {.name = "reflect_reference", .op = OP_REFLECT, .run = reflect},
+    {.name = "crop_reference", .op = OP_CROP, .run = crop},
+    {.name = "avg_pool_back_reference",
+     .op = OP_AVG_POOL_BACK,
+     .run = avg_pool_back,
+     .prepare = prepare_sums},
+    {.name = "reflect_back_reference",
+     .op = OP_REFLECT_BACK,
+     .run = reflect_back,
+     .prepare = prepare_sums},
     {0},
 };

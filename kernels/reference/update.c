@@ -26,6 +26,14 @@ static void gate(Backend *backend, const Call *call, const Plan *plan)
     reference_set_gate(call, !sound);
 }
 
+static double gradient_to_follow(const Call *call, Index at)
+{
+    double gradient = get(&call->in[0], at) * get(&call->in[2], cell(0, 0));
+    if (tensor_present(&call->in[3]))
+        gradient *= 1 - get(&call->in[3], at);
+    return gradient + call->attrs.decay * get(&call->out[0], at);
+}
+
 static void adam(Backend *backend, const Call *call, const Plan *plan)
 {
     if (get(&call->in[2], cell(0, 0)) == 0)
@@ -36,15 +44,26 @@ static void adam(Backend *backend, const Call *call, const Plan *plan)
     double rate = get(&call->in[1], cell(0, 0));
     double first_bias = 1 - pow(attrs->beta1, step), second_bias = 1 - pow(attrs->beta2, step);
     FOR_EACH_INDEX (at, weights->shape) {
-        double gradient = get(&call->in[0], at) * get(&call->in[2], cell(0, 0));
-        if (tensor_present(&call->in[3]))
-            gradient *= 1 - get(&call->in[3], at);
+        double gradient = gradient_to_follow(call, at);
         double mean = attrs->beta1 * get(first, at) + (1 - attrs->beta1) * gradient;
         double square = attrs->beta2 * get(second, at) + (1 - attrs->beta2) * gradient * gradient;
         double change = rate * (mean / first_bias) / (sqrt(square / second_bias) + attrs->epsilon);
         put(first, at, mean);
         put(second, at, square);
         put(weights, at, get(weights, at) - change);
+    }
+}
+
+static void sgd(Backend *backend, const Call *call, const Plan *plan)
+{
+    if (get(&call->in[2], cell(0, 0)) == 0)
+        return;
+    const Tensor *weights = &call->out[0], *momentum = &call->out[1];
+    double rate = get(&call->in[1], cell(0, 0));
+    FOR_EACH_INDEX (at, weights->shape) {
+        double velocity = call->attrs.momentum * get(momentum, at) + gradient_to_follow(call, at);
+        put(momentum, at, velocity);
+        put(weights, at, get(weights, at) - rate * velocity);
     }
 }
 
@@ -56,6 +75,7 @@ static void tally(Backend *backend, const Call *call, const Plan *plan)
 const Kernel reference_update_kernels[] = {
     {.name = "gate_reference", .op = OP_GATE, .run = gate},
     {.name = "adam_reference", .op = OP_ADAM, .run = adam},
+    {.name = "sgd_reference", .op = OP_SGD, .run = sgd},
     {.name = "tally_reference", .op = OP_TALLY, .run = tally},
     {0},
 };
