@@ -14,9 +14,11 @@ typedef struct {
     uint64_t hash; /* of the file's bytes */
 } PhotoFacts;
 
-/* Both are safe to call from many threads, and their errors name the file. */
+/* Both go by the content and not the name, and refuse a damaged file. They are safe to call from
+ * many threads, and their errors name the file. */
 bool photo_survey(const char *path, PhotoFacts *facts, DdError *error);
-/* The caller frees the pixels. Alpha is dropped, and grey is repeated. */
+/* The caller frees the pixels. Alpha is dropped, grey is repeated, and 16 bits lose their lower 8.
+ * Gamma, colour profiles and EXIF's orientation are ignored. */
 bool photo_read(const char *path, Canvas *canvas, DdError *error);
 
 /* As file_read, but a gzip file is unpacked, to no more than `limit` bytes. */

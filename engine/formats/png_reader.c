@@ -18,6 +18,12 @@ typedef struct {
     png_bytep stored;
     size_t allowance; /* of bytes that libpng may yet read */
     DdError *error;
+    /* For a slice: without `pixels`, it is only listed. */
+    ImageFile *file;
+    float *pixels;
+    /* For a photograph. */
+    PhotoFacts *facts;
+    Canvas *canvas;
 } Reader;
 
 static void fail(png_structp png, png_const_charp complaint)
@@ -68,8 +74,9 @@ static bool is_slice(const Reader *reader)
            png_get_color_type(reader->png, reader->info) == PNG_COLOR_TYPE_GRAY;
 }
 
-static bool list(Reader *reader, ImageFile *file)
+static bool list(Reader *reader)
 {
+    ImageFile *file = reader->file;
     if (!is_slice(reader)) {
         file->header.content = CONTENT_PICTURE;
         return true;
@@ -86,28 +93,50 @@ static bool list(Reader *reader, ImageFile *file)
            read_calibration(reader, frame);
 }
 
-static bool decode(Reader *reader, const Frame *frame, float *pixels)
+static void read_rows(Reader *reader, png_bytep rows, size_t row_bytes)
 {
+    size_t count = png_get_image_height(reader->png, reader->info);
+    for (int pass = png_set_interlace_handling(reader->png); pass > 0; pass--)
+        for (size_t row = 0; row < count; row++) {
+            /* With the last row, libpng unpacks all that is left, which may be a bomb. */
+            reader->allowance = MOST_BYTES_A_ROW + (reader->canvas ? 4 * row_bytes : 0);
+            png_read_row(reader->png, rows + row * row_bytes, NULL);
+        }
+    reader->allowance = SIZE_MAX;
+}
+
+static bool decode(Reader *reader)
+{
+    const Frame *frame = reader->file->frames;
     if (!is_slice(reader) || png_get_image_height(reader->png, reader->info) != frame->rows ||
         png_get_image_width(reader->png, reader->info) != frame->cols)
         return error_set(reader->error, DD_BAD_INPUT, "has changed size since it was first read");
     reader->stored = alloc_zeroed(frame_pixels(frame), SAMPLE.bytes);
     png_set_benign_errors(reader->png, 0); /* one of them is more rows than the header says */
-    for (int pass = png_set_interlace_handling(reader->png); pass > 0; pass--)
-        for (int64_t row = 0; row < frame->rows; row++) {
-            /* With the last row, libpng unpacks all that is left, which may be a bomb. */
-            reader->allowance = MOST_BYTES_A_ROW;
-            png_read_row(reader->png, reader->stored + row * frame->cols * SAMPLE.bytes, NULL);
-        }
-    reader->allowance = SIZE_MAX;
+    read_rows(reader, reader->stored, (size_t)frame->cols * SAMPLE.bytes);
     png_set_benign_errors(reader->png, 1);
     png_read_end(reader->png, NULL);
-    stored_to_hu(frame, SAMPLE, reader->stored, frame_pixels(frame), pixels);
+    stored_to_hu(frame, SAMPLE, reader->stored, frame_pixels(frame), reader->pixels);
     return true;
 }
 
-/* With `pixels`, decodes the file's frame into them; otherwise lists it. */
-static bool read_guarded(Reader *reader, ImageFile *file, float *pixels)
+static bool decode_photo(Reader *reader)
+{
+    PhotoFacts *facts = reader->facts;
+    facts->rows = png_get_image_height(reader->png, reader->info);
+    facts->cols = png_get_image_width(reader->png, reader->info);
+    facts->is_grey = !(png_get_color_type(reader->png, reader->info) & PNG_COLOR_MASK_COLOR);
+    if (!canvas_allocate(reader->canvas, facts->rows, facts->cols, reader->error))
+        return false;
+    png_set_expand(reader->png);
+    png_set_strip_16(reader->png);
+    png_set_strip_alpha(reader->png);
+    png_set_gray_to_rgb(reader->png);
+    read_rows(reader, (png_bytep)reader->canvas->pixels, (size_t)facts->cols * sizeof(Colour));
+    return true;
+}
+
+static bool read_guarded(Reader *reader, bool (*act)(Reader *reader))
 {
     if (setjmp(png_jmpbuf(reader->png)))
         return false;
@@ -116,33 +145,43 @@ static bool read_guarded(Reader *reader, ImageFile *file, float *pixels)
     png_set_keep_unknown_chunks(reader->png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "pCAL",
                                 1);
     png_set_user_limits(reader->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* ours say more */
-    png_set_crc_action(reader->png, PNG_CRC_ERROR_QUIT, PNG_CRC_ERROR_QUIT);
+    png_set_crc_action(reader->png, PNG_CRC_ERROR_QUIT,
+                       reader->canvas ? PNG_CRC_WARN_DISCARD : PNG_CRC_ERROR_QUIT);
     png_set_read_fn(reader->png, reader, read_bytes);
     png_read_info(reader->png, reader->info);
-    return pixels ? decode(reader, file->frames, pixels) : list(reader, file);
+    return act(reader);
 }
 
-static bool read_file(ImageFile *file, float *pixels, DdError *error)
+/* Closes the stream. */
+static bool read_stream(Reader reader, FILE *stream, bool (*act)(Reader *reader))
 {
-    Reader reader = {.stream = fopen(file->path, "rbe"), .allowance = SIZE_MAX, .error = error};
-    if (!reader.stream)
-        return stored_fail_to_read(error);
+    if (!stream)
+        return stored_fail_to_read(reader.error);
+    reader.stream = stream;
+    reader.allowance = SIZE_MAX;
     reader.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &reader, fail, ignore_warning);
     reader.info = png_create_info_struct(reader.png);
-    bool ok = reader.info ? read_guarded(&reader, file, pixels)
-                          : error_set(error, DD_FAILED, "libpng cannot start");
+    bool ok = reader.info ? read_guarded(&reader, act)
+                          : error_set(reader.error, DD_FAILED, "libpng cannot start");
     png_destroy_read_struct(&reader.png, &reader.info, NULL);
     free(reader.stored);
-    fclose(reader.stream);
+    fclose(stream);
     return ok;
 }
 
 bool png_list_frames(ImageFile *file, DdError *error)
 {
-    return read_file(file, NULL, error);
+    return read_stream((Reader){.file = file, .error = error}, fopen(file->path, "rbe"), list);
 }
 
 bool png_read_frame(const Frame *frame, float *pixels, DdError *error)
 {
-    return read_file(frame->file, pixels, error);
+    return read_stream((Reader){.file = frame->file, .pixels = pixels, .error = error},
+                       fopen(frame->file->path, "rbe"), decode);
+}
+
+bool png_decode_photo(const Bytes *file, PhotoFacts *facts, Canvas *canvas, DdError *error)
+{
+    return read_stream((Reader){.facts = facts, .canvas = canvas, .error = error},
+                       fmemopen(file->data, file->size, "rb"), decode_photo);
 }

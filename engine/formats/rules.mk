@@ -34,3 +34,21 @@ $(FORMATS_HELPER): $(HELPER_OBJECTS) $(call objects,$(HELPER_SHARED))
 		-Wl,--disable-new-dtags,-rpath,'$$ORIGIN'
 
 -include $(HELPER_OBJECTS:.o=.d)
+
+# The plugin that reads JPEG and gzip, built wherever libjpeg and zlib are found.
+CODECS_LIBS := $(call package_flags,--libs libjpeg zlib)
+CODECS_SOURCES := engine/formats/codecs/plugin.c engine/formats/canvas.c engine/support/error.c
+CODECS_HEADERS := $(CODECS_SOURCES:.c=.h) engine/formats/photo.h engine/support/file.h engine/engine.h
+PACKAGE_CPPFLAGS += $(patsubst -I%,-isystem %,$(call package_flags,--cflags libjpeg zlib))
+
+ifneq ($(CODECS_LIBS),)
+PLUGINS += $(BUILD)/lib/ddrun/codecs.so
+else ifneq ($(filter all install,$(or $(MAKECMDGOALS),all)),)
+$(info Building without JPEG and gzip, which need libjpeg and zlib: see docs/install.md.)
+endif
+
+$(BUILD)/lib/ddrun/codecs.so: $(CODECS_SOURCES) $(CODECS_HEADERS)
+	@mkdir -p $(@D)
+	@echo "  link    $@"; $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) $(EXTRA_FLAGS) -shared -fPIC \
+		-fvisibility=hidden $(LDFLAGS) $(CODECS_SOURCES) $(CODECS_LIBS) -o $@ \
+		-Wl,--disable-new-dtags,-rpath,'$$ORIGIN'
