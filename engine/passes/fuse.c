@@ -1,7 +1,8 @@
 /* Fusion saves passes over memory. It follows autodiff, so fused nodes need no gradient rules.
  *
  * A merged node runs where the later of the two stood, unless a rule says otherwise. That is safe
- * because no value is written twice, and parameters change only in a step's last node. */
+ * because no value is written twice, and no node is moved past an optimiser, which changes
+ * parameters. */
 #include "engine/passes/passes.h"
 #include "engine/support/alloc.h"
 
@@ -25,11 +26,20 @@ static Node *made_only_for_us(const Fuser *fuser, ValueId value, OpKind op)
     return fuser->readers[value] == 1 ? made_by(fuser, value, op) : NULL;
 }
 
+static bool optimizer_between(const Node *a, const Node *b)
+{
+    for (const Node *node = a < b ? a : b; node < (a < b ? b : a); node++)
+        if (node->op == OP_ADAM || node->op == OP_SGD)
+            return true;
+    return false;
+}
+
 /* Puts `fused` at `place` and removes `absorbed`, if the back end can run it. */
 static bool replace(Fuser *fuser, Node *place, Node *absorbed, const Node *fused)
 {
     Call call = graph_call(fuser->graph, fused);
-    if (!backend_find_kernel(fuser->backend, &call))
+    if (!backend_find_kernel(fuser->backend, &call) ||
+        (absorbed && optimizer_between(place, absorbed)))
         return false;
     if (absorbed)
         *absorbed = (Node){0};
@@ -54,16 +64,33 @@ static void norm_into_conv(Fuser *fuser, Node *node)
     replace(fuser, node, NULL, &fused);
 }
 
-static void leaky_into_conv(Fuser *fuser, Node *node)
+/* A residual block ends with this sum, and then an activation. */
+static void add_into_norm(Fuser *fuser, Node *node)
 {
-    Node *conv = node->op == OP_LEAKY ? made_only_for_us(fuser, node->in[0], OP_CONV) : NULL;
-    if (!conv || conv->attrs.activate)
-        return;
-    Node fused = *conv;
-    fused.attrs.activate = true;
-    fused.attrs.slope = node->attrs.slope;
-    fused.out[0] = node->out[0];
-    replace(fuser, node, conv, &fused);
+    for (int term = 0; term < 2 && node->op == OP_ADD; term++) {
+        Node *norm = made_only_for_us(fuser, node->in[term], OP_NORMALIZE);
+        if (!norm || norm->in[2])
+            continue;
+        Node fused = *norm;
+        fused.in[2] = node->in[1 - term];
+        fused.out[0] = node->out[0];
+        replace(fuser, node, norm, &fused);
+    }
+}
+
+static void leaky_into_producer(Fuser *fuser, Node *node)
+{
+    static const OpKind CAN_ACTIVATE[] = {OP_CONV, OP_NORMALIZE, OP_BIAS};
+    for (size_t i = 0; i < COUNT_OF(CAN_ACTIVATE) && node->op == OP_LEAKY; i++) {
+        Node *producer = made_only_for_us(fuser, node->in[0], CAN_ACTIVATE[i]);
+        if (!producer || producer->attrs.activate)
+            continue;
+        Node fused = *producer;
+        fused.attrs.activate = true;
+        fused.attrs.slope = node->attrs.slope;
+        fused.out[0] = node->out[0];
+        replace(fuser, node, producer, &fused);
+    }
 }
 
 /* Runs where the convolution stood, since others may read its output sooner. */
@@ -127,6 +154,19 @@ static void leaky_back_into_moments_back(Fuser *fuser, Node *node)
     replace(fuser, node, back, &fused);
 }
 
+static void leaky_back_into_norm_back(Fuser *fuser, Node *node)
+{
+    Node *leaky =
+        node->op == OP_NORMALIZE_BACK ? made_only_for_us(fuser, node->in[0], OP_LEAKY_BACK) : NULL;
+    if (!leaky)
+        return;
+    Node fused = *node;
+    fused.attrs.slope = leaky->attrs.slope;
+    fused.in[0] = leaky->in[0];
+    fused.in[3] = leaky->in[1];
+    replace(fuser, node, leaky, &fused);
+}
+
 /* The completed gradient is still stored, for a weight gradient that has been deferred. */
 static void completion_into_conv_back(Fuser *fuser, Node *node)
 {
@@ -176,11 +216,13 @@ void pass_fuse(Graph *graph, const Backend *backend)
     /* Each rule relies on those after it not having run yet. */
     static void (*const rules[])(Fuser *, Node *) = {
         norm_into_conv,
-        leaky_into_conv,
+        add_into_norm,
+        leaky_into_producer,
         moments_into_conv,
         norm_back_into_conv_back,
         add_into_producer,
         leaky_back_into_moments_back,
+        leaky_back_into_norm_back,
         completion_into_conv_back,
     };
     for (size_t i = 0; i < COUNT_OF(rules); i++)

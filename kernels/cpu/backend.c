@@ -10,7 +10,8 @@
 /* Each file in vector/ is compiled once for each instruction set. */
 #define VECTOR_LISTS(isa)                                                                    \
     pointwise_kernels_##isa, norm_kernels_##isa, pool_kernels_##isa, upsample_kernels_##isa, \
-        loss_kernels_##isa, ssim_kernels_##isa, adam_kernels_##isa
+        loss_kernels_##isa, ssim_kernels_##isa, update_kernels_##isa, bias_kernels_##isa,    \
+        dropout_kernels_##isa, frame_kernels_##isa, basis_kernels_##isa
 
 /* Reference kernels serve the operations on a handful of numbers, and never a convolution. */
 #define SHARED_LISTS                                                                  \

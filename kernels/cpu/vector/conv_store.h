@@ -39,9 +39,9 @@ static inline void conv_store(const Call *call, Span raw, int64_t pixel, int64_t
 {
     Span addend = span_if_present(&call->in[IN_ADDEND], pixel);
     if (goes_back_through_norm(call)) {
-        span_normalize_back(sums, span_if_present(&call->out[0], pixel), raw,
-                            span_of(&call->in[CONV_X], pixel), addend, pixels,
-                            &call->in[CONV_COEFFS]);
+        NormBack spans = {span_if_present(&call->out[0], pixel), raw,
+                          span_of(&call->in[CONV_X], pixel), .addend = addend};
+        span_normalize_back(sums, spans, pixels, &call->in[CONV_COEFFS]);
         return;
     }
     Span out = span_of(&call->out[0], pixel);

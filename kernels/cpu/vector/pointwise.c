@@ -1,46 +1,112 @@
 /* Kernels that treat each element alone. */
 #include "kernels/cpu/vector/span.h"
+#include "kernels/cpu/vector/vec_math.h"
 
-ALWAYS_INLINE void apply(OpKind op, const OpAttrs *attrs, Span out, Span first, Span second,
-                         int64_t count)
+typedef struct {
+    Span out, first, second;
+} Operands;
+
+ALWAYS_INLINE void apply_group(OpKind op, const OpAttrs *attrs, Operands at, int64_t i,
+                               int64_t lanes)
 {
-    float gain = attrs->gain, offset = attrs->offset, slope = attrs->slope;
-    FOR_EACH_CHANNEL_GROUP (i, lanes, count) {
-        Vec value = span_load(first, 0, i, lanes);
-        if (op == OP_ADD)
-            value += span_load(second, 0, i, lanes);
-        else if (op == OP_SCALE)
-            value = value * gain + offset;
-        else if (op == OP_LEAKY || op == OP_LEAKY_BACK)
-            value = vec_leak(span_load(second, 0, i, lanes), value, slope);
-        span_store(out, 0, i, lanes, value);
-    }
+    Vec value = span_load(at.first, 0, i, lanes), other = span_load(at.second, 0, i, lanes);
+    if (op == OP_ADD)
+        value += other;
+    else if (op == OP_MULTIPLY)
+        value *= other;
+    else if (op == OP_SCALE)
+        value = value * attrs->gain + attrs->offset;
+    else if (op == OP_LEAKY_BACK)
+        value = vec_leak(other, value, attrs->slope);
+    else if (op == OP_EXP)
+        value = vec_exp(value * attrs->gain);
+    else if (op == OP_TANH)
+        value = vec_tanh(value);
+    else if (op == OP_TANH_BACK)
+        value *= 1 - other * other;
+    span_store(at.out, 0, i, lanes, value);
+}
+
+ALWAYS_INLINE void apply(OpKind op, const OpAttrs *attrs, Operands at, int64_t first, int64_t end)
+{
+    Operands usual = {as_f32(at.out), as_f32(at.first), as_f32(at.second)};
+    if (is_usual(LANES, at.out, at.first) && is_usual(LANES, at.out, at.second))
+        for (; first + LANES <= end; first += LANES)
+            apply_group(op, attrs, usual, first, LANES);
+    for (; first < end; first += LANES)
+        apply_group(op, attrs, at, first, min64(LANES, end - first));
+}
+
+static const Tensor *second_input(const Call *call)
+{
+    return &call->in[tensor_present(&call->in[1])];
+}
+
+/* Packed tensors are one long run, which fills the vectors even with a single channel. */
+static bool is_one_run(const Call *call)
+{
+    return tensor_is_packed(&call->out[0]) && tensor_is_packed(&call->in[0]) &&
+           tensor_is_packed(second_input(call));
+}
+
+ALWAYS_INLINE void apply_to_part(OpKind op, const Call *call, Part part)
+{
+    OpAttrs attrs = call->attrs;
+    const Tensor *out = &call->out[0], *first = &call->in[0], *second = second_input(call);
+    bool one_run = is_one_run(call);
+    Part pixels = one_run ? (Part){.end = 1} : part;
+    Part elements = one_run ? part : (Part){.end = out->shape.c};
+    for (int64_t p = pixels.first; p < pixels.end; p++)
+        apply(op, &attrs, (Operands){span_of(out, p), span_of(first, p), span_of(second, p)},
+              elements.first, elements.end);
 }
 
 static void pointwise_part(const void *context, Part part)
 {
     const Call *call = context;
-    const Tensor *out = &call->out[0], *first = &call->in[0];
-    const Tensor *second = tensor_present(&call->in[1]) ? &call->in[1] : first;
-    /* Packed tensors are one long run, which fills the vectors even with a single channel. */
-    bool packed = tensor_is_packed(out) && tensor_is_packed(first) && tensor_is_packed(second);
-    int64_t run = packed ? part.end - part.first : 1;
-    for (int64_t p = part.first; p < part.end; p += run)
-        apply(call->op, &call->attrs, span_of(out, p), span_of(first, p), span_of(second, p),
-              run * out->shape.c);
+    OpKind op = call->op;
+    if (op == OP_ADD)
+        apply_to_part(OP_ADD, call, part);
+    else if (op == OP_MULTIPLY)
+        apply_to_part(OP_MULTIPLY, call, part);
+    else if (op == OP_SCALE)
+        apply_to_part(OP_SCALE, call, part);
+    else if (op == OP_LEAKY || op == OP_LEAKY_BACK) /* the first is its own gate */
+        apply_to_part(OP_LEAKY_BACK, call, part);
+    else if (op == OP_EXP)
+        apply_to_part(OP_EXP, call, part);
+    else if (op == OP_TANH)
+        apply_to_part(OP_TANH, call, part);
+    else if (op == OP_TANH_BACK)
+        apply_to_part(OP_TANH_BACK, call, part);
+    else
+        apply_to_part(OP_COPY, call, part);
 }
 
 static void pointwise(Backend *backend, const Call *call, const Plan *plan)
 {
     Shape shape = call->out[0].shape;
-    parallel_for(backend, shape_pixels(shape), shape.c, pointwise_part, call);
+    if (is_one_run(call))
+        parallel_for(backend, shape_elements(shape), 1, pointwise_part, call);
+    else
+        parallel_for(backend, shape_pixels(shape), shape.c, pointwise_part, call);
+}
+
+static bool reshape_is_copy(const Call *call)
+{
+    return call->in[0].shape.c == call->out[0].shape.c || is_one_run(call);
 }
 
 const Kernel ISA_SYMBOL(pointwise_kernels)[] = {
     {.name = ISA_NAME("copy"), .op = OP_COPY, .run = pointwise},
+    {.name = ISA_NAME("reshape"), .op = OP_RESHAPE, .run = pointwise, .accepts = reshape_is_copy},
     {.name = ISA_NAME("add"), .op = OP_ADD, .run = pointwise},
+    {.name = ISA_NAME("multiply"), .op = OP_MULTIPLY, .run = pointwise},
     {.name = ISA_NAME("scale"), .op = OP_SCALE, .run = pointwise},
     {.name = ISA_NAME("leaky"), .op = OP_LEAKY, .run = pointwise},
     {.name = ISA_NAME("leaky_back"), .op = OP_LEAKY_BACK, .run = pointwise},
+    {.name = ISA_NAME("exp"), .op = OP_EXP, .run = pointwise},
+    {.name = ISA_NAME("tanh"), .op = OP_TANH, .run = pointwise},
+    {.name = ISA_NAME("tanh_back"), .op = OP_TANH_BACK, .run = pointwise},
     {0},
 };

@@ -43,6 +43,15 @@ static inline bool row_sums_prepare(Backend *backend, const Call *call, Plan *pl
     return true;
 }
 
+/* A few pixels at a time, which keeps to the order of memory. */
+static inline void copy_row(Span to, Span from, Shape shape)
+{
+    enum { PIXELS = 8 };
+    for (int64_t w = 0; w < shape.w; w += PIXELS)
+        span_normalize(span_from(to, w), span_from(from, w), min64(PIXELS, shape.w - w), shape.c,
+                       &(Tensor){0});
+}
+
 static inline void row_sums_part(const void *context, Part part)
 {
     const RowSumJob *job = context;
@@ -51,12 +60,11 @@ static inline void row_sums_part(const void *context, Part part)
     Span sum = {part_scratch(job->scratch, row_sum_bytes(call), part.index), shape.c, DTYPE_F32};
     for (int64_t row = part.first; row < part.end; row++) {
         if (tensor_present(&call->in[IN_ADDEND]))
-            span_normalize(sum, span_of(&call->in[IN_ADDEND], row * shape.w), shape.w, shape.c,
-                           &(Tensor){0});
+            copy_row(sum, span_of(&call->in[IN_ADDEND], row * shape.w), shape);
         else
             memset(sum.data, 0, row_sum_bytes(call));
         job->add_terms(call, row / shape.h, row % shape.h, sum);
-        span_normalize(span_of(&call->out[0], row * shape.w), sum, shape.w, shape.c, &(Tensor){0});
+        copy_row(span_of(&call->out[0], row * shape.w), sum, shape);
     }
 }
 

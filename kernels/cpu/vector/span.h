@@ -8,6 +8,12 @@
 /* Also bounds how many terms are summed in fp32 before the sum moves to a double. */
 enum { SPAN_PIXELS = 64 };
 
+/* Fewer where they are wide, or their lines would evict each other. */
+static inline int64_t span_pixels_for(int64_t channels)
+{
+    return channels > 128 ? SPAN_PIXELS / 4 : SPAN_PIXELS;
+}
+
 /* Evenly spaced pixels. `data` is NULL for an absent operand. */
 typedef struct {
     void *data;
@@ -20,10 +26,15 @@ typedef struct {
     double plain, weighted;
 } ChannelSums;
 
+ALWAYS_INLINE Span span_from(Span span, int64_t first_pixel)
+{
+    span.data = (char *)span.data + (size_t)(first_pixel * span.stride) * dtype_bytes(span.dtype);
+    return span;
+}
+
 ALWAYS_INLINE Span span_of(const Tensor *tensor, int64_t first_pixel)
 {
-    size_t offset = (size_t)(first_pixel * tensor->stride.w) * dtype_bytes(tensor->dtype);
-    return (Span){(char *)tensor->data + offset, tensor->stride.w, tensor->dtype};
+    return span_from((Span){tensor->data, tensor->stride.w, tensor->dtype}, first_pixel);
 }
 
 ALWAYS_INLINE Span span_if_present(const Tensor *tensor, int64_t first_pixel)
@@ -121,20 +132,27 @@ static inline void span_moments(ChannelSums *sums, Span x, int64_t pixels, int64
             moments_group(sums, x, pixels, c, lanes);
 }
 
-ALWAYS_INLINE void normalize_back_group(ChannelSums *sums, Span dx, Span dy, Span x, Span addend,
-                                        int64_t pixels, const Tensor *coeffs, int64_t c,
-                                        int64_t lanes)
+/* With y, dy first goes back through the leaky ReLU whose output that is. */
+typedef struct {
+    Span dx, dy, x, addend, y;
+    float slope;
+} NormBack;
+
+ALWAYS_INLINE void normalize_back_group(ChannelSums *sums, NormBack at, int64_t pixels,
+                                        const Tensor *coeffs, int64_t c, int64_t lanes)
 {
     Vec center = row_load(coeffs, COEFF_CENTER, c, lanes);
     Vec scale = row_load(coeffs, COEFF_SCALE, c, lanes);
     Vec plain = {0}, weighted = {0};
     for (int64_t p = 0; p < pixels; p++) {
-        Vec gradient = span_load(dy, p, c, lanes);
+        Vec gradient = span_load(at.dy, p, c, lanes);
+        if (at.y.data)
+            gradient = vec_leak(span_load(at.y, p, c, lanes), gradient, at.slope);
         plain += gradient;
-        weighted += gradient * (span_load(x, p, c, lanes) - center);
-        Vec carried = addend.data ? span_load(addend, p, c, lanes) : (Vec){0};
-        if (dx.data)
-            span_store(dx, p, c, lanes, gradient * scale + carried);
+        weighted += gradient * (span_load(at.x, p, c, lanes) - center);
+        Vec carried = at.addend.data ? span_load(at.addend, p, c, lanes) : (Vec){0};
+        if (at.dx.data)
+            span_store(at.dx, p, c, lanes, gradient * scale + carried);
     }
     for (int64_t i = 0; i < lanes; i++) {
         sums[c + i].plain += plain[i];
@@ -143,15 +161,17 @@ ALWAYS_INLINE void normalize_back_group(ChannelSums *sums, Span dx, Span dy, Spa
 }
 
 /* dx = scale * dy + addend, and adds the sums of dy and dy * (x - center). */
-static inline void span_normalize_back(ChannelSums *sums, Span dx, Span dy, Span x, Span addend,
-                                       int64_t pixels, const Tensor *coeffs)
+ALWAYS_INLINE void span_normalize_back(ChannelSums *sums, NormBack at, int64_t pixels,
+                                       const Tensor *coeffs)
 {
+    NormBack usual = {as_f32(at.dx),     as_f32(at.dy), as_f32(at.x),
+                      as_f32(at.addend), as_f32(at.y),  at.slope};
     FOR_EACH_CHANNEL_GROUP (c, lanes, coeffs->shape.c)
-        if (is_usual(lanes, dx, dy) && is_usual(lanes, x, addend))
-            normalize_back_group(sums, as_f32(dx), as_f32(dy), as_f32(x), as_f32(addend), pixels,
-                                 coeffs, c, LANES);
+        if (is_usual(lanes, at.dx, at.dy) && is_usual(lanes, at.x, at.addend) &&
+            is_usual(lanes, at.y, at.y))
+            normalize_back_group(sums, usual, pixels, coeffs, c, LANES);
         else
-            normalize_back_group(sums, dx, dy, x, addend, pixels, coeffs, c, lanes);
+            normalize_back_group(sums, at, pixels, coeffs, c, lanes);
 }
 
 /* Every part's sums, at the start of each part's scratch. */
@@ -160,6 +180,21 @@ typedef struct {
     size_t bytes_each;
     int parts;
 } PartSums;
+
+/* For a kernel that shares out the pixels of a tensor, and needs no other scratch. */
+static inline PartSums part_sums_over(const Backend *backend, Shape shape, void *scratch)
+{
+    return (PartSums){scratch, part_bytes(shape.c, sizeof(ChannelSums)) + PART_GAP_BYTES,
+                      parallel_parts(backend, shape_pixels(shape), shape.c)};
+}
+
+/* Where that tensor is input 0. */
+static inline bool part_sums_prepare(Backend *backend, const Call *call, Plan *plan)
+{
+    PartSums sums = part_sums_over(backend, call->in[0].shape, NULL);
+    plan->scratch_bytes = (size_t)sums.parts * sums.bytes_each;
+    return true;
+}
 
 static inline ChannelSums *part_sums_begin(const PartSums *all, int part, int64_t channels)
 {

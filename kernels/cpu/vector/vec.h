@@ -101,15 +101,27 @@ ALWAYS_INLINE void vec_store_first(float *to, Vec value, int64_t lanes)
 {
     if (lanes == LANES) {
         vec_store(to, value);
-    } else if (lanes == 1) { /* images have one channel, and masked stores are slow on AMD */
-        to[0] = value[0];
-    } else {
+        return;
+    }
 #ifdef VECTOR_AVX2
-        _mm256_maskstore_ps(to, (__m256i)vec_first_lanes(lanes), value);
+    /* In pieces, since masked stores are slow on AMD. */
+    __m128 rest = _mm256_castps256_ps128(value);
+    if (lanes & 4) {
+        _mm_storeu_ps(to, rest);
+        rest = _mm256_extractf128_ps(value, 1);
+    }
+    if (lanes & 2) {
+        memcpy(to + (lanes & 4), &rest, 2 * sizeof(float));
+        rest = _mm_movehl_ps(rest, rest);
+    }
+    if (lanes & 1)
+        to[lanes - 1] = rest[0];
 #else
+    if (lanes == 1) /* as images have */
+        to[0] = value[0];
+    else
         memcpy(to, &value, (size_t)lanes * sizeof(float));
 #endif
-    }
 }
 
 ALWAYS_INLINE Vec vec_select(VecMask mask, Vec yes, Vec no)

@@ -1,0 +1,118 @@
+/* The optimisers, over all parameters at once, and the check that comes before them. */
+#include <stdatomic.h>
+
+#include "kernels/cpu/vector/vec.h"
+#include "kernels/reference/reference.h"
+
+/* What both optimisers read, from a part's first parameter on. */
+typedef struct {
+    const float *gradients, *held;
+    float *weights;
+    float unscale, decay;
+} Descent;
+
+static Descent descent_of(const Call *call, Part part)
+{
+    return (Descent){(const float *)call->in[0].data + part.first,
+                     tensor_present(&call->in[3]) ? (const float *)call->in[3].data + part.first
+                                                  : NULL,
+                     (float *)call->out[0].data + part.first, *tensor_pixel(&call->in[2], 0),
+                     (float)call->attrs.decay};
+}
+
+ALWAYS_INLINE Vec gradient_at(const Descent *descent, int64_t i, int64_t lanes)
+{
+    Vec gradient = vec_load_first(descent->gradients + i, lanes) * descent->unscale;
+    if (descent->held)
+        gradient *= 1 - vec_load_first(descent->held + i, lanes);
+    if (descent->decay != 0)
+        gradient += descent->decay * vec_load_first(descent->weights + i, lanes);
+    return gradient;
+}
+
+ALWAYS_INLINE void descend(const Descent *descent, int64_t i, int64_t lanes, Vec change)
+{
+    float *weights = descent->weights + i;
+    vec_store_first(weights, vec_load_first(weights, lanes) - change, lanes);
+}
+
+static void adam_part(const void *context, Part part)
+{
+    const Call *call = context;
+    const OpAttrs *attrs = &call->attrs;
+    double step = (double)*(const int64_t *)call->out[3].data;
+    float rate = (float)(*tensor_pixel(&call->in[1], 0) / (1 - pow(attrs->beta1, step)));
+    float unbias = (float)(1 / sqrt(1 - pow(attrs->beta2, step)));
+    float first_gain = (float)(1 - attrs->beta1), second_gain = (float)(1 - attrs->beta2);
+    float epsilon = (float)attrs->epsilon;
+    Descent descent = descent_of(call, part);
+    float *first = (float *)call->out[1].data + part.first;
+    float *second = (float *)call->out[2].data + part.first;
+    FOR_EACH_CHANNEL_GROUP (i, lanes, part.end - part.first) {
+        Vec gradient = gradient_at(&descent, i, lanes);
+        Vec mean = vec_load_first(first + i, lanes), square = vec_load_first(second + i, lanes);
+        mean += first_gain * (gradient - mean);
+        square += second_gain * (gradient * gradient - square);
+        descend(&descent, i, lanes, rate * mean / (vec_sqrt(square) * unbias + epsilon));
+        vec_store_first(first + i, mean, lanes);
+        vec_store_first(second + i, square, lanes);
+    }
+}
+
+static void sgd_part(const void *context, Part part)
+{
+    const Call *call = context;
+    float rate = *tensor_pixel(&call->in[1], 0), momentum = (float)call->attrs.momentum;
+    Descent descent = descent_of(call, part);
+    float *velocities = (float *)call->out[1].data + part.first;
+    FOR_EACH_CHANNEL_GROUP (i, lanes, part.end - part.first) {
+        Vec velocity =
+            momentum * vec_load_first(velocities + i, lanes) + gradient_at(&descent, i, lanes);
+        descend(&descent, i, lanes, rate * velocity);
+        vec_store_first(velocities + i, velocity, lanes);
+    }
+}
+
+static void optimize(Backend *backend, const Call *call, const Plan *plan)
+{
+    if (*tensor_pixel(&call->in[2], 0) == 0)
+        return;
+    if (call->op == OP_ADAM)
+        ++*(int64_t *)call->out[3].data;
+    parallel_for(backend, call->in[0].shape.c, 1, call->op == OP_ADAM ? adam_part : sgd_part, call);
+}
+
+typedef struct {
+    const float *gradients;
+    atomic_bool *overflowed;
+} GateJob;
+
+static void gate_part(const void *context, Part part)
+{
+    const GateJob *job = context;
+    int sound = 1;
+    for (int64_t i = part.first; i < part.end; i++)
+        sound &= fabsf(job->gradients[i]) < MAX_GRADIENT;
+    if (!sound)
+        *job->overflowed = true;
+}
+
+static void gate(Backend *backend, const Call *call, const Plan *plan)
+{
+    atomic_bool overflowed = false;
+    parallel_for(backend, call->in[0].shape.c, 1, gate_part,
+                 &(GateJob){call->in[0].data, &overflowed});
+    reference_set_gate(call, overflowed);
+}
+
+static bool accepts_flat(const Call *call)
+{
+    return shape_pixels(call->in[0].shape) == 1;
+}
+
+const Kernel ISA_SYMBOL(update_kernels)[] = {
+    {.name = ISA_NAME("gate"), .op = OP_GATE, .run = gate, .accepts = accepts_flat},
+    {.name = ISA_NAME("adam"), .op = OP_ADAM, .run = optimize, .accepts = accepts_flat},
+    {.name = ISA_NAME("sgd"), .op = OP_SGD, .run = optimize, .accepts = accepts_flat},
+    {0},
+};
