@@ -158,6 +158,9 @@ DdConfig dd_config_default(void);
 /* The same, with this model and its own recipe. */
 DdConfig dd_config_for(DdModel model);
 
+/* Resets what the recipe derives from other settings, such as segnet's batch_size from variant. */
+void dd_config_follow(DdConfig *config);
+
 enum { DD_MAX_NUMBERS = 32, DD_NAME_SIZE = 40, DD_FINGERPRINT_SIZE = 33 };
 
 /* Numbers named as the database's columns are. One that does not apply is left out. */
@@ -236,6 +239,7 @@ typedef struct {
     /* In the sparse epochs. They are less than the dense ones only with DD_PRUNE_L1_STRUC. */
     int64_t sparse_parameters;
     double sparse_flops_per_step;
+    const char *unit; /* what the three counts of slices are of: "slices", "images" or "volumes" */
 } DdPlan;
 
 typedef struct DdTrainer DdTrainer;

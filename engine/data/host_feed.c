@@ -9,14 +9,34 @@ typedef struct {
     const Dataset *dataset;
     Backend *backend;
     int workers;
+    const Pick *picks;
     Loader *loader;
     const float *latest;
 } HostFeed;
 
+static bool make_sample(const void *context, size_t index, float *sample, DdError *error)
+{
+    const HostFeed *self = context;
+    const Pick *pick = &self->picks[index];
+    float *buffer = self->dataset->resident
+                        ? NULL
+                        : alloc_zeroed(DOSE_COUNT * slice_pixels(pick->slice), sizeof *buffer);
+    const float *pair = dataset_read(self->dataset, pick->slice, buffer, error);
+    if (pair)
+        sampler_extract(&self->dataset->config, pick, pair, sample);
+    free(buffer);
+    return pair != NULL;
+}
+
 static void start(Feed *feed, const Pick *picks, size_t count, size_t batch_size)
 {
     HostFeed *self = (HostFeed *)feed;
-    self->loader = loader_start(self->dataset, picks, count, self->workers, batch_size);
+    int64_t most_pixels = 0;
+    for (const Pick *pick = picks; pick < picks + count; pick++)
+        most_pixels = max64(most_pixels, pick->rows * pick->cols);
+    LoaderJob job = {make_sample, self, count, DOSE_COUNT * (size_t)most_pixels};
+    self->picks = picks;
+    self->loader = loader_start(job, self->dataset->resident ? 0 : self->workers, batch_size);
 }
 
 static void upload_latest(const HostFeed *self, const Batch *batch, size_t place)

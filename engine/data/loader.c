@@ -11,11 +11,8 @@ typedef struct {
 } Slot;
 
 struct Loader {
-    const Dataset *dataset;
-    const Pick *picks;
-    size_t count;
-    size_t pair_floats; /* of the largest slice */
-    Slot *slots;        /* sample i goes in slot i % slot_count */
+    LoaderJob job;
+    Slot *slots; /* sample i goes in slot i % slot_count */
     size_t slot_count;
     pthread_t *threads;
     int thread_count;
@@ -30,22 +27,15 @@ struct Loader {
 
 static void fill_slot(const Loader *loader, size_t index)
 {
-    const Pick *pick = &loader->picks[index];
     Slot *slot = &loader->slots[index % loader->slot_count];
-    float *buffer =
-        loader->dataset->resident ? NULL : alloc_zeroed(loader->pair_floats, sizeof(float));
-    const float *pair = dataset_read(loader->dataset, pick->slice, buffer, &slot->error);
-    slot->failed = !pair;
-    if (pair)
-        sampler_extract(&loader->dataset->config, pick, pair, slot->sample);
-    free(buffer);
+    slot->failed = !loader->job.make(loader->job.context, index, slot->sample, &slot->error);
 }
 
 static void *work(void *context)
 {
     Loader *loader = context;
     pthread_mutex_lock(&loader->lock);
-    while (!loader->stopping && loader->claimed < loader->count) {
+    while (!loader->stopping && loader->claimed < loader->job.count) {
         if (loader->claimed == loader->released + loader->slot_count) {
             pthread_cond_wait(&loader->changed, &loader->lock);
             continue;
@@ -61,23 +51,14 @@ static void *work(void *context)
     return NULL;
 }
 
-Loader *loader_start(const Dataset *dataset, const Pick *picks, size_t count, int workers,
-                     size_t batch)
+Loader *loader_start(LoaderJob job, int workers, size_t batch)
 {
     Loader *loader = alloc_zeroed(1, sizeof *loader);
-    *loader = (Loader){.dataset = dataset, .picks = picks, .count = count};
-    size_t sample_floats = 0;
-    for (const Pick *pick = picks; pick < picks + count; pick++) {
-        size_t sample = DOSE_COUNT * (size_t)(pick->rows * pick->cols);
-        size_t pair = DOSE_COUNT * slice_pixels(pick->slice);
-        sample_floats = sample > sample_floats ? sample : sample_floats;
-        loader->pair_floats = pair > loader->pair_floats ? pair : loader->pair_floats;
-    }
-    workers = dataset->resident ? 0 : workers;
+    loader->job = job;
     loader->slot_count = workers ? batch + (size_t)workers : 1;
     loader->slots = alloc_zeroed(loader->slot_count, sizeof *loader->slots);
     for (size_t i = 0; i < loader->slot_count; i++)
-        loader->slots[i].sample = alloc_zeroed(sample_floats, sizeof(float));
+        loader->slots[i].sample = alloc_zeroed(job.sample_floats, sizeof(float));
 
     pthread_mutex_init(&loader->lock, NULL);
     pthread_cond_init(&loader->changed, NULL);

@@ -2,18 +2,14 @@
 
 #include "engine/models/ddnet.h"
 #include "engine/models/ms_ssim.h"
-#include "engine/passes/passes.h"
+#include "engine/tasks/task.h"
 
 const char *const PORTS_TARGET_FEATURES[VGG_FEATURES] = {"shallow_features", "deep_features"};
 
-static DType activation_type(const DdConfig *config)
-{
-    return config->mp == DD_MP_BF16 ? DTYPE_BF16 : config->mp == DD_MP_FP16 ? DTYPE_F16 : DTYPE_F32;
-}
-
 bool enhancement_uses_vgg(const DdConfig *config)
 {
-    return config->model != DD_MODEL_DDNET && config->loss_vgg != 0;
+    return (config->model == DD_MODEL_VGG16 || config->model == DD_MODEL_VGG19) &&
+           config->loss_vgg != 0;
 }
 
 bool enhancement_takes_features(const DdConfig *config)
@@ -56,7 +52,7 @@ static LossTerms step_loss(Graph *graph, const DdConfig *config, ValueId output,
     LossTerms terms = image_terms(graph, config, output, target);
     VggFeatures given;
     for (int i = 0; i < VGG_FEATURES; i++) {
-        given.maps[i] = graph_value(graph, activation_type(config),
+        given.maps[i] = graph_value(graph, task_activation_type(config),
                                     vgg_feature_shape(graph_shape(graph, target), i));
         graph_output(graph, PORTS_TARGET_FEATURES[i], given.maps[i]);
     }
@@ -69,7 +65,8 @@ Graph enhancement_features(State *state, const DdConfig *config, Shape image)
     Graph graph = graph_create(state);
     VggFeatures features =
         vgg_features(&graph, config->model, graph_input(&graph, PORT_TARGET, image));
-    pass_precision(&graph, activation_type(config)); /* first, or it would keep the ports in fp32 */
+    pass_precision(&graph,
+                   task_activation_type(config)); /* first, or it would keep the ports in fp32 */
     for (int i = 0; i < VGG_FEATURES; i++)
         graph_output(&graph, PORTS_TARGET_FEATURES[i], features.maps[i]);
     return graph;
@@ -88,8 +85,8 @@ Graph enhancement_step(State *state, const DdConfig *config, Shape batch)
     graph_tally(&graph, PORT_MS_SSIM_2DNET, terms.ms_ssim_2dnet, batch.n);
     if (terms.vgg)
         graph_tally(&graph, "vgg", terms.vgg, batch.n);
-    pass_precision(&graph, activation_type(config));
-    pass_update(&graph, terms.total, DEFAULT_ADAM);
+    pass_precision(&graph, task_activation_type(config));
+    pass_update(&graph, terms.total, task_optimizer(config));
     return graph;
 }
 
@@ -107,7 +104,7 @@ Graph enhancement_apply(State *state, const DdConfig *config, Shape image)
     Graph graph = graph_create(state);
     ValueId input = graph_input(&graph, PORT_INPUT, image);
     graph_output(&graph, PORT_OUTPUT, enhance_any_size(&graph, config, input));
-    pass_precision(&graph, activation_type(config));
+    pass_precision(&graph, task_activation_type(config));
     return graph;
 }
 
@@ -137,6 +134,6 @@ Graph enhancement_scores(State *state, const DdConfig *config, Shape image, Scor
     ValueId output_hu = in_hounsfield_units(&graph, output, PORT_INPUT_TO_HU);
     ValueId target_hu = in_hounsfield_units(&graph, target, PORT_TARGET_TO_HU);
     graph_output(&graph, PORT_MSE_HU, graph_mse(&graph, output_hu, target_hu));
-    pass_precision(&graph, activation_type(config));
+    pass_precision(&graph, task_activation_type(config));
     return graph;
 }

@@ -41,13 +41,15 @@ typedef struct {
     int64_t place; /* among the split's samples */
 } Sample;
 
-enum { MAX_FED_PORTS = 4, MAX_METRICS = 12 };
+enum { MAX_FED_PORTS = 4, MAX_METRICS = 12, MAX_EPOCH_SAMPLES = 100 * 1000 * 1000 };
 
 /* A function marked "?" may be NULL. */
 struct TaskKind {
     const char *network;              /* as exports name it; NULL for the model's own name */
     const char *unit;                 /* what the items are called: "images" */
     void (*recipe)(DdConfig *config); /* changes ddrun's defaults to those of config->model */
+    /* ? Sets the defaults that follow from method, variant, optimizer, schedule or ranks. */
+    void (*follow)(DdConfig *config);
     bool (*check)(const DdConfig *config, DdError *error); /* ? Refusals that need no data. */
 
     /* Reads `dir`, or makes up `phantoms` items. The runs of a sweep are planned on one opening, so
@@ -81,6 +83,8 @@ struct TaskKind {
     const char *metrics[MAX_METRICS + 1];
     bool (*score)(Task *task, const Program *scorer, Sample first, int64_t count,
                   double rows[][MAX_METRICS], DdError *error);
+    /* ? On every rank, after a scoring: sets the metrics that are not means of the samples'. */
+    bool (*pool_scores)(Task *task, SplitId split, double means[MAX_METRICS], DdError *error);
     /* ? A test sample's name, which the caller frees, for a row of its own in `scores`. */
     char *(*name_of)(const Task *task, Sample sample);
     /* ? Saves a PNG of the first batch of each scoring, while that is still in the ports. */

@@ -7,27 +7,13 @@
 #include "engine/train/snapshot.h"
 #include "engine/train/tune.h"
 
-static bool load_a_batch(DdTrainer *trainer, DdError *error)
-{
-    size_t count = (size_t)trainer->batch;
-    Pick *picks = sampler_shuffled_epoch(&trainer->dataset, (uint64_t)trainer->config.seed, 1);
-    Batch batch = trainer_batch_of(trainer->full_step);
-    trainer->feed->start(trainer->feed, picks, count, count);
-    bool ok = trainer->feed->next(trainer->feed, &batch, error);
-    trainer->feed->stop(trainer->feed);
-    free(picks);
-    return ok;
-}
-
 static DdOutcome rehearse(DdTrainer *trainer, Tuning *tuning, DdError *error)
 {
     Snapshot snapshot;
     DdOutcome outcome = DD_ABORTED;
-    if (snapshot_take(&snapshot, &trainer->state, error) && load_a_batch(trainer, error)) {
-        float rate = 0; /* so that every timing is of the same numbers */
-        trainer->backend.upload(&trainer->backend,
-                                state_address_of(&trainer->state, LEARNING_RATE_ENTRY), &rate,
-                                sizeof rate);
+    if (snapshot_take(&snapshot, &trainer->state, error) &&
+        trainer_supply_first_batch(trainer, error)) {
+        trainer_set_rate(trainer, 0); /* so that every timing is of the same numbers */
         bool linked = trainer->backend.linked;
         trainer->backend.linked = false; /* the other ranks are not running these steps */
         outcome = tune_step(trainer->full_step, &trainer->choices, clock_seconds,

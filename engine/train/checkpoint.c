@@ -68,21 +68,6 @@ static uint64_t checksum_of(const Bytes *bytes)
     return XXH3_64bits(bytes->data + skipped, bytes->size - skipped);
 }
 
-/* What it takes to apply the weights, and nothing that tells one run from another. */
-static json_t *model_metadata(const DdConfig *config)
-{
-    bool windowed = config->data.normalize == DD_NORMALIZE_WINDOW;
-    json_t *metadata = json_pack("{s:s, s:s, s:s, s:s}", "network", "ddnet", "residual",
-                                 config->residual ? "true" : "false", "eval_stats",
-                                 config->eval_stats == DD_STATS_RUNNING ? "running" : "slice",
-                                 "data.normalize", windowed ? "window" : "slice");
-    if (windowed)
-        json_object_set_new(
-            metadata, "data.window",
-            json_sprintf("[%.17g, %.17g]", config->data.window[0], config->data.window[1]));
-    return metadata;
-}
-
 static bool write_set(const char *dir, DdWeights which, const TensorSet *set, DdError *error)
 {
     Bytes bytes = safetensors_encode(set, sizeof(Envelope));
@@ -121,10 +106,10 @@ void checkpoint_add_state(const Snapshot *snapshot, TensorSet *set)
             weights_add_bank(snapshot, SAVED_BANKS[i].bank, SAVED_BANKS[i].prefix, set);
 }
 
-SaveResult checkpoint_save(const char *dir, DdWeights which, const DdConfig *config,
+SaveResult checkpoint_save(const char *dir, DdWeights which, json_t *metadata,
                            const Snapshot *snapshot, const Position *position, DdError *error)
 {
-    TensorSet set = {.metadata = model_metadata(config)};
+    TensorSet set = {.metadata = metadata};
     checkpoint_add_state(snapshot, &set);
     const char *broken = weights_find_non_finite(&set);
     /* The control bank comes last and is not judged: a skipped step may have tallied a NaN. */

@@ -15,15 +15,15 @@ typedef struct {
     double flops, train_seconds, data_wait_seconds; /* that those steps took */
     double comm_seconds, slowest_rank_seconds, slowest_comm_seconds;
     int64_t best_epoch;
-    double best_val_loss;
+    double best_val_loss; /* or minus the task's `best_by` metric */
     Plateau plateau;
 } Position;
 
 typedef enum { SAVED, SAVE_FAILED, SAVE_NOT_FINITE } SaveResult;
 
 /* Saving the last checkpoint keeps the one before. Weights or moments that are not finite are
- * never saved. */
-SaveResult checkpoint_save(const char *dir, DdWeights which, const DdConfig *config,
+ * never saved. Takes over the metadata. */
+SaveResult checkpoint_save(const char *dir, DdWeights which, json_t *metadata,
                            const Snapshot *snapshot, const Position *position, DdError *error);
 
 /* Reads the newest sound checkpoint, and warns of any that it passes over. Free the set even if

@@ -1,5 +1,4 @@
 /* A configuration's defaults, and what is refused in one before any device is opened. */
-#include "engine/models/ddnet.h"
 #include "engine/support/error.h"
 #include "engine/train/prune.h"
 #include "engine/train/trainer.h"
@@ -29,80 +28,41 @@ DdConfig dd_config_for(DdModel model)
 {
     DdConfig config = dd_config_default();
     config.model = model;
-    if (model != DD_MODEL_DDNET) {
-        config.loss_ms_ssim = model == DD_MODEL_VGG16 ? 0.03 : 0.04;
-        config.loss_vgg = model == DD_MODEL_VGG16 ? 0.05 : 0.04;
-    }
+    if (task_kind(model)->recipe)
+        task_kind(model)->recipe(&config);
+    dd_config_follow(&config);
     return config;
+}
+
+void dd_config_follow(DdConfig *config)
+{
+    if (task_kind(config->model)->follow)
+        task_kind(config->model)->follow(config);
 }
 
 bool trainer_check_config(const DdConfig *config, DdError *error)
 {
+    const TaskKind *kind = task_kind(config->model);
     const DdDataConfig *data = &config->data;
     if (!data->dir == !data->phantoms)
         return error_set(error, DD_BAD_INPUT,
-                         "set either data.dir, to a folder of pairs, or data.phantoms, to a number "
-                         "of phantoms to simulate");
+                         "set either data.dir, to your own %s, or data.phantoms, to a number "
+                         "of them to simulate",
+                         kind->unit);
     if (config->batch_size < 1 || data->patches_per_slice < 1 ||
         !(data->window[0] < data->window[1]))
         return error_set(error, DD_BAD_INPUT,
                          "batch_size and data.patches_per_slice must be positive, and data.window "
                          "must rise");
-    if (data->patch && (data->patch < DDNET_MIN_SIDE || data->patch % DDNET_SIDE_MULTIPLE))
-        return error_set(error, DD_BAD_INPUT,
-                         "data.patch is %ld, but DDNet trains on sides that are multiples of %d, "
-                         "from %d up",
-                         data->patch, DDNET_SIDE_MULTIPLE, DDNET_MIN_SIDE);
     if (!(config->prune.amount >= 0 && config->prune.amount < 1))
         return error_set(error, DD_BAD_INPUT, "prune.amount must be from 0 to below 1");
     if (prune_narrows(config) && !config->prune.hold)
         return error_set(error, DD_BAD_INPUT,
                          "prune.hold cannot be false with prune.type l1_struc, as the channels "
                          "that it removes are gone and cannot grow back");
-    return true;
-}
-
-static const char *slice_label(const Slice *slice)
-{
-    return slice->scans[DOSE_LOW].path ? slice->scans[DOSE_LOW].path : "each phantom (data.size)";
-}
-
-static bool check_size(const Dataset *dataset, const Slice *slice, DdError *error)
-{
-    const Slice *first = dataset->splits[SPLIT_TRAIN].slices;
-    int64_t patch = dataset->config.patch, side = min64(slice->rows, slice->cols);
-    bool trained_whole = slice->split == SPLIT_TRAIN && !patch;
-    if (side < DDNET_MIN_SIDE)
-        error_format(error, DD_BAD_INPUT, "DDNet needs sides of at least %d", DDNET_MIN_SIDE);
-    else if (slice->split == SPLIT_TRAIN && side < patch)
-        error_format(error, DD_BAD_INPUT, "too small for data.patch = %ld", patch);
-    else if (trained_whole &&
-             (slice->rows % DDNET_SIDE_MULTIPLE || slice->cols % DDNET_SIDE_MULTIPLE))
-        error_format(error, DD_BAD_INPUT,
-                     "DDNet trains on whole slices only if their sides are multiples of %d; set "
-                     "data.patch to train on crops",
-                     DDNET_SIDE_MULTIPLE);
-    else if (trained_whole && (slice->rows != first->rows || slice->cols != first->cols))
-        error_format(error, DD_BAD_INPUT,
-                     "whole training slices must be of one size, and %s is %ld x %ld; set "
-                     "data.patch to train on crops",
-                     slice_label(first), first->rows, first->cols);
-    else
-        return true;
-    return error_prefix(error, "%s is %ld x %ld", slice_label(slice), slice->rows, slice->cols);
-}
-
-bool trainer_check_data(const DdDataConfig *config, const Dataset *data, DdError *error)
-{
-    enum { MAX_EPOCH_SAMPLES = 100 * 1000 * 1000 };
-    Dataset as_configured = *data, *dataset = &as_configured;
-    dataset->config = *config;
-    for (size_t i = 0; i < dataset->count; i++)
-        if (!check_size(dataset, &dataset->slices[i], error))
-            return false;
-    return sampler_epoch_size(dataset) <= MAX_EPOCH_SAMPLES ||
-           error_set(error, DD_BAD_INPUT,
-                     "an epoch would have %zu samples, over the limit of %d; lower "
-                     "data.patches_per_slice",
-                     sampler_epoch_size(dataset), MAX_EPOCH_SAMPLES);
+    if (prune_narrows(config) && !kind->traced)
+        return error_set(error, DD_BAD_INPUT,
+                         "prune.type l1_struc cannot narrow %s, as %s; the other types work",
+                         model_name(config->model), kind->cannot_narrow);
+    return !kind->check || kind->check(config, error);
 }

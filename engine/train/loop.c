@@ -2,18 +2,17 @@
  */
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "engine/support/alloc.h"
 #include "engine/support/clock.h"
 #include "engine/train/autotune.h"
 #include "engine/train/checkpoint.h"
 #include "engine/train/choices_file.h"
-#include "engine/train/evaluate.h"
 #include "engine/train/prune.h"
 #include "engine/train/record.h"
 #include "engine/train/run.h"
 #include "engine/train/sparsity.h"
-#include "engine/train/weights.h"
 
 /* Images are scaled to about 0..1. */
 static const double EXPLODED_LOSS = 1e6;
@@ -41,10 +40,8 @@ static bool is_best(const Position *position)
 
 static DdOutcome start_afresh(Run *run)
 {
-    DdTrainer *trainer = run->trainer;
-    weights_start(&trainer->state, (uint64_t)trainer->config.seed,
-                  trainer->initial_weights.count ? &trainer->initial_weights : NULL);
-    return run_save(run, DD_WEIGHTS_LAST);
+    return trainer_start_weights(run->trainer, run->error) ? run_save(run, DD_WEIGHTS_LAST)
+                                                           : DD_ABORTED;
 }
 
 static bool load_checkpoint(Run *run, const TensorSet *checkpoint)
@@ -108,7 +105,7 @@ static DdOutcome begin(Run *run)
     if (observer->began && !observer->began(observer->context, run->position.epochs_done,
                                             run->position.steps_done, run->error))
         return DD_ABORTED;
-    if (!trainer_open_feed(trainer, run->error))
+    if (trainer->driver->open && !trainer->driver->open(trainer, run->error))
         return DD_ABORTED;
     outcome = run_stop_if_asked(run); /* which may have left the data unread */
     if (outcome != DD_FINISHED)
@@ -124,14 +121,18 @@ static DdOutcome begin(Run *run)
 
 static DdOutcome validate(Run *run, DdRecord *record)
 {
+    DdTrainer *trainer = run->trainer;
+    if (trainer->task.samples[SPLIT_VAL] == 0)
+        return DD_FINISHED;
     DdRecord means;
     double started = clock_seconds();
-    DdOutcome outcome = evaluate_validation(run->trainer, &means, run->error);
+    DdOutcome outcome = trainer->driver->evaluate(trainer, (Scoring){SPLIT_VAL, .dir = run->dir},
+                                                  &means, run->error);
     if (outcome != DD_FINISHED)
         return outcome;
     run->val_seconds = clock_seconds() - started;
     record_add_all(record, "val_", &means);
-    record_add(record, "val_", "images", (double)run->trainer->plan.val_slices);
+    record_add(record, "val_", "images", (double)trainer->task.samples[SPLIT_VAL]);
     return run_judge_loss(run, dd_record_get(&means, "loss"), "the validation loss is not finite");
 }
 
@@ -158,18 +159,41 @@ static DdOutcome judge_skipped_steps(Run *run)
     return DD_FINISHED;
 }
 
-static void advance_epoch(Position *position, int64_t dense_epochs, double val_loss)
+static double finite_or_worst(double value)
 {
-    val_loss = isfinite(val_loss) ? val_loss : DBL_MAX;
+    return isfinite(value) ? value : DBL_MAX;
+}
+
+/* With nothing held out, the training loss stands in. */
+static double loss_of(const Task *task, const DdRecord *epoch)
+{
+    return finite_or_worst(
+        dd_record_get(epoch, task->samples[SPLIT_VAL] ? "val_loss" : "train_loss"));
+}
+
+/* The best epoch has the lowest. */
+static double demerit_of(const Task *task, const DdRecord *epoch)
+{
+    if (!task->kind->best_by || !task->samples[SPLIT_VAL])
+        return loss_of(task, epoch);
+    char name[DD_NAME_SIZE];
+    snprintf(name, sizeof name, "val_%s", task->kind->best_by);
+    return finite_or_worst(-dd_record_get(epoch, name));
+}
+
+static void advance_epoch(Position *position, const Task *task, const DdRecord *epoch)
+{
+    double demerit = demerit_of(task, epoch);
     position->epochs_done++;
     position->steps_done = position->samples_done = 0;
     position->flops = position->train_seconds = position->data_wait_seconds = 0;
     position->comm_seconds = position->slowest_rank_seconds = position->slowest_comm_seconds = 0;
-    plateau_observe(&position->plateau, val_loss);
-    bool first_sparse = position->epochs_done == dense_epochs + 1; /* no dense epoch competes */
-    if (position->best_epoch == 0 || first_sparse || val_loss < position->best_val_loss) {
+    plateau_observe(&position->plateau, loss_of(task, epoch));
+    bool first_sparse =
+        position->epochs_done == task->config->epochs + 1; /* no dense one competes */
+    if (position->best_epoch == 0 || first_sparse || demerit < position->best_val_loss) {
         position->best_epoch = position->epochs_done;
-        position->best_val_loss = val_loss;
+        position->best_val_loss = demerit;
     }
 }
 
@@ -182,7 +206,7 @@ static DdOutcome close_epoch(Run *run, DdRecord *record, const Snapshot *snapsho
     if (observer->epoch && !observer->epoch(observer->context, record, run->error))
         return DD_ABORTED;
 
-    advance_epoch(&run->position, run->trainer->config.epochs, dd_record_get(record, "val_loss"));
+    advance_epoch(&run->position, &run->trainer->task, record);
     DdOutcome outcome = run_write_checkpoint(run, DD_WEIGHTS_LAST, snapshot);
     if (outcome == DD_FINISHED && is_best(&run->position))
         outcome = run_write_checkpoint(run, DD_WEIGHTS_BEST, snapshot);
@@ -225,7 +249,9 @@ static DdOutcome prune(Run *run)
 {
     DdTrainer *trainer = run->trainer;
     const DdObserver *observer = &trainer->observer;
-    if (!prune_state(&trainer->state, &trainer->config, run->error))
+    Task *task = &trainer->task;
+    if (!prune_state(&trainer->state, &trainer->config, run->error) ||
+        (task->kind->weights_set && !task->kind->weights_set(task, false, run->error)))
         return DD_ABORTED;
     DdOutcome outcome = DD_FINISHED;
     if (in_narrow_phase(run))
@@ -243,12 +269,11 @@ static DdOutcome prune(Run *run)
 static DdOutcome run_epoch(Run *run)
 {
     int64_t epoch = run->position.epochs_done + 1;
-    double rate = schedule_rate(&run->trainer->config, epoch, &run->position.plateau);
     DdRecord record = {0};
     record_add(&record, "", "epoch", (double)epoch);
-    record_add(&record, "", "lr", rate);
+    record_add(&record, "", "lr", run_epoch_rate(run));
 
-    DdOutcome outcome = run_train_epoch(run, rate);
+    DdOutcome outcome = run_train_epoch(run);
     if (outcome != DD_FINISHED)
         return outcome;
     record_add_all(&record, "", &run->tallies.means);
@@ -267,11 +292,29 @@ static DdOutcome run_epoch(Run *run)
     return outcome;
 }
 
+/* With no test split, the picture is of the validation split, and the result gains nothing. */
+static DdOutcome test(Run *run, DdRecord *result)
+{
+    DdTrainer *trainer = run->trainer;
+    SplitId split = trainer->task.samples[SPLIT_TEST] ? SPLIT_TEST : SPLIT_VAL;
+    if (trainer->task.samples[split] == 0)
+        return DD_FINISHED;
+    DdRecord means = {0};
+    DdOutcome outcome =
+        trainer->driver->evaluate(trainer, (Scoring){split, true, run->dir}, &means, run->error);
+    for (int i = 0; split == SPLIT_TEST && i < means.count; i++) {
+        const char *name = means.numbers[i].name;
+        record_add(result, strncmp(name, "input_", strlen("input_")) == 0 ? "" : "test_", name,
+                   means.numbers[i].value);
+    }
+    return outcome;
+}
+
 static DdOutcome finish(Run *run)
 {
     const DdObserver *observer = &run->trainer->observer;
     DdRecord result = {0};
-    DdOutcome outcome = evaluate_test(run->trainer, run->dir, &result, run->error);
+    DdOutcome outcome = test(run, &result);
     if (outcome != DD_FINISHED)
         return outcome;
     bool ok = measure_sparsity(run, &result);

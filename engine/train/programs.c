@@ -1,5 +1,5 @@
 /* Compiles a trainer's steps and scorers, and sizes the workspace that they share. */
-#include "engine/support/alloc.h"
+#include "engine/support/error.h"
 #include "engine/train/prune.h"
 #include "engine/train/trainer.h"
 
@@ -11,14 +11,14 @@ static void reserve_workspace(DdTrainer *trainer, const Program *program)
         trainer->workspace_bytes = bytes;
 }
 
-static CompileOptions compile_options(const DdTrainer *trainer)
+CompileOptions trainer_compile_options(const DdTrainer *trainer)
 {
     return (CompileOptions){.no_capture = trainer->config.gr_mode == DD_GRAPHS_NONE};
 }
 
-static Program *compile(DdTrainer *trainer, Graph graph, DdError *error)
+Program *trainer_compile(DdTrainer *trainer, Graph graph, DdError *error)
 {
-    Program *program = program_compile(&graph, compile_options(trainer), error);
+    Program *program = program_compile(&graph, trainer_compile_options(trainer), error);
     if (!program || !choices_apply(&trainer->choices, program, error)) {
         program_destroy(program);
         return NULL;
@@ -30,31 +30,10 @@ static Program *compile(DdTrainer *trainer, Graph graph, DdError *error)
     return program;
 }
 
-Program *trainer_scorer(DdTrainer *trainer, const Slice *slice, Scored scored, DdError *error)
-{
-    Shape image = {1, 1, slice->rows, slice->cols, 1};
-    Program **scorer = &trainer->scorers[scored];
-    if (*scorer) {
-        const Graph *graph = &(*scorer)->graph;
-        if (shape_equal(graph_shape(graph, graph_port(graph, PORT_INPUT)), image))
-            return *scorer;
-        program_destroy(*scorer);
-    }
-    return *scorer =
-               compile(trainer,
-                       enhancement_scores(&trainer->state, &trainer->config, image, scored), error);
-}
-
 static bool compile_step(DdTrainer *trainer, int64_t samples, Program **step, DdError *error)
 {
-    Share share = team_share(&trainer->team, samples);
-    const Slice *first = trainer->dataset.splits[SPLIT_TRAIN].slices;
-    int64_t patch = trainer->config.data.patch;
-    Shape shape = {max64(share.own_samples, 1), 1, patch ? patch : first->rows,
-                   patch ? patch : first->cols, 1};
-    Graph graph = enhancement_step(&trainer->state, &trainer->config, shape);
-    pass_allreduce(&graph, share, trainer->config.sync_bn);
-    *step = compile(trainer, graph, error);
+    Graph graph = trainer->task.kind->step(&trainer->task, team_share(&trainer->team, samples));
+    *step = trainer_compile(trainer, graph, error);
     return *step != NULL;
 }
 
@@ -90,33 +69,33 @@ static bool list_choices(DdTrainer *trainer, DdError *error)
     return true;
 }
 
-/* Scorers are compiled for every size now, so that the workspace is large enough for them all. */
 static bool compile_programs(DdTrainer *trainer, DdError *error)
 {
-    int64_t samples = (int64_t)sampler_epoch_size(&trainer->dataset);
+    int64_t samples = max64(trainer->task.samples[SPLIT_TRAIN], 1); /* a step declares the state */
     trainer->step_samples = min64(trainer->config.batch_size * trainer->team.count, samples);
     trainer->batch = max64(team_share(&trainer->team, trainer->step_samples).own_samples, 1);
     int64_t remainder = trainer->short_samples = samples % trainer->step_samples;
-    if (!compile_step(trainer, trainer->step_samples, &trainer->full_step, error) ||
-        !list_choices(trainer, error) ||
-        (remainder && !compile_step(trainer, remainder, &trainer->short_step, error)))
-        return false;
-    const Dataset *dataset = &trainer->dataset;
-    for (size_t i = dataset->splits[SPLIT_TRAIN].count; i < dataset->count; i++)
-        if (!trainer_scorer(trainer, &dataset->slices[i], SCORE_MODEL, error) ||
-            !trainer_scorer(trainer, &dataset->slices[i], SCORE_INPUT, error))
-            return false;
-    return true;
+    return compile_step(trainer, trainer->step_samples, &trainer->full_step, error) &&
+           list_choices(trainer, error) &&
+           (!remainder || compile_step(trainer, remainder, &trainer->short_step, error)) &&
+           trainer->driver->compile_scorers(trainer, error);
+}
+
+enum { PROGRAM_SLOTS = MAX_SCORERS + 2 };
+
+static Program **program_slot(DdTrainer *trainer, int index)
+{
+    return index < MAX_SCORERS    ? &trainer->scorers[index]
+           : index == MAX_SCORERS ? &trainer->full_step
+                                  : &trainer->short_step;
 }
 
 void trainer_discard_programs(DdTrainer *trainer)
 {
     choices_free(&trainer->choices);
-    Program **programs[] = {&trainer->full_step, &trainer->short_step,
-                            &trainer->scorers[SCORE_MODEL], &trainer->scorers[SCORE_INPUT]};
-    for (size_t i = 0; i < COUNT_OF(programs); i++) {
-        program_destroy(*programs[i]);
-        *programs[i] = NULL;
+    for (int i = 0; i < PROGRAM_SLOTS; i++) {
+        program_destroy(*program_slot(trainer, i));
+        *program_slot(trainer, i) = NULL;
     }
 }
 
@@ -144,28 +123,25 @@ static bool plan_steps(DdTrainer *trainer, DdError *error)
     return compile_programs(trainer, error);
 }
 
-static bool plan_features(DdTrainer *trainer, DdError *error)
-{
-    if (!enhancement_takes_features(&trainer->config))
-        return true;
-    const Slice *first = trainer->dataset.splits[SPLIT_TRAIN].slices;
-    Shape image = {1, 1, first->rows, first->cols, 1};
-    Graph graph = enhancement_features(&trainer->state, &trainer->config, image);
-    trainer->features.program = program_compile(&graph, compile_options(trainer), error);
-    return trainer->features.program != NULL;
-}
-
 bool trainer_plan_programs(DdTrainer *trainer, DdError *error)
 {
-    return plan_steps(trainer, error) && plan_features(trainer, error);
+    return plan_steps(trainer, error) &&
+           (!trainer->driver->plan || trainer->driver->plan(trainer, error));
 }
 
 bool trainer_apply_choices(DdTrainer *trainer, DdError *error)
 {
-    Program *programs[] = {trainer->full_step, trainer->short_step, trainer->scorers[SCORE_MODEL],
-                           trainer->scorers[SCORE_INPUT]};
-    for (size_t i = 0; i < COUNT_OF(programs); i++)
-        if (programs[i] && !choices_apply(&trainer->choices, programs[i], error))
+    for (int i = 0; i < PROGRAM_SLOTS; i++) {
+        Program *program = *program_slot(trainer, i);
+        if (program && !choices_apply(&trainer->choices, program, error))
             return false;
+    }
     return true;
+}
+
+void trainer_bind_programs(DdTrainer *trainer)
+{
+    for (int i = 0; i < PROGRAM_SLOTS; i++)
+        if (*program_slot(trainer, i))
+            program_bind(*program_slot(trainer, i), trainer->workspace);
 }

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "engine/models/ddnet.h"
 #include "engine/passes/narrow.h"
 #include "engine/support/alloc.h"
+#include "engine/tasks/task.h"
 #include "engine/train/checkpoint.h"
 #include "engine/train/weights.h"
 #include "kernels/random.h"
@@ -113,25 +113,16 @@ static void choose_channels(const State *state, const float *bank, double amount
     }
 }
 
-/* The network alone, in the mode that touches all of its state. */
-static Graph network_graph(State *state, const DdConfig *config)
-{
-    Graph graph = graph_create(state);
-    ValueId input = graph_input(&graph, "input", (Shape){1, 1, DDNET_MIN_SIDE, DDNET_MIN_SIDE, 1});
-    graph_output(&graph, "output", ddnet(&graph, input, NORM_TRAIN, config->residual));
-    return graph;
-}
-
 void prune_narrow_to(State *state, const DdConfig *config, const TensorSet *kept)
 {
-    Graph network = network_graph(state, config);
+    Graph network = task_kind(config->model)->traced(state, config);
     pass_narrow(&network, kept);
     graph_free(&network);
 }
 
 void prune_declare_narrow(State *state, const DdConfig *config)
 {
-    Graph network = network_graph(state, config);
+    Graph network = task_kind(config->model)->traced(state, config);
     TensorSet kept = {0};
     choose_channels(state, NULL, config->prune.amount, &kept);
     pass_narrow(&network, &kept);

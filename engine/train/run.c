@@ -36,13 +36,31 @@ DdOutcome run_judge_loss(Run *run, double loss, const char *complaint)
     return isfinite(loss) || run_scales_loss(run) ? DD_FINISHED : run_diverged(run, complaint);
 }
 
+/* What it takes to apply the weights, and nothing that tells one run from another. */
+static json_t *model_metadata(const Task *task)
+{
+    const char *network = task->kind->network;
+    json_t *metadata =
+        json_pack("{s:s}", "network", network ? network : model_name(task->config->model));
+    if (task->kind->describe)
+        task->kind->describe(task, metadata);
+    return metadata;
+}
+
+static SaveResult save(const Run *run, DdWeights which, const Snapshot *snapshot)
+{
+    const Task *task = &run->trainer->task;
+    SaveResult result = checkpoint_save(run->dir, which, model_metadata(task), snapshot,
+                                        &run->position, run->error);
+    if (result != SAVED || which != DD_WEIGHTS_BEST || !task->kind->saved_best)
+        return result;
+    return task->kind->saved_best(task, snapshot, run->dir, run->error) ? SAVED : SAVE_FAILED;
+}
+
 DdOutcome run_write_checkpoint(Run *run, DdWeights which, const Snapshot *snapshot)
 {
     double started = clock_seconds();
-    SaveResult result = SAVED;
-    if (team_leads(&run->trainer->team))
-        result = checkpoint_save(run->dir, which, &run->trainer->config, snapshot, &run->position,
-                                 run->error);
+    SaveResult result = team_leads(&run->trainer->team) ? save(run, which, snapshot) : SAVED;
     DdOutcome outcome =
         agree(run, result == SAVE_NOT_FINITE ? DD_DIVERGED : carry_on_if(result == SAVED));
     profile_add(run->trainer->profile, "checkpoint", "save", started);

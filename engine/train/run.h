@@ -15,6 +15,7 @@ typedef struct {
     Position position;
     bool unsaved; /* whether the position is ahead of the last checkpoint */
     double saved_at;
+    double rate; /* that the device has */
     Pace pace;
     Ledger ledger;
     Wishes wishes; /* as they were when the host last caught up */
@@ -40,7 +41,8 @@ DdOutcome run_judge_loss(Run *run, double loss, const char *complaint);
 DdOutcome run_write_checkpoint(Run *run, DdWeights which, const Snapshot *snapshot);
 DdOutcome run_save(Run *run, DdWeights which);
 
-/* steps.c: the steps that are left of the present epoch. */
-DdOutcome run_train_epoch(Run *run, double rate);
+/* steps.c: the steps that are left of the present epoch, and the rate of its first. */
+DdOutcome run_train_epoch(Run *run);
+double run_epoch_rate(const Run *run);
 
 #endif

@@ -1,4 +1,4 @@
-/* The learning rate of each epoch. */
+/* The learning rate of each epoch, and of each step within it. */
 #ifndef ENGINE_TRAIN_SCHEDULE_H
 #define ENGINE_TRAIN_SCHEDULE_H
 
@@ -14,6 +14,10 @@ typedef struct {
 
 /* Epochs count from 1. */
 double schedule_rate(const DdConfig *config, int64_t epoch, const Plateau *plateau);
+
+/* What multiplies that in the run's step number `step`, from 1, after a fractional number of
+ * epochs. */
+double schedule_step_factor(const DdConfig *config, int64_t step, double epochs_done);
 
 void plateau_observe(Plateau *plateau, double val_loss);
 

@@ -7,7 +7,24 @@
 
 static int64_t samples_left(const Run *run)
 {
-    return (int64_t)sampler_epoch_size(&run->trainer->dataset) - run->position.samples_done;
+    /* An epoch whose length follows the ranks may resume on too few to have any left. */
+    return max64(run->trainer->task.samples[SPLIT_TRAIN] - run->position.samples_done, 0);
+}
+
+static double rate_after(const Run *run, int64_t steps_done, int64_t samples_done)
+{
+    const DdTrainer *trainer = run->trainer;
+    int64_t epochs_done = run->position.epochs_done;
+    double share = (double)samples_done / (double)trainer->task.samples[SPLIT_TRAIN];
+    return schedule_rate(&trainer->config, epochs_done + 1, &run->position.plateau) *
+           schedule_step_factor(&trainer->config,
+                                epochs_done * trainer->plan.steps_per_epoch + steps_done + 1,
+                                (double)epochs_done + share);
+}
+
+double run_epoch_rate(const Run *run)
+{
+    return rate_after(run, 0, 0);
 }
 
 static Wishes own_wishes(const Run *run)
@@ -69,28 +86,36 @@ static void report_progress(Run *run)
         trainer->observer.progress(trainer->observer.context, &progress);
 }
 
-/* Moves `picks` on past those that it uses. */
-static DdOutcome train_step(Run *run, const Pick **picks)
+static Shape largest_port(const Program *step)
+{
+    Shape largest = {0};
+    for (int i = 0; i < step->graph.port_count; i++) {
+        Shape shape = graph_shape(&step->graph, step->graph.ports[i].value);
+        largest = shape_pixels(shape) > shape_pixels(largest) ? shape : largest;
+    }
+    return largest;
+}
+
+static DdOutcome train_step(Run *run)
 {
     DdTrainer *trainer = run->trainer;
     int64_t samples = min64(samples_left(run), trainer->step_samples);
     Program *step = trainer_step(trainer, samples, run->error);
     if (!step)
         return DD_ABORTED;
-    Batch batch = trainer_batch_of(step);
+    double rate = rate_after(run, run->position.steps_done, run->position.samples_done);
+    if (rate != run->rate)
+        trainer_set_rate(trainer, run->rate = rate);
 
     Spent *spent = &run->ledger.unsettled;
     double started = clock_seconds();
-    if (!trainer->feed->next(trainer->feed, &batch, run->error))
+    int64_t own_samples = max64(team_share(&trainer->team, samples).own_samples, 1);
+    if (!trainer->driver->supply(trainer, step, own_samples, spent, run->error))
         return DD_ABORTED;
-    profile_add(trainer->profile, "data", "load_batch", started);
     team_mark_steps(&trainer->team, true);
-    spent->flops += target_features_supply(&trainer->features, step, *picks, trainer->profile);
     profile_run(trainer->profile, step, NULL);
     spent->flops += step->flops;
     spent->seconds += clock_seconds() - started;
-    spent->data_wait_seconds += trainer->feed->waited_seconds;
-    *picks += batch.shape.n;
     run->position.steps_done++;
     run->position.samples_done += samples;
     run->unsaved = true;
@@ -98,7 +123,7 @@ static DdOutcome train_step(Run *run, const Pick **picks)
 
     Wishes own = own_wishes(run);
     bool is_last = samples_left(run) == 0;
-    if (!pace_add(&run->pace, batch.shape, own.stop || own.save) && !is_last)
+    if (!pace_add(&run->pace, largest_port(step), own.stop || own.save) && !is_last)
         return DD_FINISHED;
     DdOutcome outcome = catch_up(run);
     if (outcome != DD_FINISHED)
@@ -111,31 +136,28 @@ static DdOutcome train_step(Run *run, const Pick **picks)
                               : DD_FINISHED;
 }
 
-DdOutcome run_train_epoch(Run *run, double rate)
+DdOutcome run_train_epoch(Run *run)
 {
     DdTrainer *trainer = run->trainer;
     const State *state = &trainer->state;
-    float device_rate = (float)rate;
-    state->backend->upload(state->backend, state_address_of(state, LEARNING_RATE_ENTRY),
-                           &device_rate, sizeof device_rate);
+    trainer_set_rate(trainer, run->rate = run_epoch_rate(run));
     if (run->position.steps_done == 0)
         tallies_clear(state);
 
-    Pick *picks = sampler_shuffled_epoch(&trainer->dataset, (uint64_t)trainer->config.seed,
-                                         run->position.epochs_done + 1);
-    Pick *rest = picks + run->position.samples_done;
-    size_t count =
-        team_keep_own(&trainer->team, rest, (size_t)samples_left(run), trainer->step_samples);
-    trainer->feed->start(trainer->feed, rest, count, (size_t)trainer->batch);
+    size_t count;
+    int64_t *places =
+        team_own_places(&trainer->team, run->position.samples_done,
+                        trainer->task.samples[SPLIT_TRAIN], trainer->step_samples, &count);
+    trainer->driver->start(trainer, run->position.epochs_done + 1, places, count);
     ledger_open(&run->ledger, &trainer->team, &run->position);
     DdOutcome outcome = run_stop_if_asked(run);
     run->pace = pace_start(&trainer->backend);
     run->pace.agreed_batches = trainer->team.count > 1;
-    for (const Pick *next = rest; outcome == DD_FINISHED && samples_left(run) > 0;)
-        outcome = train_step(run, &next);
+    while (outcome == DD_FINISHED && samples_left(run) > 0)
+        outcome = train_step(run);
     team_mark_steps(&trainer->team, false);
-    trainer->feed->stop(trainer->feed);
-    free(picks);
+    trainer->driver->stop(trainer);
+    free(places);
     /* A run that was stopped in validation resumes with no steps left. */
     if (outcome == DD_FINISHED)
         outcome = catch_up(run);

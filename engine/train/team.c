@@ -60,18 +60,20 @@ Share team_share(const Team *team, int64_t samples)
     return (Share){team->count, samples / team->count + takes_extra, samples};
 }
 
-size_t team_keep_own(const Team *team, Pick *picks, size_t count, int64_t step_samples)
+int64_t *team_own_places(const Team *team, int64_t first, int64_t end, int64_t step_samples,
+                         size_t *count)
 {
-    size_t kept = 0;
-    for (size_t step = 0; step < count; step += (size_t)step_samples) {
-        int64_t samples = min64(step_samples, (int64_t)(count - step)), rank = team->member.rank;
+    int64_t *places = NULL, rank = team->member.rank;
+    *count = 0;
+    for (int64_t step = first; step < end; step += step_samples) {
+        int64_t samples = min64(step_samples, end - step);
         int64_t own = team_share(team, samples).own_samples;
-        int64_t first =
+        int64_t before =
             own ? rank * (samples / team->count) + min64(rank, samples % team->count) : 0;
-        memmove(picks + kept, picks + step + first, (size_t)max64(own, 1) * sizeof *picks);
-        kept += (size_t)max64(own, 1);
+        for (int64_t i = 0; i < max64(own, 1); i++)
+            *ARRAY_PUSH(places, *count) = step + before + i;
     }
-    return kept;
+    return places;
 }
 
 void team_mark_steps(Team *team, bool in_steps)

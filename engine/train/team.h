@@ -3,7 +3,7 @@
 #ifndef ENGINE_TRAIN_TEAM_H
 #define ENGINE_TRAIN_TEAM_H
 
-#include "engine/data/sampler.h"
+#include "engine/engine.h"
 #include "engine/formats/safetensors.h"
 #include "engine/passes/passes.h"
 
@@ -28,9 +28,10 @@ bool team_connect(Team *team, DdError *error);
 /* This rank's part of a step of that many samples. Not collective. */
 Share team_share(const Team *team, int64_t samples);
 
-/* Keeps, at the front, the picks that this rank trains on in steps of `step_samples`, and returns
- * their number. Not collective. */
-size_t team_keep_own(const Team *team, Pick *picks, size_t count, int64_t step_samples);
+/* The places from `first` to before `end` that this rank trains on in steps of `step_samples`. The
+ * caller frees them. Not collective. */
+int64_t *team_own_places(const Team *team, int64_t first, int64_t end, int64_t step_samples,
+                         size_t *count);
 
 /* To be called before each step with true, and after the last with false. */
 void team_mark_steps(Team *team, bool in_steps);

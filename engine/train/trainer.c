@@ -1,23 +1,36 @@
 /* Sets a trainer up: its device, data, plan, weights and memory. */
 #include "engine/train/trainer.h"
 
-#include <errno.h>
 #include <png.h>
 #include <string.h>
 
-#include "engine/data/sampler.h"
+#include "engine/formats/state_dict.h"
+#include "engine/formats/tiff.h"
 #include "engine/support/alloc.h"
 #include "engine/train/budget.h"
 #include "engine/train/device.h"
-#include "engine/train/vgg_weights.h"
 #include "engine/train/weights.h"
 #include "kernels/machine.h"
 
-static bool open_data(DdTrainer *trainer, const DdDataConfig *config, DdError *error)
+static bool plan_task(DdTrainer *trainer, const DdDataConfig *config, DdError *error)
 {
-    return (trainer->borrows_data ||
-            dataset_open(&trainer->dataset, config, trainer->threads, &trainer->observer, error)) &&
-           trainer_check_data(config, &trainer->dataset, error);
+    Task *task = &trainer->task;
+    if (!task->data)
+        task->data = task->kind->open_data(config, trainer->threads, &trainer->observer, error);
+    if (!task->data)
+        return false;
+    memcpy(task->samples, task->data->counts, sizeof task->samples);
+    task->scored_together = trainer->config.batch_size;
+    if (task->kind->plan && !task->kind->plan(task, error))
+        return false;
+    if (!task->samples[SPLIT_TRAIN] && trainer->config.epochs + trainer->config.retrain > 0)
+        return error_set(error, DD_BAD_INPUT, "data.dir has no %s to train on", task->kind->unit);
+    for (SplitId split = SPLIT_TRAIN; split < SPLIT_COUNT; split++)
+        if (task->samples[split] > MAX_EPOCH_SAMPLES)
+            return error_set(error, DD_BAD_INPUT,
+                             "the %s split would have %ld samples an epoch, over the limit of %d",
+                             SPLIT_NAMES[split], task->samples[split], MAX_EPOCH_SAMPLES);
+    return true;
 }
 
 static void describe_libraries(DdTrainer *trainer)
@@ -32,28 +45,23 @@ static void describe(DdTrainer *trainer)
 {
     static const char *const PRECISIONS[] = {
         [DD_MP_FP32] = "fp32", [DD_MP_TF32] = "tf32", [DD_MP_BF16] = "bf16", [DD_MP_FP16] = "fp16"};
-    const Dataset *dataset = &trainer->dataset;
+    const Task *task = &trainer->task;
     describe_libraries(trainer);
     DdPlan *plan = &trainer->plan;
     plan->parameters = state_parameter_count(&trainer->state);
-    plan->train_slices = (int64_t)dataset->splits[SPLIT_TRAIN].count;
-    plan->val_slices = (int64_t)dataset->splits[SPLIT_VAL].count;
-    plan->test_slices = (int64_t)dataset->splits[SPLIT_TEST].count;
-    plan->steps_per_epoch = divide_up((int64_t)sampler_epoch_size(dataset), trainer->step_samples);
+    plan->unit = task->kind->unit;
+    plan->train_slices = task->data->counts[SPLIT_TRAIN];
+    plan->val_slices = task->data->counts[SPLIT_VAL];
+    plan->test_slices = task->data->counts[SPLIT_TEST];
+    plan->steps_per_epoch = divide_up(task->samples[SPLIT_TRAIN], trainer->step_samples);
     plan->kernels_per_step = trainer->full_step->graph.node_count;
-    const TargetFeatures *features = &trainer->features;
-    double remade = features->program && !features->slices
-                        ? features->program->flops * (double)trainer->batch
-                        : 0;
-    plan->flops_per_step = trainer->full_step->flops + remade;
-    plan->sparse_flops_per_step += remade;
     plan->threads = trainer->threads;
     plan->device = trainer->config.device == DD_DEVICE_CUDA ? "cuda" : "cpu";
     plan->precision = PRECISIONS[trainer->config.mp];
     plan->device_name = trainer->backend.device_name;
-    plan->loader = trainer->data_home == DATA_ON_DISK ? "stream" : "doll";
+    plan->loader = trainer->resident ? "doll" : "stream";
     plan->libraries = trainer->libraries;
-    memcpy(plan->data_fingerprint, dataset->fingerprint, DD_FINGERPRINT_SIZE);
+    memcpy(plan->data_fingerprint, task->data->fingerprint, DD_FINGERPRINT_SIZE);
     if (trainer->step_samples < trainer->team.count)
         observer_say(
             &trainer->observer, DD_WARNING,
@@ -64,7 +72,10 @@ static void describe(DdTrainer *trainer)
 
 static bool make_plan(DdTrainer *trainer, DdError *error)
 {
-    if (!trainer_plan_programs(trainer, error) || !budget_memory(trainer, error))
+    if (!trainer_plan_programs(trainer, error))
+        return false;
+    trainer->plan.flops_per_step = trainer->full_step->flops;
+    if (!budget_memory(trainer, error))
         return false;
     describe(trainer);
     return true;
@@ -77,8 +88,7 @@ static int automatic_threads(const Team *team)
     return (int)max64(machine_usable_cores() / sharers, 1);
 }
 
-DdTrainer *trainer_create_on(const DdConfig *config, const Dataset *data,
-                             const DdObserver *observer, DdError *error)
+static DdTrainer *new_trainer(const DdConfig *config, TaskData *data, const DdObserver *observer)
 {
     DdTrainer *trainer = alloc_zeroed(1, sizeof *trainer);
     trainer->config = *config;
@@ -90,14 +100,32 @@ DdTrainer *trainer_create_on(const DdConfig *config, const Dataset *data,
     trainer->state = (State){.backend = &trainer->backend};
     if (observer)
         trainer->observer = *observer;
-    if (data) {
-        trainer->borrows_data = true;
-        trainer->dataset = *data;
-        trainer->dataset.config = trainer->config.data;
-    }
+    const TaskKind *kind = task_kind(config->model);
+    trainer->task = (Task){kind,           &trainer->config,
+                           data,           &trainer->state,
+                           &trainer->team, .observer = &trainer->observer};
+    trainer->driver = kind->driver ? kind->driver : &sample_driver;
+    trainer->borrows_data = data != NULL;
+    return trainer;
+}
+
+DdTrainer *trainer_create_on(const DdConfig *config, TaskData *data, const DdObserver *observer,
+                             DdError *error)
+{
+    DdTrainer *trainer = new_trainer(config, data, observer);
     if (trainer_check_config(config, error) &&
         device_open(&trainer->config, &trainer->backend, &trainer->observer, error) &&
-        open_data(trainer, &config->data, error) && make_plan(trainer, error))
+        plan_task(trainer, &config->data, error) && make_plan(trainer, error))
+        return trainer;
+    dd_trainer_destroy(trainer);
+    return NULL;
+}
+
+DdTrainer *trainer_sketch(const DdConfig *config, TaskData *data, DdError *error)
+{
+    DdTrainer *trainer = new_trainer(config, data, NULL);
+    trainer->backend = reference_backend();
+    if (trainer_check_config(config, error) && plan_task(trainer, &config->data, error))
         return trainer;
     dd_trainer_destroy(trainer);
     return NULL;
@@ -113,22 +141,21 @@ void dd_trainer_destroy(DdTrainer *trainer)
     if (!trainer)
         return;
     trainer_discard_programs(trainer);
-    target_features_free(&trainer->features, &trainer->backend);
+    Task *task = &trainer->task;
+    if (trainer->driver->close)
+        trainer->driver->close(trainer);
+    if (task->own && task->kind->release)
+        task->kind->release(task);
     if (trainer->workspace)
         trainer->backend.free(&trainer->backend, trainer->workspace);
     if (trainer->spare_workspace)
         trainer->backend.free(&trainer->backend, trainer->spare_workspace);
-    if (trainer->scorecard)
-        trainer->backend.free(&trainer->backend, trainer->scorecard);
-    if (trainer->feed)
-        trainer->feed->destroy(trainer->feed);
     profile_destroy(trainer->profile);
     state_free(&trainer->state);
     device_close(&trainer->backend);
     tensor_set_free(&trainer->initial_weights);
-    tensor_set_free(&trainer->vgg_weights);
-    if (!trainer->borrows_data)
-        dataset_close(&trainer->dataset);
+    if (task->data && !trainer->borrows_data)
+        task->kind->close_data(task->data);
     free(trainer);
 }
 
@@ -147,31 +174,20 @@ bool dd_trainer_connect(DdTrainer *trainer, DdError *error)
 bool dd_trainer_init_from(DdTrainer *trainer, const char *path,
                           char fingerprint[DD_FINGERPRINT_SIZE], DdError *error)
 {
+    Task *task = &trainer->task;
     TensorSet *weights = &trainer->initial_weights;
     tensor_set_free(weights);
-    if (!weights_read_file(&trainer->state, path, weights, fingerprint, error))
+    if (!state_dict_read(path, weights, fingerprint, error))
         return error_prefix(error, "init");
-    /* Only our exports say; all other DDNet weights are for the plain network. */
-    const char *said = json_string_value(json_object_get(weights->metadata, "residual"));
-    bool residual = said && strcmp(said, "true") == 0;
-    if (residual != trainer->config.residual)
-        observer_say(&trainer->observer, DD_WARNING,
-                     "init: %s is %smarked as a residual network's, but residual is %s here", path,
-                     residual ? "" : "not ", residual ? "false" : "true");
-    return true;
-}
-
-bool dd_trainer_vgg_from(DdTrainer *trainer, const char *path,
-                         char fingerprint[DD_FINGERPRINT_SIZE], DdError *error)
-{
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return error_set(error, DD_BAD_INPUT, "vgg_weights: %s: %s", path, strerror(errno));
-    tensor_set_free(&trainer->vgg_weights);
-    bool ok =
-        vgg_weights_read(trainer->config.model, file, &trainer->vgg_weights, fingerprint, error);
-    fclose(file);
-    return ok || error_prefix(error, "vgg_weights: %s", path);
+    if (!trainer->full_step) { /* a sketch, whose state has yet to be declared */
+        Graph step = task->kind->step(task, (Share){1, 1, 1});
+        graph_free(&step);
+    }
+    if ((!task->kind->adopt || task->kind->adopt(task, weights, error)) &&
+        weights_fit(&trainer->state, weights, error))
+        return true;
+    tensor_set_free(weights);
+    return error_prefix(error, "init: %s", path);
 }
 
 /* Only rank 0 is heard. */
@@ -201,7 +217,6 @@ static bool check_kernels(DdTrainer *trainer, DdError *error)
     if (!dropped)
         return true;
     trainer_discard_programs(trainer);
-    target_features_free(&trainer->features, &trainer->backend);
     state_free(&trainer->state);
     trainer->workspace_bytes = 0;
     return make_plan(trainer, error);
@@ -209,45 +224,46 @@ static bool check_kernels(DdTrainer *trainer, DdError *error)
 
 bool trainer_allocate(DdTrainer *trainer, DdError *error)
 {
-    if (enhancement_uses_vgg(&trainer->config) && !trainer->vgg_weights.count)
-        return error_set(error, DD_BAD_INPUT,
-                         "the VGG term has no weights; see dd_trainer_vgg_from");
     if (!check_kernels(trainer, error))
         return false;
     trainer->workspace = trainer->backend.alloc(&trainer->backend, trainer->workspace_bytes);
-    trainer->scorecard = trainer->backend.alloc(&trainer->backend, SCORECARD_BYTES);
-    if (!trainer->workspace || !trainer->scorecard || !state_allocate(&trainer->state) ||
-        !target_features_allocate(&trainer->features, &trainer->backend))
+    if (!trainer->workspace || !state_allocate(&trainer->state))
         return error_set(error, DD_FAILED, "cannot allocate the %zu bytes that the model needs",
                          budget_model_bytes(trainer));
-    vgg_weights_load(&trainer->state, &trainer->vgg_weights);
-    tensor_set_free(&trainer->vgg_weights);
-    Program *programs[] = {trainer->full_step, trainer->short_step, trainer->scorers[SCORE_MODEL],
-                           trainer->scorers[SCORE_INPUT]};
-    for (size_t i = 0; i < COUNT_OF(programs); i++)
-        if (programs[i])
-            program_bind(programs[i], trainer->workspace);
-    return true;
+    trainer_bind_programs(trainer);
+    Task *task = &trainer->task;
+    return (!trainer->driver->allocate || trainer->driver->allocate(trainer, error)) &&
+           (!task->kind->load || task->kind->load(task, trainer->resident, error));
 }
 
-bool trainer_open_feed(DdTrainer *trainer, DdError *error)
+bool trainer_start_weights(DdTrainer *trainer, DdError *error)
 {
-    Dataset *dataset = &trainer->dataset;
-    Backend *backend = &trainer->backend;
-    if (trainer->data_home == DATA_ON_DEVICE)
-        trainer->feed = device_feed_create(dataset, backend, (size_t)trainer->batch,
-                                           trainer->threads, &trainer->observer, error);
-    else if (dataset_prepare(dataset, trainer->data_home == DATA_ON_HOST, trainer->threads,
-                             &trainer->observer, error))
-        trainer->feed = host_feed_create(dataset, backend, trainer->workers);
-    return trainer->feed != NULL;
+    Task *task = &trainer->task;
+    bool drawn = trainer->initial_weights.count == 0;
+    weights_start(&trainer->state, (uint64_t)trainer->config.seed,
+                  drawn ? NULL : &trainer->initial_weights);
+    return !task->kind->weights_set || task->kind->weights_set(task, drawn, error);
 }
 
-Batch trainer_batch_of(const Program *program)
+void trainer_set_rate(const DdTrainer *trainer, double rate)
 {
-    return (Batch){graph_shape(&program->graph, graph_port(&program->graph, PORT_INPUT)),
-                   program_port_address(program, PORT_INPUT),
-                   program_port_address(program, PORT_TARGET)};
+    const State *state = &trainer->state;
+    float rounded = (float)rate;
+    state->backend->upload(state->backend, state_address_of(state, LEARNING_RATE_ENTRY), &rounded,
+                           sizeof rounded);
+}
+
+bool trainer_supply_first_batch(DdTrainer *trainer, DdError *error)
+{
+    size_t count;
+    int64_t *places =
+        team_own_places(&trainer->team, 0, trainer->step_samples, trainer->step_samples, &count);
+    trainer->driver->start(trainer, 1, places, count);
+    bool ok =
+        trainer->driver->supply(trainer, trainer->full_step, trainer->batch, &(Spent){0}, error);
+    trainer->driver->stop(trainer);
+    free(places);
+    return ok;
 }
 
 bool trainer_should_stop(const DdTrainer *trainer)

@@ -19,7 +19,7 @@
 
 static const double FINAL_IMPORT_WAIT_SECONDS = 5;
 
-static bool load_vgg(Job *job, DdError *error)
+bool job_load_vgg(Job *job, DdError *error)
 {
     if (spec_is_idle(&job->spec, "vgg_weights"))
         return true;
@@ -57,7 +57,7 @@ bool job_plan(Job *job, DdError *error)
         ranks_is_first() ? job_observer(job) : (DdObserver){.should_stop = follower_should_stop};
     spec_note_idle(&job->spec);
     job->trainer = dd_trainer_create(&config, &observer, error);
-    if (!job->trainer || !load_vgg(job, error))
+    if (!job->trainer || !job_load_vgg(job, error))
         return spec_locate_error(&job->spec, error);
     const char *origin = spec_origin(&job->spec, "gr_mode");
     if (origin && config.device == DD_DEVICE_AUTO && config.gr_mode != DD_GRAPHS_AUTOTUNE &&

@@ -28,6 +28,9 @@ typedef struct {
 /* Checks the data, and plans the training. Writes nothing. */
 bool job_plan(Job *job, DdError *error);
 
+/* The part of that which reads VGG's weights, if the loss needs them. */
+bool job_load_vgg(Job *job, DdError *error);
+
 /* Reads the spec's `init` file, if it has one, and sets its fingerprint. */
 bool job_load_init(Job *job, DdError *error);
 

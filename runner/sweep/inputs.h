@@ -2,7 +2,7 @@
 #ifndef RUNNER_SWEEP_INPUTS_H
 #define RUNNER_SWEEP_INPUTS_H
 
-#include "engine/data/dataset.h"
+#include "engine/tasks/task.h"
 #include "runner/spec/spec.h"
 
 typedef struct OpenData OpenData;
@@ -16,7 +16,7 @@ typedef struct {
 
 /* All valid until the inputs are freed. The fingerprint of a file that is not used is "". */
 typedef struct {
-    const Dataset *data;
+    TaskData *data;
     const char *init_fingerprint, *vgg_fingerprint;
 } RunInputs;
 

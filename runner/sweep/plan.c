@@ -174,8 +174,9 @@ static bool add_run(SweepPlan *plan, const Spec *spec, const Listing *ids, json_
     run.dir = results_run_dir(plan->results, run.id);
     run.label = label_of(spec, plan->sweep->varied);
     *ARRAY_PUSH(plan->runs, plan->count) = run;
-    bool sound = trainer_check_config(&config, error) &&
-                 trainer_check_data(&config.data, run.inputs.data, error);
+    DdTrainer *sketch = trainer_sketch(&config, run.inputs.data, error);
+    bool sound = sketch != NULL;
+    dd_trainer_destroy(sketch);
     return (sound || plan_locate_error(&run, error)) &&
            plan_refresh(&plan->runs[plan->count - 1], NULL, error);
 }

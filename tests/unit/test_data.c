@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "engine/data/loader.h"
+#include "engine/data/feed.h"
 #include "engine/data/phantom.h"
 #include "engine/data/tomography.h"
 #include "tests/unit/unit.h"
@@ -158,15 +158,23 @@ static void streaming_gives_the_resident_samples_in_order(void **state)
     Pick *ours = sampler_shuffled_epoch(&resident, 3, 1),
          *theirs = sampler_shuffled_epoch(&streamed, 3, 1);
     for (int workers = 1; workers <= 5; workers += 2) {
-        Loader *direct = loader_start(&resident, ours, 100, 0, 1),
-               *ahead = loader_start(&streamed, theirs, 100, workers, 2);
+        Backend backend = reference_backend();
+        Feed *direct = host_feed_create(&resident, &backend, 0),
+             *ahead = host_feed_create(&streamed, &backend, workers);
+        direct->start(direct, ours, 100, 1);
+        ahead->start(ahead, theirs, 100, 2);
         DdError error;
         /* With the most workers it stops early, while they are still reading. */
-        for (int i = 0; i < (workers == 5 ? 40 : 100); i++)
-            assert_memory_equal(loader_next(direct, &error), loader_next(ahead, &error),
-                                sizeof(float[2][32][32]));
-        loader_stop(direct);
-        loader_stop(ahead);
+        for (int i = 0; i < (workers == 5 ? 40 : 100); i++) {
+            float a[2][32 * 32], b[2][32 * 32];
+            assert_true(direct->next(direct, &(Batch){{1, 1, 32, 32, 1}, a[0], a[1]}, &error));
+            assert_true(ahead->next(ahead, &(Batch){{1, 1, 32, 32, 1}, b[0], b[1]}, &error));
+            assert_memory_equal(a, b, sizeof a);
+        }
+        direct->stop(direct);
+        ahead->stop(ahead);
+        direct->destroy(direct);
+        ahead->destroy(ahead);
     }
     free(ours);
     free(theirs);

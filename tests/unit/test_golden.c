@@ -3,7 +3,7 @@
 
 #include "engine/models/enhancement.h"
 #include "engine/passes/passes.h"
-#include "engine/train/vgg_weights.h"
+#include "engine/slices/vgg_weights.h"
 #include "engine/train/weights.h"
 #include "tests/unit/unit.h"
 

@@ -1,4 +1,4 @@
-#include "engine/train/scorecard.h"
+#include "engine/slices/scorecard.h"
 
 #include <math.h>
 

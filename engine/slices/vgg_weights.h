@@ -1,6 +1,6 @@
 /* VGG's weights, between their files and BANK_FROZEN. */
-#ifndef ENGINE_TRAIN_VGG_WEIGHTS_H
-#define ENGINE_TRAIN_VGG_WEIGHTS_H
+#ifndef ENGINE_SLICES_VGG_WEIGHTS_H
+#define ENGINE_SLICES_VGG_WEIGHTS_H
 
 #include "engine/formats/safetensors.h"
 #include "engine/graph/state.h"

@@ -1,8 +1,8 @@
-#include "engine/train/evaluate.h"
-
+/* Scores a split of CT slices. */
 #include <math.h>
 #include <string.h>
 
+#include "engine/slices/slices.h"
 #include "engine/support/alloc.h"
 #include "engine/train/pace.h"
 #include "engine/train/picture.h"
@@ -38,7 +38,7 @@ static void run_scorer(Pass *pass, Program *scorer, const Slice *slice)
     write_to_hu(scorer, PORT_INPUT_TO_HU, scale_of(trainer, slice, DOSE_LOW));
     write_to_hu(scorer, PORT_TARGET_TO_HU, scale_of(trainer, slice, DOSE_FULL));
     profile_run(trainer->profile, scorer, "evaluation");
-    scorecard_fill(&trainer->scorecard[pass->rows++], scorer);
+    scorecard_fill(&slices_of(trainer)->scorecard[pass->rows++], scorer);
 }
 
 /* The model goes last, so that its images are still in the workspace for the picture. */
@@ -47,21 +47,21 @@ static bool score_next(Pass *pass)
     DdTrainer *trainer = pass->trainer;
     const Slice *slice = pass->picks[pass->scored++].slice;
     Scored first = pass->test_dir ? SCORE_INPUT : SCORE_MODEL;
-    Program *scorer = trainer_scorer(trainer, slice, first, pass->error);
+    Program *scorer = slices_scorer(trainer, slice, first, pass->error);
     if (!scorer)
         return false;
-    Batch batch = trainer_batch_of(scorer);
-    if (!trainer->feed->next(trainer->feed, &batch, pass->error))
+    Batch batch = slices_batch_of(scorer);
+    if (!slices_of(trainer)->feed->next(slices_of(trainer)->feed, &batch, pass->error))
         return false;
     run_scorer(pass, scorer, slice);
     if (first == SCORE_MODEL)
         return true;
 
-    scorer = trainer_scorer(trainer, slice, SCORE_MODEL, pass->error);
+    scorer = slices_scorer(trainer, slice, SCORE_MODEL, pass->error);
     if (!scorer)
         return false;
-    batch = trainer_batch_of(scorer);
-    trainer->feed->repeat(trainer->feed, &batch);
+    batch = slices_batch_of(scorer);
+    slices_of(trainer)->feed->repeat(slices_of(trainer)->feed, &batch);
     run_scorer(pass, scorer, slice);
     return true;
 }
@@ -84,8 +84,8 @@ static bool collect(Pass *pass)
 {
     DdTrainer *trainer = pass->trainer;
     ScoreRow *rows = alloc_zeroed(pass->rows, sizeof *rows);
-    bool ok = device_read(&trainer->backend, rows, trainer->scorecard, pass->rows * sizeof *rows,
-                          pass->error);
+    bool ok = device_read(&trainer->backend, rows, slices_of(trainer)->scorecard,
+                          pass->rows * sizeof *rows, pass->error);
     for (size_t row = 0; ok && pass->collected < pass->scored; row += pass->rows_an_image) {
         const Slice *slice = pass->picks[pass->collected++].slice;
         memcpy(pass->scores + slice->index * pass->rows_an_image, rows + row,
@@ -187,7 +187,7 @@ static DdRecord summarise(const Pass *pass)
 static DdOutcome average(DdTrainer *trainer, SplitId id, const char *test_dir, DdRecord *means,
                          DdError *error)
 {
-    const Split *split = &trainer->dataset.splits[id];
+    const Split *split = &slices_of(trainer)->dataset->splits[id];
     Pass pass = {.trainer = trainer,
                  .split = split,
                  .test_dir = test_dir,
@@ -196,9 +196,9 @@ static DdOutcome average(DdTrainer *trainer, SplitId id, const char *test_dir, D
     size_t bytes = split->count * pass.rows_an_image * sizeof(ScoreRow);
     pass.scores = alloc_zeroed(bytes, 1);
     pick_own(&pass);
-    trainer->feed->start(trainer->feed, pass.picks, pass.count, 1);
+    slices_of(trainer)->feed->start(slices_of(trainer)->feed, pass.picks, pass.count, 1);
     DdOutcome outcome = score_own(&pass);
-    trainer->feed->stop(trainer->feed);
+    slices_of(trainer)->feed->stop(slices_of(trainer)->feed);
     outcome = team_agree(&trainer->team, outcome, error);
     if (outcome == DD_FINISHED && !team_merge(&trainer->team, pass.scores, bytes, error))
         outcome = DD_ABORTED;
@@ -208,20 +208,15 @@ static DdOutcome average(DdTrainer *trainer, SplitId id, const char *test_dir, D
     return outcome;
 }
 
-DdOutcome evaluate_validation(DdTrainer *trainer, DdRecord *means, DdError *error)
+DdOutcome slices_evaluate(DdTrainer *trainer, Scoring scoring, DdRecord *means, DdError *error)
 {
-    return average(trainer, SPLIT_VAL, NULL, means, error);
-}
-
-DdOutcome evaluate_test(DdTrainer *trainer, const char *dir, DdRecord *result, DdError *error)
-{
-    SplitId split = trainer->dataset.splits[SPLIT_TEST].count ? SPLIT_TEST : SPLIT_VAL;
-    DdRecord means;
-    DdOutcome outcome = average(trainer, split, dir, &means, error);
-    if (outcome != DD_FINISHED)
+    SplitId split = scoring.split;
+    DdOutcome outcome =
+        average(trainer, split, scoring.is_final ? scoring.dir : NULL, means, error);
+    if (outcome != DD_FINISHED || !scoring.is_final)
         return outcome;
 
-    double psnr = dd_record_get(&means, "psnr"), input_psnr = dd_record_get(&means, "input_psnr");
+    double psnr = dd_record_get(means, "psnr"), input_psnr = dd_record_get(means, "input_psnr");
     if (!isfinite(psnr)) {
         error_format(error, DD_FAILED, "the output is not finite on the %s split",
                      SPLIT_NAMES[split]);
@@ -234,10 +229,5 @@ DdOutcome evaluate_test(DdTrainer *trainer, const char *dir, DdRecord *result, D
                      SPLIT_NAMES[split], psnr, input_psnr,
                      trainer->config.residual ? ""
                                               : " (residual: true starts from the input's score)");
-    for (int i = 0; split == SPLIT_TEST && i < means.count; i++) {
-        const char *name = means.numbers[i].name;
-        record_add(result, strncmp(name, "input_", 6) == 0 ? "" : "test_", name,
-                   means.numbers[i].value);
-    }
     return DD_FINISHED;
 }

@@ -1,4 +1,4 @@
-#include "engine/train/target_features.h"
+#include "engine/slices/target_features.h"
 
 #include "engine/models/enhancement.h"
 #include "engine/support/alloc.h"

@@ -1,4 +1,4 @@
-#include "engine/train/vgg_weights.h"
+#include "engine/slices/vgg_weights.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Scores gather on the device, a row for each run of a scorer, and come back in one download. */
-#ifndef ENGINE_TRAIN_SCORECARD_H
-#define ENGINE_TRAIN_SCORECARD_H
+#ifndef ENGINE_SLICES_SCORECARD_H
+#define ENGINE_SLICES_SCORECARD_H
 
 #include "engine/passes/program.h"
 

@@ -1,8 +1,8 @@
 /* VGG's features of the training targets. With whole slices and no augmentation, a slice's never
  * change, so a program of their own makes them, and they are kept if there is room. That program
  * takes one image at a time whether or not they are kept, so that keeping them changes no bit. */
-#ifndef ENGINE_TRAIN_TARGET_FEATURES_H
-#define ENGINE_TRAIN_TARGET_FEATURES_H
+#ifndef ENGINE_SLICES_TARGET_FEATURES_H
+#define ENGINE_SLICES_TARGET_FEATURES_H
 
 #include "engine/data/sampler.h"
 #include "engine/train/profile.h"

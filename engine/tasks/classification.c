@@ -1,0 +1,3 @@
+#include "engine/tasks/task.h"
+
+const TaskKind classification_task = {0};
