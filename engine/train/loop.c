@@ -146,7 +146,7 @@ static void add_costs(Run *run, DdRecord *record)
 
 static DdOutcome judge_skipped_steps(Run *run)
 {
-    double skipped = run->tallies.skipped_steps;
+    double skipped = run->tallies.most_skipped;
     if (skipped > 0 && !run_scales_loss(run))
         observer_say(&run->trainer->observer, DD_WARNING,
                      "%.0f of this epoch's %ld steps changed nothing, as their gradients "

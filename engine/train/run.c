@@ -28,7 +28,7 @@ int64_t run_total_epochs(const Run *run)
 
 bool run_scales_loss(const Run *run)
 {
-    return state_find(&run->trainer->state, LOSS_SCALE_ENTRY) != NULL;
+    return tallies_scale_loss(&run->trainer->state);
 }
 
 DdOutcome run_judge_loss(Run *run, double loss, const char *complaint)

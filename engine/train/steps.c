@@ -50,7 +50,7 @@ static DdOutcome catch_up(Run *run)
         return DD_ABORTED;
     if (run->pace.agreed_batches)
         run->pace.agreed_batches = run->wishes.steps_to_next;
-    if (run->tallies.loss_scale < 1)
+    if (run->tallies.lowest_scale < 1)
         return run_diverged(run, "the gradient is not finite even at a loss scale of 1");
     return run_judge_loss(run, dd_record_get(&run->tallies.means, "train_loss"),
                           "the training loss is not finite");

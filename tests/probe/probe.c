@@ -1,0 +1,103 @@
+/* Opens up the first training step of any spec, for PyTorch to judge or to race.
+ *
+ *     probe SPEC [key=value ...] --dump FILE    saves all that the step took and made
+ *     probe SPEC [key=value ...] --time N       prints the seconds of each of N steps on that batch
+ */
+#include <string.h>
+
+#include "engine/support/alloc.h"
+#include "engine/support/clock.h"
+#include "engine/train/schedule.h"
+#include "engine/train/trainer.h"
+#include "engine/train/weights.h"
+#include "runner/launch/job.h"
+#include "runner/spec/sweep.h"
+
+static bool start(DdTrainer *trainer, DdError *error)
+{
+    if (!trainer_allocate(trainer, error) || !trainer_start_weights(trainer, error) ||
+        (trainer->driver->open && !trainer->driver->open(trainer, error)))
+        return false;
+    trainer_set_rate(trainer, schedule_rate(&trainer->config, 1, &(Plateau){0}) *
+                                  schedule_step_factor(&trainer->config, 1, 0));
+    return trainer_supply_first_batch(trainer, error);
+}
+
+static bool add_model(const State *state, const char *prefix, TensorSet *set, DdError *error)
+{
+    return weights_save_bank(state, BANK_PARAMETERS, prefix, set, error) &&
+           weights_save_bank(state, BANK_BUFFERS, prefix, set, error);
+}
+
+static bool add_ports(const Program *step, TensorSet *set, DdError *error)
+{
+    const Graph *graph = &step->graph;
+    for (const Port *port = graph->ports; port < graph->ports + graph->port_count; port++) {
+        Shape s = graph_shape(graph, port->value);
+        if (graph->values[port->value].dtype != DTYPE_F32)
+            continue;
+        float *values = tensor_set_add(set, "port.", port->name, DTYPE_F32,
+                                       (Dims){5, {s.n, s.d, s.h, s.w, s.c}});
+        if (!program_read(step, port->name, values, error))
+            return false;
+    }
+    return true;
+}
+
+static bool dump(const Job *job, const char *path, DdError *error)
+{
+    const State *state = &job->trainer->state;
+    char *settings = json_dumps(job->spec.values, 0);
+    TensorSet set = {.metadata = json_pack("{s:s}", "settings", settings)};
+    bool ok = add_model(state, "before.", &set, error) &&
+              weights_save_bank(state, BANK_CONTROL, "control_before.", &set, error);
+    program_run(job->trainer->full_step);
+    ok = ok && add_model(state, "after.", &set, error) &&
+         weights_save_bank(state, BANK_GRADIENTS, "gradient.", &set, error) &&
+         weights_save_bank(state, BANK_CONTROL, "control.", &set, error) &&
+         add_ports(job->trainer->full_step, &set, error);
+    Bytes bytes = safetensors_encode(&set, 0);
+    ok = ok && file_replace(path, NULL, &bytes, error);
+    free(bytes.data);
+    free(settings);
+    tensor_set_free(&set);
+    return ok;
+}
+
+static bool time_steps(DdTrainer *trainer, long count, DdError *error)
+{
+    Backend *backend = &trainer->backend;
+    for (long i = 0; i < count; i++) {
+        double started = clock_seconds();
+        program_run(trainer->full_step);
+        if (backend->wait && !backend->wait(backend))
+            return error_set(error, DD_FAILED, "%s", backend->failure);
+        printf("%.6f\n", clock_seconds() - started);
+    }
+    return true;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 4) {
+        fputs("usage: probe SPEC [key=value ...] --dump FILE | --time N\n", stderr);
+        return DD_BAD_INPUT;
+    }
+    const char *action = argv[argc - 2], *argument = argv[argc - 1];
+    DdError error;
+    Sweep sweep;
+    Job job = {0};
+    bool ok = sweep_from_file(&sweep, argv[1], argv + 2, argc - 4, &error);
+    if (ok)
+        job.spec = spec_copy(&sweep.specs[0]);
+    ok = ok && job_plan(&job, &error) && job_load_init(&job, &error) &&
+         start(job.trainer, &error) &&
+         (strcmp(action, "--dump") == 0
+              ? dump(&job, argument, &error)
+              : time_steps(job.trainer, strtol(argument, NULL, 10), &error));
+    if (!ok)
+        fprintf(stderr, "probe: %s\n", error.message);
+    job_free(&job);
+    sweep_free(&sweep);
+    return ok ? DD_OK : (int)error.status;
+}
