@@ -85,6 +85,9 @@ static void override(const Spec *spec, const TrainedModel *model, const char *ke
 static void apply_settings(const Spec *spec, TrainedModel *model)
 {
     DdConfig given = spec_config(spec), *config = &model->config;
+    /* The weights, and not the spec, say whether this one has an effect. */
+    setting_store(setting_find("data.window"), json_object_get(spec->values, "data.window"),
+                  &given);
     config->device = given.device;
     config->threads = given.threads;
     config->mp = given.mp;
