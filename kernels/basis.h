@@ -16,10 +16,6 @@
 
 #include "kernels/random.h"
 
-#ifndef ON_ANY_DEVICE
-#define ON_ANY_DEVICE static inline
-#endif
-
 /* Signatures depend on these exact bits, and name this version of them. */
 enum { BASIS_GENERATOR_VERSION = 1 };
 

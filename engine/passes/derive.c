@@ -7,6 +7,19 @@
 
 static const double LAYER_BASIS_DEVIATION = 0.001;
 
+Derivation derivation_of(const DdConfig *config)
+{
+    DdMethod method = config->method;
+    bool by_layer = method == DD_METHOD_PRANC_OTF;
+    return (Derivation){.method = method,
+                        .key = (uint64_t)config->seed,
+                        .each = by_layer ? config->num_alpha_enc : config->num_alpha,
+                        .maps = method == DD_METHOD_PPB ? config->num_beta
+                                                        : method == DD_METHOD_PRANC_BIN,
+                        .last = by_layer ? config->num_alpha_cls : 0,
+                        .ranks = 1};
+}
+
 bool entry_is_derived(const StateEntry *entry)
 {
     return entry->place.bank == BANK_PARAMETERS && entry->initial.spread != 0;
@@ -27,7 +40,7 @@ static Block *layer_blocks(const State *state, const Derivation *derivation, int
     for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
         if (!entry_is_derived(entry))
             continue;
-        if (!blocks || entry->form != FORM_VECTOR) { /* a bias is part of the layer before it */
+        if (!blocks || state_is_trained_filter(entry)) { /* a bias is part of the layer before it */
             int layer = *count;
             *ARRAY_PUSH(blocks, *count) =
                 (Block){BASIS_NORMAL, random_stream(derivation->key, "layer", (uint64_t)layer).key,
@@ -135,8 +148,9 @@ static ValueId multiply_block(const Builder *b, OpKind op, ValueId x, const Bloc
 {
     Graph *graph = b->graph;
     bool combines = op == OP_BASIS_COMBINE;
-    double unit = block->kind == BASIS_UNIFORM ? 1.0 / BASIS_UNIFORM_BOUND
-                                               : LAYER_BASIS_DEVIATION / sqrt(BASIS_NORMAL_VARIANCE);
+    double unit = block->kind == BASIS_UNIFORM
+                      ? 1.0 / BASIS_UNIFORM_BOUND
+                      : LAYER_BASIS_DEVIATION / sqrt(BASIS_NORMAL_VARIANCE);
     Node node = {op, .attrs = {.gain = (float)(unit * sharing_ranks(b)),
                                .count = block->kind,
                                .key = block->key,
@@ -182,10 +196,9 @@ static ValueId coefficients_gradient(const Builder *b)
 {
     ValueId gradient =
         masked(b, gather(b->graph, whole_bank(b, BANK_GRADIENTS), IN_BANK_TABLE, 1, b->weights));
-    return b->derivation->maps
-               ? gather(b->graph, gradient, MEMBERS_TABLE,
-                        divide_up(b->weights, b->derivation->each), b->coefficients)
-               : multiply_basis(b, OP_BASIS_PROJECT, spread(b, gradient));
+    return b->derivation->maps ? gather(b->graph, gradient, MEMBERS_TABLE,
+                                        divide_up(b->weights, b->derivation->each), b->coefficients)
+                               : multiply_basis(b, OP_BASIS_PROJECT, spread(b, gradient));
 }
 
 static void rebuild_weights(const Builder *b)

@@ -20,6 +20,9 @@ typedef struct {
     int rank, ranks;
 } Derivation;
 
+/* For a lone rank, which stores no basis. */
+Derivation derivation_of(const DdConfig *config);
+
 /* "The weights" are all that are derived, in one row: each entry in PyTorch's order. */
 #define COEFFICIENTS_ENTRY "alpha"
 #define COEFFICIENTS_GRADIENT_PORT "alpha_gradient"

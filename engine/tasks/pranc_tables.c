@@ -4,8 +4,7 @@
 #include "engine/support/alloc.h"
 #include "engine/train/weights.h"
 
-/* Takes over `values`. */
-static void upload_table(const State *state, const char *name, void *values)
+void pranc_upload(const State *state, const char *name, void *values)
 {
     const StateEntry *table = state_find(state, name);
     if (table)
@@ -15,36 +14,49 @@ static void upload_table(const State *state, const char *name, void *values)
 }
 
 /* Saving a bank that holds its own places tells where PyTorch's order has each weight. */
-static void load_places(const State *state)
+int64_t *pranc_places_in_bank(const State *state)
 {
-    size_t floats = state_bank_bytes(state, BANK_PARAMETERS) / sizeof(float),
-           weights = (size_t)derived_weights(state), next = 0;
-    float *numbered = alloc_zeroed(floats, sizeof *numbered),
-          *spreads = alloc_zeroed(weights, sizeof *spreads);
-    int64_t *in_bank = alloc_zeroed(weights, sizeof *in_bank),
-            *in_weights = alloc_zeroed(floats, sizeof *in_weights);
-    for (size_t i = 0; i < floats; i++) {
+    size_t floats = state_bank_bytes(state, BANK_PARAMETERS) / sizeof(float), next = 0;
+    float *numbered = alloc_zeroed(floats, sizeof *numbered);
+    for (size_t i = 0; i < floats; i++)
         numbered[i] = (float)i;
-        in_weights[i] = (int64_t)(weights + i);
-    }
     TensorSet saved = {0};
     weights_add_bank(&(Snapshot){state, .banks[BANK_PARAMETERS] = numbered}, BANK_PARAMETERS, "",
                      &saved);
+    int64_t *places = alloc_zeroed((size_t)derived_weights(state), sizeof *places);
     for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
         if (!entry_is_derived(entry))
             continue;
-        const float *places = tensor_set_find(&saved, "", entry->name)->data;
-        for (int64_t i = 0; i < shape_elements(entry->shape); i++, next++) {
-            in_bank[next] = (int64_t)places[i];
-            in_weights[in_bank[next]] = (int64_t)next;
-            spreads[next] = (float)entry->initial.spread;
-        }
+        const float *numbers = tensor_set_find(&saved, "", entry->name)->data;
+        for (int64_t i = 0; i < shape_elements(entry->shape); i++)
+            places[next++] = (int64_t)numbers[i];
     }
     tensor_set_free(&saved);
     free(numbered);
-    upload_table(state, IN_BANK_TABLE, in_bank);
-    upload_table(state, IN_WEIGHTS_TABLE, in_weights);
-    upload_table(state, SPREADS_TABLE, spreads);
+    return places;
+}
+
+static void load_places(const State *state)
+{
+    int64_t floats = (int64_t)(state_bank_bytes(state, BANK_PARAMETERS) / sizeof(float)),
+            weights = derived_weights(state);
+    int64_t *in_bank = pranc_places_in_bank(state),
+            *in_weights = alloc_zeroed((size_t)floats, sizeof *in_weights);
+    for (int64_t i = 0; i < floats; i++)
+        in_weights[i] = weights + i;
+    for (int64_t i = 0; i < weights; i++)
+        in_weights[in_bank[i]] = i;
+    pranc_upload(state, IN_BANK_TABLE, in_bank);
+    pranc_upload(state, IN_WEIGHTS_TABLE, in_weights);
+}
+
+static void load_spreads(const State *state)
+{
+    float *spreads = alloc_zeroed((size_t)derived_weights(state), sizeof *spreads), *next = spreads;
+    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++)
+        for (int64_t i = 0; entry_is_derived(entry) && i < shape_elements(entry->shape); i++)
+            *next++ = (float)entry->initial.spread;
+    pranc_upload(state, SPREADS_TABLE, spreads);
 }
 
 /* Each map shuffles the list again, and cuts it into equal groups. Numbers past the last weight pad
@@ -73,8 +85,8 @@ static void load_maps(const State *state, const Derivation *derivation)
         }
     }
     free(list);
-    upload_table(state, GROUPS_TABLE, groups);
-    upload_table(state, MEMBERS_TABLE, members);
+    pranc_upload(state, GROUPS_TABLE, groups);
+    pranc_upload(state, MEMBERS_TABLE, members);
 }
 
 static void load_basis(const State *state, const Derivation *derivation, const DdObserver *observer)
@@ -105,6 +117,7 @@ static void load_basis(const State *state, const Derivation *derivation, const D
 void pranc_load_tables(const State *state, const Derivation *derivation, const DdObserver *observer)
 {
     load_places(state);
+    load_spreads(state);
     if (derivation->maps)
         load_maps(state, derivation);
     if (derivation->stored)
