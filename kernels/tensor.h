@@ -44,6 +44,11 @@ static inline bool dtype_is_half(DType dtype)
     return dtype == DTYPE_F16 || dtype == DTYPE_BF16;
 }
 
+static inline bool dtype_is_float(DType dtype)
+{
+    return dtype == DTYPE_F32 || dtype_is_half(dtype);
+}
+
 /* A few numbers for each channel: biases, statistics, coefficients. */
 static inline Shape shape_rows(int64_t rows, int64_t channels)
 {

@@ -56,7 +56,7 @@ void graph_append(Graph *graph, Node node)
         needs_gradient |= graph->values[node.in[i]].needs_gradient;
     if (needs_gradient && !op_of(node.op)->stops_gradient)
         for (int i = 0; i < MAX_OUTPUTS; i++)
-            if (node.out[i] && graph->values[node.out[i]].dtype != DTYPE_U8) /* not positions */
+            if (dtype_is_float(graph->values[node.out[i]].dtype))
                 graph->values[node.out[i]].needs_gradient = true;
     node.phase = graph->phase;
     *ARRAY_PUSH(graph->nodes, graph->node_count) = node;

@@ -2,6 +2,7 @@
 
 #include "engine/graph/op.h"
 #include "engine/support/alloc.h"
+#include "kernels/basis.h"
 
 #define ONE_OF(random, ...) \
     ((const int[]){__VA_ARGS__})[random_below(random, COUNT_OF(((const int[]){__VA_ARGS__})))]
@@ -43,32 +44,71 @@ static Shape some_image(Random *random, int64_t channels)
     return shape;
 }
 
-static Window some_window(Random *random, Shape *x)
+static Window cubic_window(bool deep, int size, int stride, int pad)
 {
-    if (random_below(random, 4) > 0) {
-        int h = ONE_OF(random, 1, 1, 3, 5, 5, 7), w = random_below(random, 5) ? h : 3;
-        return (Window){{1, h, w}, {1, 1, 1}, {0, h / 2, w / 2}};
-    }
-    bool deep = coin(random);
-    int size = ONE_OF(random, 2, 3, 4), stride = ONE_OF(random, 1, 2), pad = ONE_OF(random, 0, 1);
-    *x = (Shape){x->n, deep ? 5 : 1, x->h + 3, min64(x->w, 12) + 3, min64(x->c, 9)};
     return (Window){{deep ? size : 1, size, size},
                     {deep ? stride : 1, stride, stride},
                     {deep ? pad : 0, pad, pad}};
 }
 
-static void make_conv(Call *call, bool regular, Random *random)
+/* Gives x a shape that suits it. */
+static Window some_window(Random *random, Shape *x)
+{
+    int kind = (int)random_below(random, 8);
+    if (kind < 4) {
+        int h = ONE_OF(random, 1, 1, 3, 5, 5, 7), w = random_below(random, 5) ? h : 3;
+        return (Window){{1, h, w}, {1, 1, 1}, {0, h / 2, w / 2}};
+    }
+    bool deep = random_below(random, 3) == 0;
+    if (kind == 4 && coin(random)) { /* a linear layer */
+        *x = (Shape){ONE_OF(random, 1, 3, 17), deep ? 3 : 1, x->h % 4 + 1, x->w % 3 + 1, x->c};
+        return (Window){{(int)x->d, (int)x->h, (int)x->w}, {1, 1, 1}};
+    }
+    *x = (Shape){x->n, deep ? ONE_OF(random, 5, 6) : 1, x->h + 3, min64(x->w, deep ? 7 : 35) + 3,
+                 x->c};
+    if (kind < 6) {
+        int size = ONE_OF(random, 2, 3, 3, 4, 4, 5), stride = ONE_OF(random, 1, 2);
+        return cubic_window(deep, size, stride, ONE_OF(random, 0, 1));
+    }
+    if (coin(random)) /* even sides, down to the two of a U-Net's last level */
+        *x = (Shape){x->n, deep ? ONE_OF(random, 2, 4) : 1, (x->h & ~1) - 2, (x->w & ~1) - 2, x->c};
+    return cubic_window(deep, 4, 2, 1);
+}
+
+/* The reference is slow. */
+static void limit_products(Window window, Shape *x, Shape *filter)
 {
     enum { MAX_PRODUCTS = 1500000 };
+    if (window_is_same_2d(&window)) {
+        while (x->w > 12 && shape_pixels(*x) * shape_elements(*filter) > MAX_PRODUCTS)
+            x->w = x->w / 2 + 1;
+        while (x->n * x->h > 2 && shape_pixels(*x) * shape_elements(*filter) > 2L * MAX_PRODUCTS)
+            *(x->n > 1 ? &x->n : &x->h) -= 1;
+        return;
+    }
+    while (shape_pixels(window_output(window, *x, 1)) * shape_elements(*filter) > MAX_PRODUCTS) {
+        int64_t *channels = filter->n > filter->c ? &filter->n : &filter->c;
+        if (x->h > 8)
+            x->h -= 2;
+        else if (x->w > 12)
+            x->w -= 2;
+        else if (*channels > 16)
+            *channels -= 8;
+        else if (x->n > 1)
+            x->n--;
+        else
+            *channels = (*channels + 1) / 2;
+        x->c = filter->c;
+    }
+}
+
+static void make_conv(Call *call, bool regular, Random *random)
+{
     Shape x = some_image(random, some_channels(random, regular));
     Window window = call->attrs.window = some_window(random, &x);
     Shape filter = {some_channels(random, regular), window.size.d, window.size.h, window.size.w,
                     x.c};
-    while (x.w > 12 && shape_pixels(x) * shape_elements(filter) > MAX_PRODUCTS)
-        x.w = x.w / 2 + 1;
-    while (x.n * x.h > 2 && shape_pixels(x) * shape_elements(filter) > 2L * MAX_PRODUCTS &&
-           window_is_same_2d(&window))
-        *(x.n > 1 ? &x.n : &x.h) -= 1;
+    limit_products(window, &x, &filter);
     Shape y = window_output(window, x, filter.n);
     bool fused = coin(random);
     Tensor coeffs = fused ? maybe(random, rows(COEFF_ROWS, x.c)) : (Tensor){0};
@@ -106,12 +146,21 @@ static void make_resample(Call *call, Random *random, Shape x)
 {
     Shape y = x;
     OpKind op = call->op;
-    if (op == OP_MAX_POOL || op == OP_MAX_POOL_BACK) {
+    if (op == OP_MAX_POOL || op == OP_MAX_POOL_BACK || op == OP_POOL_PICK) {
         int size = ONE_OF(random, 2, 3, 3), stride = ONE_OF(random, 1, 2, 2);
-        call->attrs.window =
-            (Window){{1, size, size}, {1, stride, stride}, {0, size - 2, size - 2}};
+        call->attrs.window = cubic_window(false, size, stride, size - 2);
         y = window_output(call->attrs.window, x, x.c);
         *(op == OP_MAX_POOL ? &call->out[1] : &call->in[1]) = tensor_packed(NULL, DTYPE_U8, y);
+    } else if (op == OP_AVG_POOL || op == OP_AVG_POOL_BACK) {
+        int size = ONE_OF(random, 1, 2);
+        call->attrs.window = cubic_window(false, size, ONE_OF(random, 1, 2), 0);
+        if (random_below(random, 3) == 0)
+            call->attrs.window.size = (Extent){1, (int)x.h, (int)x.w};
+        y = window_output(call->attrs.window, x, x.c);
+    } else if (op == OP_REFLECT || op == OP_REFLECT_BACK) {
+        int pad = (int)min64(ONE_OF(random, 1, 1, 2, 4), min64(x.h, x.w) - 1);
+        call->attrs.window.pad = (Extent){0, pad, pad};
+        y = (Shape){x.n, 1, x.h + 2L * pad, x.w + 2L * pad, x.c};
     } else if (op == OP_HALVE || op == OP_HALVE_BACK) {
         y = (Shape){x.n, 1, x.h / 2, x.w / 2, x.c};
     } else if (op == OP_REFRAME) {
@@ -121,9 +170,41 @@ static void make_resample(Call *call, Random *random, Shape x)
         x.h -= coin(random); /* sometimes a single row */
         y = (Shape){x.n, 1, 2 * x.h, 2 * x.w, x.c};
     }
-    bool back = op == OP_MAX_POOL_BACK || op == OP_HALVE_BACK || op == OP_UPSAMPLE_BACK;
+    bool back = op == OP_MAX_POOL_BACK || op == OP_HALVE_BACK || op == OP_UPSAMPLE_BACK ||
+                op == OP_AVG_POOL_BACK || op == OP_REFLECT_BACK;
     call->in[0] = f32(back ? y : x);
     call->out[0] = f32(back ? x : y);
+}
+
+static void make_crop(Call *call, Random *random)
+{
+    Shape crops = {.n = ONE_OF(random, 1, 2, 5), .c = ONE_OF(random, 1, 2, 4, 5)};
+    crops.d = crops.h = crops.w = ONE_OF(random, 1, 4, 9, 18);
+    int64_t side = crops.w + ONE_OF(random, 0, 3);
+    crops.d -= crops.d > 1 && coin(random);
+    call->attrs.first_channel = ONE_OF(random, 0, 1, 4);
+    call->attrs.count = crops.c >= 4 ? random_below(random, crops.c - 2) : 0;
+    call->in[0] = f32(
+        (Shape){1, side, side + 1, side + 2, call->attrs.first_channel + crops.c + coin(random)});
+    call->in[1] = f32((Shape){crops.n, 1, 1, 1, CROP_COLUMNS});
+    call->out[0] = f32(crops);
+}
+
+static void make_basis(Call *call, Random *random)
+{
+    int64_t k = ONE_OF(random, 1, 3, 4, 9, 70), d = ONE_OF(random, 1, 7, 16, 17, 333, 5000);
+    call->in[0] = rows(1, call->op == OP_BASIS_PROJECT ? d : k);
+    call->out[0] = rows(1, call->op == OP_BASIS_PROJECT ? k : d);
+    if (call->op == OP_GATHER_SUM) {
+        int64_t terms = ONE_OF(random, 1, 2, 5, d < 100 ? 300 : 9);
+        call->in[1] = tensor_packed(NULL, DTYPE_I64, shape_rows(terms, d));
+        return;
+    }
+    BasisKind kind = coin(random) ? BASIS_UNIFORM : BASIS_NORMAL;
+    call->attrs.count = kind;
+    call->attrs.first_channel = ONE_OF(random, 0, 5, 60000);
+    call->in[1] =
+        maybe(random, tensor_packed(NULL, DTYPE_U8, shape_rows(k, 4 * basis_words(kind, d))));
 }
 
 static Call operands_of(OpKind op, bool regular, Random *random)
@@ -131,14 +212,21 @@ static Call operands_of(OpKind op, bool regular, Random *random)
     Shape shape = some_image(random, some_channels(random, regular)), grey = shape;
     grey.c = 1;
     grey.h += ONE_OF(random, 0, 9, 20);
-    if (op <= OP_SCALE && random_below(random, 4) == 0)
+    if ((op <= OP_SCALE || op == OP_MULTIPLY || op == OP_EXP) && random_below(random, 4) == 0)
         shape = shape_rows(ONE_OF(random, 1, 2, 3), shape.c);
+    else if (shape.w < 20 && random_below(random, 4) == 0)
+        shape.d = 3;
+    Shape logits = {.n = ONE_OF(random, 7, 33, 70), 1, 1, 1};
+    logits.c = ONE_OF(random, 2, 10, 33, 500);
+    Tensor scores = f32(logits), classes = f32((Shape){logits.n, 1, 1, 1, 1});
+    Tensor keys = f32((Shape){shape.n, 1, 1, 1, KEY_PARTS});
+    Tensor reshaped = f32((Shape){shape.h, shape.n, shape.w, shape.d, shape.c});
     Tensor x = f32(shape), image = f32(grey), scalar = rows(1, 1), vector = rows(1, shape.c);
     Tensor moments = rows(MOMENT_ROWS, shape.c), coeffs = rows(COEFF_ROWS, shape.c);
     Tensor terms = rows(1, MAX_POWERS), flat = rows(1, shape_elements(shape));
     Tensor counter = tensor_packed(NULL, DTYPE_I64, shape_rows(1, 1));
     Tensor total = tensor_packed(NULL, DTYPE_F64, shape_rows(1, 1));
-    Tensor range = maybe(random, scalar);
+    Tensor range = maybe(random, scalar), compared = coin(random) ? image : x;
     const Call calls[OP_COUNT] = {
         [OP_COPY] = {.in = {x}, .out = {x}},
         [OP_FILL] = {.out = {x}},
@@ -146,17 +234,32 @@ static Call operands_of(OpKind op, bool regular, Random *random)
         [OP_SCALE] = {.in = {x}, .out = {x}},
         [OP_LEAKY] = {.in = {x}, .out = {x}},
         [OP_LEAKY_BACK] = {.in = {x, x}, .out = {x}},
+        [OP_MULTIPLY] = {.in = {x, x}, .out = {x}},
+        [OP_EXP] = {.in = {x}, .out = {x}},
+        [OP_TANH] = {.in = {x}, .out = {x}},
+        [OP_TANH_BACK] = {.in = {x, x}, .out = {x}},
+        [OP_BIAS] = {.in = {x, vector}, .out = {x}},
+        [OP_CHANNEL_SUM] = {.in = {x}, .out = {vector}},
+        [OP_RESHAPE] = {.in = {x}, .out = {reshaped}},
+        [OP_DROPOUT] = {.in = {x, keys}, .out = {x}},
+        [OP_UNIFORM] = {.in = {keys}, .out = {x}},
         [OP_MOMENTS] = {.in = {x}, .out = {moments}},
         [OP_MOMENTS_BACK] = {.in = {moments, x, moments}, .out = {x}},
         [OP_NORM_COEFFS] = {.in = {moments, vector, vector}, .out = {coeffs}},
         [OP_NORM_COEFFS_BACK] = {.in = {coeffs, moments, vector}, .out = {moments, vector, vector}},
-        [OP_NORMALIZE] = {.in = {x, coeffs}, .out = {x}},
-        [OP_NORMALIZE_BACK] = {.in = {x, x, coeffs}, .out = {maybe(random, x), coeffs}},
+        [OP_NORMALIZE] = {.in = {x, coeffs, maybe(random, x)}, .out = {x}},
+        [OP_NORMALIZE_BACK] = {.in = {x, x, coeffs, maybe(random, x)},
+                               .out = {maybe(random, x), coeffs}},
         [OP_TRACK_MOMENTS] = {.in = {moments, scalar}, .out = {moments, counter}},
-        [OP_MSE] = {.in = {image, image}, .out = {scalar}},
-        [OP_MSE_BACK] = {.in = {scalar, image, image}, .out = {image}},
+        [OP_MSE] = {.in = {compared, compared}, .out = {scalar}},
+        [OP_MSE_BACK] = {.in = {scalar, compared, compared}, .out = {compared}},
         [OP_MAE] = {.in = {x, x}, .out = {scalar}},
         [OP_MAE_BACK] = {.in = {scalar, x, x}, .out = {x}},
+        [OP_CROSS_ENTROPY] = {.in = {scores, classes}, .out = {scalar}},
+        [OP_CROSS_ENTROPY_BACK] = {.in = {scalar, scores, classes}, .out = {scores}},
+        [OP_ACCURACY] = {.in = {scores, classes}, .out = {scalar}},
+        [OP_BCE] = {.in = {x, x}, .out = {scalar}},
+        [OP_BCE_BACK] = {.in = {scalar, x, x}, .out = {x}},
         [OP_SSIM_RANGE] = {.in = {image}, .out = {scalar}},
         [OP_SSIM] = {.in = {image, image, range}, .out = {rows(1, SSIM_TERMS)}},
         [OP_SSIM_BACK] = {.in = {rows(1, SSIM_TERMS), image, image, range}, .out = {image}},
@@ -165,6 +268,7 @@ static Call operands_of(OpKind op, bool regular, Random *random)
         [OP_GATE] = {.in = {flat}, .out = {scalar, total}},
         [OP_ADAM] = {.in = {flat, scalar, scalar, maybe(random, flat)},
                      .out = {flat, flat, flat, counter}},
+        [OP_SGD] = {.in = {flat, scalar, scalar, maybe(random, flat)}, .out = {flat, flat}},
         [OP_TALLY] = {.in = {scalar}, .out = {total}},
         [OP_RANK_MEAN] = {.in = {coeffs}, .out = {coeffs}},
         [OP_RANK_MOMENTS] = {.in = {moments}, .out = {moments}},
@@ -183,10 +287,17 @@ static void narrow(Call *call, DType half, bool all, Random *random)
         [OP_SCALE] = 1,
         [OP_LEAKY] = 1,
         [OP_LEAKY_BACK] = 3,
+        [OP_MULTIPLY] = 3,
+        [OP_TANH] = 1,
+        [OP_TANH_BACK] = 3,
+        [OP_BIAS] = 1,
+        [OP_CHANNEL_SUM] = 1,
+        [OP_RESHAPE] = 1,
+        [OP_DROPOUT] = 1,
         [OP_MOMENTS] = 1,
         [OP_MOMENTS_BACK] = 2,
-        [OP_NORMALIZE] = 1,
-        [OP_NORMALIZE_BACK] = 3,
+        [OP_NORMALIZE] = SLOT(0) | SLOT(2),
+        [OP_NORMALIZE_BACK] = SLOT(0) | SLOT(1) | SLOT(3),
         [OP_CONV] = SLOT(CONV_X),
         [OP_CONV_BACK_DATA] = SLOT(CONV_X) | SLOT(CONV_DY),
         [OP_CONV_BACK_WEIGHTS] = SLOT(CONV_X) | SLOT(CONV_DY),
@@ -198,6 +309,11 @@ static void narrow(Call *call, DType half, bool all, Random *random)
         [OP_UPSAMPLE] = 1,
         [OP_UPSAMPLE_BACK] = 1,
         [OP_REFRAME] = 1,
+        [OP_POOL_PICK] = 1,
+        [OP_AVG_POOL] = 1,
+        [OP_AVG_POOL_BACK] = 1,
+        [OP_REFLECT] = 1,
+        [OP_REFLECT_BACK] = 1,
         [OP_MAE] = 3,
         [OP_MAE_BACK] = 6};
     if (!ACTIVATIONS[call->op])
@@ -206,7 +322,7 @@ static void narrow(Call *call, DType half, bool all, Random *random)
         if (((ACTIVATIONS[call->op] | SLOT(IN_ADDEND)) & SLOT(i)) && tensor_present(&call->in[i]) &&
             (all || random_below(random, 4)))
             call->in[i].dtype = half;
-    if (call->op != OP_MOMENTS && call->op != OP_MAE && call->op != OP_CONV_BACK_WEIGHTS &&
+    if (op_of(call->op)->precision != PRECISION_REDUCES && call->op != OP_CONV_BACK_WEIGHTS &&
         tensor_present(&call->out[0]) && (all || random_below(random, 4)))
         call->out[0].dtype = half;
     if (call->op == OP_CONV_BACK_FUSED)
@@ -219,7 +335,7 @@ Call random_call(OpKind op, DType precision, bool regular, Random *random)
 {
     Call call = operands_of(op, regular, random);
     call.op = op;
-    call.attrs = (OpAttrs){.slope = 0.125F,
+    call.attrs = (OpAttrs){.slope = random_below(random, 3) ? 0.125F : 0,
                            .gain = 0.75F,
                            .offset = 0.25F,
                            .epsilon = 1e-3,
@@ -227,13 +343,20 @@ Call random_call(OpKind op, DType precision, bool regular, Random *random)
                            .beta1 = 0.9,
                            .beta2 = 0.999,
                            .count = 7,
+                           .key = random->key,
                            .powers = {0.1F, 0, 0.3F, 0, 0.2F, 0.5F}};
     if (op >= OP_CONV && op <= OP_CONV_BACK_FUSED) {
         make_conv(&call, regular, random);
+    } else if (op == OP_CROP) {
+        make_crop(&call, random);
+    } else if (op >= OP_BASIS_COMBINE) {
+        make_basis(&call, random);
     } else {
-        if (op >= OP_MAX_POOL && op <= OP_REFRAME)
+        if (op >= OP_MAX_POOL && op <= OP_REFLECT_BACK)
             make_resample(&call, random, some_image(random, some_channels(random, regular)));
-        call.attrs.activate = op == OP_MOMENTS_BACK && coin(random);
+        call.attrs.activate =
+            (op == OP_MOMENTS_BACK || op == OP_NORMALIZE || op == OP_BIAS) && coin(random);
+        call.attrs.decay = coin(random) ? 0.25 : 0;
         if (op_of(op)->takes_addend)
             call.in[IN_ADDEND] = maybe(random, call.out[0]);
     }

@@ -5,8 +5,8 @@
 #include "kernels/kernel.h"
 #include "kernels/random.h"
 
-/* Packed tensors with no data. Any values in (0, 1) are valid for its fp32 inputs. A regular
- * call has one type of activation and whole groups of eight channels, as fast paths want. */
+/* Packed tensors with no data. A regular call has one type of activation and whole groups of eight
+ * channels, as fast paths want. */
 Call random_call(OpKind op, DType precision, bool regular, Random *random);
 
 #endif

@@ -10,6 +10,7 @@ static const char *const SLOPES[MAX_LEAVES] = {"da", "db", "dc"};
 typedef struct {
     OpKind op;
     Shape shapes[MAX_LEAVES];
+    Extent stride, pad;
     bool positive;
 } Case;
 
@@ -21,26 +22,46 @@ static const Case CASES[] = {
     {OP_ADD, {{1, 1, 2, 3, 2}, {1, 1, 2, 3, 2}}},
     {OP_SCALE, {{1, 1, 2, 3, 2}}},
     {OP_LEAKY, {{1, 1, 2, 3, 2}}},
+    {OP_LEAKY, {{1, 2, 2, 3, 2}}},
+    {OP_MULTIPLY, {{1, 1, 2, 3, 2}, {1, 1, 2, 3, 2}}},
+    {OP_EXP, {{1, 1, 2, 3, 2}}},
+    {OP_TANH, {{1, 2, 2, 3, 2}}},
+    {OP_BIAS, {{2, 2, 2, 3, 2}, {1, 1, 1, 1, 2}}},
+    {OP_CHANNEL_SUM, {{2, 1, 2, 2, 3}}},
+    {OP_RESHAPE, {{4, 1, 2, 3, 2}}},
+    {OP_DROPOUT, {{2, 1, 2, 3, 2}}},
     {OP_MOMENTS, {{2, 1, 2, 3, 2}}},
     {OP_NORM_COEFFS, {{1, 1, 1, MOMENT_ROWS, 3}, {1, 1, 1, 1, 3}, {1, 1, 1, 1, 3}}, .positive = true},
     {OP_NORMALIZE, {{2, 1, 2, 2, 3}, {1, 1, 1, COEFF_ROWS, 3}}},
-    {OP_CONV, {{2, 1, 4, 5, 2}, {3, 1, 3, 3, 2}, {1, 1, 1, 1, 3}}},
-    {OP_CONV, {{1, 3, 4, 5, 1}, {2, 2, 2, 3, 1}, {1, 1, 1, 1, 2}}},
+    {OP_CONV, {{2, 1, 4, 5, 2}, {3, 1, 3, 3, 2}, {1, 1, 1, 1, 3}}, {1, 1, 1}, {0, 1, 1}},
+    {OP_CONV, {{1, 3, 4, 5, 1}, {2, 2, 2, 3, 1}, {1, 1, 1, 1, 2}}, {1, 2, 2}, {1, 1, 1}},
+    {OP_CONV, {{1, 4, 4, 4, 1}, {2, 4, 4, 4, 1}}, {2, 2, 2}, {1, 1, 1}},
+    {OP_CONV, {{1, 1, 6, 7, 2}, {2, 1, 3, 3, 2}}, {1, 2, 2}},
+    {OP_CONV, {{3, 2, 2, 2, 2}, {3, 2, 2, 2, 2}, {1, 1, 1, 1, 3}}, {1, 1, 1}},
+    {OP_CONV_BACK_DATA, {{2, 1, 2, 3, 3}, {3, 1, 4, 4, 2}}, {1, 2, 2}, {0, 1, 1}},
+    {OP_CONV_BACK_DATA, {{1, 2, 1, 2, 2}, {2, 4, 4, 4, 1}}, {2, 2, 2}, {1, 1, 1}},
     {OP_MAX_POOL, {{1, 1, 5, 4, 2}}},
+    {OP_MAX_POOL_BACK, {{2, 1, 2, 3, 2}}},
+    {OP_AVG_POOL, {{2, 1, 3, 3, 2}}, {1, 1, 1}},
+    {OP_AVG_POOL, {{1, 1, 5, 4, 2}}, {1, 2, 2}},
+    {OP_AVG_POOL, {{2, 1, 2, 3, 2}}},
+    {OP_REFLECT, {{1, 1, 3, 4, 2}}},
     {OP_HALVE, {{2, 1, 5, 3, 2}}},
     {OP_UPSAMPLE, {{1, 1, 3, 2, 2}}},
-    {OP_MSE, {{1, 1, 3, 3, 1}}},{OP_MAE, {{1, 1, 3, 3, 1}}},
+    {OP_MSE, {{1, 1, 3, 3, 1}}},
+    {OP_MAE, {{1, 1, 3, 3, 1}}},
+    {OP_CROSS_ENTROPY, {{3, 1, 1, 1, 4}}},
+    {OP_BCE, {{2, 1, 2, 2, 1}}},
     {OP_SSIM, {{2, 1, 4, 6, 1}}, .positive = true},
     {OP_SSIM, {{1, 1, 12, 13, 1}}, .positive = true},
     {OP_POWER_PRODUCT, {{1, 1, 1, 1, 3}}, .positive = true},
 };
 // clang-format on
 
-static ValueId apply(Graph *graph, OpKind op, const ValueId in[])
+static ValueId apply(Graph *graph, const Case *test, const ValueId in[])
 {
     Shape shape = graph_shape(graph, in[0]);
-    bool deep = shape.d > 1;
-    switch (op) {
+    switch (test->op) {
     case OP_CONCAT:
         return graph_concat(graph, in, 2);
     case OP_SLICE:
@@ -52,7 +73,22 @@ static ValueId apply(Graph *graph, OpKind op, const ValueId in[])
     case OP_SCALE:
         return graph_scale(graph, in[0], -1.5F, 0.25F);
     case OP_LEAKY:
-        return graph_leaky(graph, in[0], 0.2F);
+        return graph_leaky(graph, in[0], shape.d > 1 ? 0 : 0.2F);
+    case OP_MULTIPLY:
+        return graph_multiply(graph, in[0], in[1]);
+    case OP_EXP:
+        return graph_exp(graph, in[0], -1.5F);
+    case OP_TANH:
+        return graph_tanh(graph, in[0]);
+    case OP_BIAS:
+        return graph_bias(graph, in[0], in[1]);
+    case OP_CHANNEL_SUM:
+        return graph_channel_sum(graph, in[0]);
+    case OP_RESHAPE:
+        return graph_reshape(graph, in[0], (Shape){2, 2, 3, 2, 2});
+    case OP_DROPOUT:
+        return graph_dropout(graph, in[0], graph_fill(graph, (Shape){2, 1, 1, 1, KEY_PARTS}, 5),
+                             "test", 0.4F);
     case OP_MOMENTS:
         return graph_moments(graph, in[0]);
     case OP_NORM_COEFFS:
@@ -60,10 +96,20 @@ static ValueId apply(Graph *graph, OpKind op, const ValueId in[])
     case OP_NORMALIZE:
         return graph_normalize(graph, in[0], in[1]);
     case OP_CONV:
-        return graph_conv(graph, in[0], in[1], in[2], (Extent){1, 1 + deep, 1 + deep},
-                          (Extent){deep, 1, 1});
+        return graph_conv(graph, in[0], in[1], in[2], test->stride, test->pad);
+    case OP_CONV_BACK_DATA:
+        return graph_conv_transposed(graph, in[0], in[1], test->stride, test->pad);
     case OP_MAX_POOL:
         return graph_max_pool(graph, in[0], 3, 2, 1);
+    case OP_MAX_POOL_BACK: {
+        ValueId large = graph_input(graph, "constant", (Shape){2, 1, 5, 6, 2});
+        return graph_max_unpool(graph, in[0], graph_max_pool(graph, large, 2, 2, 0));
+    }
+    case OP_AVG_POOL:
+        return test->stride.h ? graph_avg_pool(graph, in[0], 3 - test->stride.h, test->stride.h)
+                              : graph_global_avg_pool(graph, in[0]);
+    case OP_REFLECT:
+        return graph_reflect(graph, in[0], 2);
     case OP_HALVE:
         return graph_halve(graph, in[0]);
     case OP_UPSAMPLE:
@@ -72,6 +118,10 @@ static ValueId apply(Graph *graph, OpKind op, const ValueId in[])
         return graph_mse(graph, in[0], graph_input(graph, "constant", shape));
     case OP_MAE:
         return graph_mae(graph, in[0], graph_fill(graph, shape, 0.05F));
+    case OP_CROSS_ENTROPY:
+        return graph_cross_entropy(graph, in[0], graph_fill(graph, (Shape){3, 1, 1, 1, 1}, 2));
+    case OP_BCE:
+        return graph_bce(graph, in[0], graph_input(graph, "constant", shape));
     case OP_SSIM:
         return graph_ssim(graph, in[0], graph_input(graph, "constant", shape), 0);
     default:
@@ -131,7 +181,7 @@ static void check_case(const Case *test)
         in[leaves] = graph_input(&graph, LEAVES[leaves], test->shapes[leaves]);
         graph.values[in[leaves]].needs_gradient = true;
     }
-    ValueId out = apply(&graph, test->op, in);
+    ValueId out = apply(&graph, test, in);
     ValueId loss = graph_mse(&graph, out, graph_input(&graph, "aim", graph_shape(&graph, out)));
     int inputs = graph.port_count;
     graph_output(&graph, "loss", loss);

@@ -5,94 +5,10 @@
 #include "engine/graph/op.h"
 #include "kernels/half.h"
 #include "tests/unit/random_calls.h"
+#include "tests/unit/random_operands.h"
 #include "tests/unit/unit.h"
 
-enum { OPERANDS = MAX_INPUTS + MAX_OUTPUTS, CALLS_PER_KERNEL = 24 };
-
-/* An operand's memory: its own channels, with others on either side that must not be touched. */
-typedef struct {
-    char *bytes;
-    size_t size;
-    int64_t first_channel;
-} Memory;
-
-static Tensor *operand(Call *call, int i)
-{
-    return i < MAX_INPUTS ? &call->in[i] : &call->out[i - MAX_INPUTS];
-}
-
-static bool is_float(DType dtype)
-{
-    return dtype == DTYPE_F32 || dtype_is_half(dtype);
-}
-
-static bool is_updated(const Call *call)
-{
-    return call->op == OP_ADAM || call->op == OP_TRACK_MOMENTS || call->op == OP_TALLY ||
-           call->op == OP_GATE || call->op == OP_RANK_BEGIN || call->op == OP_RANK_WAIT;
-}
-
-/* Signed values, where the operation allows them, reach both sides of each activation. */
-static double lowest_value(const Call *call, int i)
-{
-    bool positive = call->op == OP_NORM_COEFFS || call->op == OP_NORM_COEFFS_BACK ||
-                    (call->op == OP_ADAM && i > 0) || call->op == OP_SSIM ||
-                    call->op == OP_SSIM_BACK;
-    return positive ? 0.05 : -1;
-}
-
-/* Positions that a real pooling could have chosen: its centre, or the corner, is always inside. */
-static uint8_t some_position(const Call *call, Random *random)
-{
-    return call->attrs.window.size.w == 3 ? 4 : (uint8_t)random_below(random, 4);
-}
-
-/* Open and shut gates, and the values at which a gate shuts or SSIM's range changes. */
-static void add_special_values(const Call *call, int i, const Memory *memory, Random *random)
-{
-    const float extremes[] = {1, 129, 1e19F, -2e19F, INFINITY, NAN};
-    float *values = (float *)memory->bytes + memory->first_channel; /* these operands are fp32 */
-    if ((call->op == OP_ADAM && i == 2) || (call->op == OP_TRACK_MOMENTS && i == 1))
-        values[0] = random_below(random, 4) ? 1.0F : 0.0F;
-    if ((call->op == OP_GATE || call->op == OP_SSIM_RANGE) && i == 0)
-        values[random_below(random, call->in[0].shape.c)] =
-            extremes[random_below(random, COUNT_OF(extremes))];
-}
-
-static Memory fill_operand(Call *call, int i, int margin_step, Random *random)
-{
-    Tensor *tensor = operand(call, i);
-    bool is_weights = call->op == OP_CONV_BACK_WEIGHTS
-                          ? i == MAX_INPUTS
-                          : op_of(call->op)->flops && i == CONV_WEIGHTS;
-    margin_step *= !is_weights && !is_updated(call);
-    Shape wide = tensor->shape;
-    Memory memory = {.first_channel = margin_step * random_below(random, 4)};
-    wide.c += memory.first_channel + (margin_step * random_below(random, 4));
-    tensor->stride = tensor_packed(NULL, tensor->dtype, wide).stride;
-    memory.size = shape_elements(wide) * dtype_bytes(tensor->dtype);
-    memory.bytes = memset(alloc_zeroed(memory.size, 1), 0xFF, memory.size);
-    if (i >= MAX_INPUTS && !is_updated(call))
-        return memory;
-    bool ties = call->op == OP_MAX_POOL || (call->op == OP_MAE_BACK && i > 0);
-    for (int64_t p = 0; p < shape_pixels(wide); p++)
-        for (int64_t c = 0; c < tensor->shape.c; c++) {
-            int64_t at = p * wide.c + memory.first_channel + c;
-            double value = random_between(random, lowest_value(call, i), 1);
-            /* A shared pattern: unrelated images have an SSIM of 0, and so no relative error. */
-            if (call->op == OP_SSIM)
-                value = (value + (double)(p % 3)) / 3;
-            if (is_float(tensor->dtype))
-                float_store(memory.bytes, tensor->dtype, at,
-                            (float)(ties ? round(3 * value) : value));
-            else if (tensor->dtype == DTYPE_U8)
-                memory.bytes[at] = (char)some_position(call, random);
-            else
-                memset(memory.bytes + at * 8, 0, 8);
-        }
-    add_special_values(call, i, &memory, random);
-    return memory;
-}
+enum { CALLS_PER_KERNEL = 24 };
 
 /* Runs on copies of the memory, and returns the outputs' in `after`. */
 static void run_kernel(Backend *backend, const Kernel *kernel, Call call, const Memory before[],
@@ -158,7 +74,7 @@ static double chance_cancellation(const Call *call, const Memory *memory, const 
 static void compare_output(const char *name, const Tensor *tensor, const Memory *memory,
                            const char *got, const char *want, double tolerance)
 {
-    if (!is_float(tensor->dtype)) {
+    if (!dtype_is_float(tensor->dtype)) {
         assert_memory_equal(got, want, memory->size);
         return;
     }
