@@ -1,5 +1,6 @@
 #include "kernels/cuda/cudnn_conv.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,11 +8,7 @@
 
 typedef cudnnBackendDescriptor_t Descriptor;
 
-enum {
-    MAX_CONFIGS = 64,
-    MAX_DESCRIPTORS = 8 + 2 * (1 + 3 * MAX_CONFIGS),
-    MAX_WORKSPACE_BYTES = 1 << 30
-};
+enum { MAX_CONFIGS = 64, MAX_DESCRIPTORS = 8 + 1 + 3 * MAX_CONFIGS };
 
 static const int64_t UIDS[OPERANDS] = {'x', 'w', 'y'};
 
@@ -41,9 +38,9 @@ static Descriptor create(Builder *builder, cudnnBackendDescriptorType_t type)
     return descriptor;
 }
 
-static void destroy_all(Builder *builder)
+static void destroy_from(Builder *builder, int first)
 {
-    while (builder->count > 0)
+    while (builder->count > first)
         builder->api->cudnnBackendDestroyDescriptor(builder->made[--builder->count]);
 }
 
@@ -197,11 +194,18 @@ static bool engine_suits(Builder *builder, Descriptor config, bool tensor_cores)
     return suits && on_tensor_cores == tensor_cores;
 }
 
-static bool try_config(CudnnConv *conv, Descriptor config)
+/* The tf32 engines copy their operands. */
+static int64_t most_workspace_bytes(const ConvProblem *problem)
+{
+    int64_t bytes = 1 << 30;
+    for (Operand i = OPERAND_X; i < OPERANDS; i++)
+        bytes += shape_elements(problem->shapes[i]) * (int64_t)dtype_bytes(problem->dtype);
+    return bytes;
+}
+
+static bool try_config(CudnnConv *conv, Descriptor config, bool tensor_cores)
 {
     Builder *builder = &conv->builder;
-    bool tensor_cores =
-        dtype_is_half(conv->problem.dtype) || device_of(builder->backend)->allow_tf32;
     if (!engine_suits(builder, config, tensor_cores))
         return false;
     conv->plan = create(builder, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
@@ -210,10 +214,11 @@ static bool try_config(CudnnConv *conv, Descriptor config)
     return is_supported(builder, conv->plan) &&
            GET(builder, conv->plan, EXECUTION_PLAN_WORKSPACE_SIZE, INT64, 1,
                &conv->workspace_bytes) >= 0 &&
-           conv->workspace_bytes <= MAX_WORKSPACE_BYTES;
+           conv->workspace_bytes <= most_workspace_bytes(&conv->problem);
 }
 
-static bool try_ranking(CudnnConv *conv, Descriptor graph, cudnnBackendHeurMode_t mode)
+static bool try_ranking(CudnnConv *conv, Descriptor graph, cudnnBackendHeurMode_t mode,
+                        bool tensor_cores)
 {
     Builder *builder = &conv->builder;
     Descriptor ranking = create(builder, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR), configs[MAX_CONFIGS];
@@ -226,9 +231,48 @@ static bool try_ranking(CudnnConv *conv, Descriptor graph, cudnnBackendHeurMode_
     int64_t count =
         GET(builder, ranking, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, MAX_CONFIGS, configs);
     for (int64_t i = 0; i < count; i++)
-        if (try_config(conv, configs[i]) && conv->passed_over++ == conv->problem.rank)
+        if (try_config(conv, configs[i], tensor_cores) && conv->passed_over++ == conv->problem.rank)
             return true;
     return false;
+}
+
+/* For some wide 3-D layers, only the slower heuristic B offers an engine on the tensor cores. If
+ * not even that does, a slow engine is better than none. Neither is worth racing. */
+static bool choose_engine(CudnnConv *conv, Descriptor graph)
+{
+    static const struct {
+        cudnnBackendHeurMode_t mode;
+        bool tensor_cores, is_last_resort;
+    } RANKINGS[] = {{CUDNN_HEUR_MODE_A, true, false},
+                    {CUDNN_HEUR_MODE_FALLBACK, true, false},
+                    {CUDNN_HEUR_MODE_B, true, true},
+                    {CUDNN_HEUR_MODE_A, false, true},
+                    {CUDNN_HEUR_MODE_FALLBACK, false, true}};
+    Builder *builder = &conv->builder;
+    bool allowed = dtype_is_half(conv->problem.dtype) || device_of(builder->backend)->allow_tf32;
+    int kept = builder->count;
+    for (size_t i = 0; i < sizeof RANKINGS / sizeof *RANKINGS; i++) {
+        if (RANKINGS[i].is_last_resort && conv->problem.rank > 0)
+            break;
+        if (try_ranking(conv, graph, RANKINGS[i].mode, allowed && RANKINGS[i].tensor_cores))
+            return true;
+        destroy_from(builder, kept);
+    }
+    return false;
+}
+
+/* Its operands may be past what cuDNN can index, so the reason names them. */
+static void fail_for_no_engine(Backend *backend, const ConvProblem *problem)
+{
+    Shape x = problem->shapes[OPERAND_X];
+    char why[256];
+    snprintf(
+        why, sizeof why,
+        "it has no deterministic engine in this precision for a convolution from %ldx%ldx%ldx%ld "
+        "pixels of %ld channels to %ld%s",
+        x.n, x.d, x.h, x.w, x.c, problem->shapes[OPERAND_Y].c,
+        x.n > 1 ? "; a lower batch_size may have one" : "");
+    device_fail(backend, "cuDNN", why);
 }
 
 static bool same_problem(const ConvProblem *a, const ConvProblem *b)
@@ -249,13 +293,11 @@ const CudnnConv *cudnn_conv_plan(Backend *backend, const ConvProblem *problem)
         return NULL;
     *conv = (CudnnConv){cudnn->convolutions, *problem, .builder = {backend, cudnn}};
     Descriptor graph = describe_graph(&conv->builder, problem);
-    if (!backend->failure && (try_ranking(conv, graph, CUDNN_HEUR_MODE_A) ||
-                              try_ranking(conv, graph, CUDNN_HEUR_MODE_FALLBACK)))
+    if (!backend->failure && choose_engine(conv, graph))
         return cudnn->convolutions = conv;
     if (problem->rank == 0)
-        device_fail(backend, "cuDNN",
-                    "it has no deterministic engine for this convolution and precision");
-    destroy_all(&conv->builder);
+        fail_for_no_engine(backend, problem);
+    destroy_from(&conv->builder, 0);
     free(conv);
     return NULL;
 }
@@ -279,7 +321,7 @@ void cudnn_conv_run(Backend *backend, const CudnnConv *conv, void *const operand
     cudnn_check(backend, "cudnnBackendExecute",
                 builder.api->cudnnBackendExecute(builder.api->handle, conv->plan, pack));
     timing_after_launch(backend);
-    destroy_all(&builder);
+    destroy_from(&builder, 0);
 }
 
 void cudnn_conv_free_all(Cudnn *cudnn)
@@ -287,7 +329,7 @@ void cudnn_conv_free_all(Cudnn *cudnn)
     while (cudnn->convolutions) {
         CudnnConv *conv = cudnn->convolutions;
         cudnn->convolutions = conv->next;
-        destroy_all(&conv->builder);
+        destroy_from(&conv->builder, 0);
         free(conv);
     }
 }

@@ -22,7 +22,7 @@ typedef struct {
 typedef struct CudnnConv CudnnConv;
 
 /* Takes a deterministic engine by its place in cuDNN's own ranking, so that the choice repeats: on
- * tensor cores in 16 bits or with tf32, and never on them in strict fp32. Equal problems share a
+ * tensor cores in 16 bits or with tf32 if it can, and never in strict fp32. Equal problems share a
  * plan, which lives as long as the back end. NULL if there is none, which at rank 0 is a failure.
  */
 const CudnnConv *cudnn_conv_plan(Backend *backend, const ConvProblem *problem);
