@@ -1,6 +1,6 @@
 /* Convolutions through cuDNN, between two kernels of ours. cuDNN is fast only on packed tensors of
  * one type whose channels divide by 8, so the first kernel stages whatever is not, applying the
- * norm as it goes; the second does what conv_finish.cuh says. */
+ * norm as it goes; the second, if there is need, does what conv_finish.cuh says. */
 #include "kernels/cuda/conv_finish.cuh"
 #include "kernels/cuda/cudnn_conv.h"
 #include "kernels/fused.h"
@@ -16,6 +16,18 @@ struct Layout {
     bool staged[OPERANDS];
     size_t workspace_at; /* the sums come first in scratch, and cuDNN's workspace last */
 };
+
+/* A window that covers the whole of x makes a plain product of matrices. */
+void flatten_linear(ConvProblem *problem)
+{
+    Shape &x = problem->shapes[OPERAND_X], &weights = problem->shapes[OPERAND_WEIGHTS];
+    Extent pad = problem->window.pad;
+    if (x.d != weights.d || x.h != weights.h || x.w != weights.w || pad.d || pad.h || pad.w)
+        return;
+    x = {x.n, 1, 1, 1, x.d * x.h * x.w * x.c};
+    weights = {weights.n, 1, 1, 1, x.c};
+    problem->window = {{1, 1, 1}, {1, 1, 1}, {}};
+}
 
 Layout layout_of(const Call *call, void *scratch)
 {
@@ -34,8 +46,8 @@ Layout layout_of(const Call *call, void *scratch)
         Shape padded = ours.shape;
         padded.c = round_up(padded.c, GROUP);
         padded.n = i == OPERAND_WEIGHTS ? round_up(padded.n, GROUP) : padded.n;
-        bool fused = i == layout.result ? i != OPERAND_WEIGHTS
-                                        : i == OPERAND_X && tensor_present(&call->in[CONV_COEFFS]);
+        bool fused = (i == layout.result && tensor_present(&call->in[IN_ADDEND])) ||
+                     (i == OPERAND_X && tensor_present(&call->in[CONV_COEFFS]));
         layout.staged[i] = fused || ours.dtype != dtype || !tensor_is_packed(&ours) ||
                            !shape_equal(padded, ours.shape);
         layout.problem.shapes[i] = padded;
@@ -45,6 +57,7 @@ Layout layout_of(const Call *call, void *scratch)
             offset += (size_t)round_up(shape_elements(padded) * (int64_t)dtype_bytes(dtype), 256);
     }
     layout.workspace_at = offset;
+    flatten_linear(&layout.problem);
     return layout;
 }
 
@@ -80,8 +93,10 @@ void conv(Backend *backend, const Call *call, const Plan *plan)
     Operand source = call->op == OP_CONV ? OPERAND_X : OPERAND_Y;
     launch(backend, both(stage(call, layout, source), stage(call, layout, OPERAND_WEIGHTS)));
     convolve(backend, layout, plan);
-    launch_finish(backend, call, Normalized{view_of(layout.theirs[layout.result]), {}},
-                  plan->scratch);
+    if (layout.staged[layout.result] || tensor_present(&call->in[CONV_BIAS]) ||
+        call->attrs.activate || tensor_present(&call->out[1]))
+        launch_finish(backend, call, Normalized{view_of(layout.theirs[layout.result]), {}},
+                      plan->scratch);
 }
 
 void conv_back_weights(Backend *backend, const Call *call, const Plan *plan)

@@ -14,11 +14,9 @@ template <class Source> struct Finish {
     {
         Group value = raw(pixel, c), offset = load_group(bias, 0, c),
               carried = load_group(addend, pixel, c);
-        FOR_LANES (i) {
-            float biased = value.lane[i] + offset.lane[i];
+        FOR_LANES (i)
             value.lane[i] =
-                rounded(out.dtype, (biased > 0 ? biased : slope * biased) + carried.lane[i]);
-        }
+                rounded(out.dtype, leaky(value.lane[i] + offset.lane[i], slope) + carried.lane[i]);
         store_group(out, pixel, c, value);
         return {value, {}};
     }
@@ -54,7 +52,7 @@ void launch_finish(Backend *backend, const Call *call, const Source &raw, void *
 {
     const Tensor *in = call->in;
     Finish<Source> finish = {raw, view_of(in[CONV_BIAS]), view_of(in[IN_ADDEND]),
-                             view_of(call->out[0]), call->attrs.activate ? call->attrs.slope : 1};
+                             view_of(call->out[0]), slope_of(call)};
     if (!tensor_present(&call->out[1])) {
         launch(backend, each(call->out[0], finish));
     } else if (call->op == OP_CONV) {
@@ -63,30 +61,6 @@ void launch_finish(Backend *backend, const Call *call, const Source &raw, void *
     } else {
         launch_normalize_back(backend, call, raw, in[CONV_X], in[CONV_COEFFS], scratch);
     }
-}
-
-constexpr int TOTALS_A_BLOCK = 32;
-
-/* The second step of a sum whose totals are a gradient, packed in `out` and rounded to `dtype`. */
-struct StoreTotals {
-    Sums sums;
-    float *out;
-    DType dtype;
-    int64_t blocks;
-
-    __device__ void operator()(int block) const
-    {
-        Pair total;
-        if (add_parts(sums, block * TOTALS_A_BLOCK, TOTALS_A_BLOCK, &total))
-            *in_global(out + block * TOTALS_A_BLOCK + threadIdx.x) =
-                rounded(dtype, (float)total.plain);
-    }
-};
-
-inline StoreTotals store_totals(const Sums &sums, const Tensor &out, DType dtype)
-{
-    return {sums, (float *)out.data, dtype,
-            tensor_present(&out) ? divide_up(sums.channels, TOTALS_A_BLOCK) : 0};
 }
 
 /* The two steps of the bias's gradient; they have no blocks if there is no bias. */

@@ -63,7 +63,7 @@ template <int SIZE, class Shape> ConvOperands operands_of(const Call *call)
                         has_whole_groups(conv.addend, dtype) && has_aligned_rows(conv.per_channel);
     conv.chunks = backward ? conv.filter.rows / CHUNK : conv.filter.groups / 2;
     conv.slices = backward ? conv.filter.groups / 2 : conv.filter.rows / CHUNK;
-    conv.slope = call->attrs.activate ? call->attrs.slope : 1;
+    conv.slope = slope_of(call);
     using Layout = TileLayout<Shape::HEIGHT, Shape::WIDTH, SIZE / 2>;
     conv.shared_bytes =
         (conv.filter.rows * conv.filter.pitch + Layout::TABLE + 2 * conv.chunks * Layout::PLANE) *

@@ -57,20 +57,39 @@ struct Sums {
     int columns; /* how many of a block's threads lie across the channels; a power of two */
 };
 
-inline Sums sums_for(int64_t pixels, int64_t channels, void *scratch)
+constexpr int SUM_BLOCKS = 512; /* enough to fill a GPU */
+
+inline Sums sums_of_at_most(int64_t parts, int64_t pixels, int64_t channels, int columns,
+                            void *scratch)
 {
-    constexpr int MAX_PARTS = 512, MAX_COLUMNS = 32, MIN_PIXELS_A_THREAD = 2;
-    int columns = 1;
-    while (columns * GROUP < channels && columns < MAX_COLUMNS)
-        columns *= 2;
-    int64_t parts = min64(channels == 1 ? MAX_PARTS / 2 : MAX_PARTS,
-                          divide_up(pixels, THREADS / columns * MIN_PIXELS_A_THREAD));
+    constexpr int MIN_PIXELS_A_THREAD = 2;
+    parts = min64(parts, divide_up(pixels, THREADS / columns * MIN_PIXELS_A_THREAD));
     return {(Pair *)scratch, pixels, (int)parts, (int)channels, columns};
 }
 
+inline Sums sums_for(int64_t pixels, int64_t channels, void *scratch)
+{
+    int columns = 1;
+    while (columns * GROUP < channels && columns < WARP)
+        columns *= 2;
+    return sums_of_at_most(channels == 1 ? SUM_BLOCKS / 2 : SUM_BLOCKS, pixels, channels, columns,
+                           scratch);
+}
+
+/* For many channels, whose pieces of `columns` groups make up the blocks with fewer parts. */
+inline Sums sums_in_pieces(int64_t pixels, int64_t channels, int columns, void *scratch)
+{
+    int64_t pieces = divide_up(channels, columns * GROUP);
+    return sums_of_at_most(divide_up(SUM_BLOCKS, pieces), pixels, channels, columns, scratch);
+}
+
+/* A single block may have to add up all the parts, so a wide tensor gets few. */
 inline Sums sums_for(const Tensor &tensor, void *scratch)
 {
-    return sums_for(shape_pixels(tensor.shape), tensor.shape.c, scratch);
+    constexpr int WIDE = 128, COLUMNS = 8;
+    int64_t pixels = shape_pixels(tensor.shape), channels = tensor.shape.c;
+    return channels > WIDE ? sums_in_pieces(pixels, channels, COLUMNS, scratch)
+                           : sums_for(pixels, channels, scratch);
 }
 
 inline size_t sums_bytes(const Sums &sums)
@@ -205,6 +224,38 @@ __device__ inline bool add_parts(const Sums &sums, int first, int width, Pair *t
         own = add_column(sums, c, row, rows);
     *total = add_rows(own, width, rows);
     return row == 0 && c < sums.channels;
+}
+
+constexpr int TOTALS_A_BLOCK = 32;
+
+/* The second step of a sum whose totals are a gradient, packed in `out` and rounded to `dtype`. */
+struct StoreTotals {
+    Sums sums;
+    float *out;
+    DType dtype;
+    int64_t blocks;
+
+    __device__ void operator()(int block) const
+    {
+        Pair total;
+        if (add_parts(sums, block * TOTALS_A_BLOCK, TOTALS_A_BLOCK, &total))
+            *in_global(out + block * TOTALS_A_BLOCK + threadIdx.x) =
+                rounded(dtype, (float)total.plain);
+    }
+};
+
+inline StoreTotals store_totals(const Sums &sums, const Tensor &out, DType dtype)
+{
+    return {sums, (float *)out.data, dtype,
+            tensor_present(&out) ? divide_up(sums.channels, TOTALS_A_BLOCK) : 0};
+}
+
+/* Both steps, into an fp32 row. */
+template <class Body>
+void launch_sum(Backend *backend, const Sums &sums, const Body &body, const Tensor &out)
+{
+    launch(backend, sum(sums, body));
+    launch(backend, store_totals(sums, out, DTYPE_F32));
 }
 
 #endif

@@ -1,4 +1,5 @@
-/* Batch norm's passes over whole tensors, where no convolution has absorbed them. */
+/* Batch norm's passes over whole tensors, and a bias's gradient, where no convolution has absorbed
+ * them. */
 #include "kernels/cuda/collector.cuh"
 #include "kernels/cuda/norm.cuh"
 #include "kernels/fused.h"
@@ -74,9 +75,14 @@ void moments_back(Backend *backend, const Call *call, const Plan *)
         launch(backend, each(in[1], MomentsBack<decltype(kind)>{
                                         view_of(in[0]), view_of(in[2]), view_of(in[1]),
                                         view_of(in[IN_ADDEND]), view_of(call->out[0]),
-                                        1 / (float)shape_pixels(in[1].shape),
-                                        call->attrs.activate ? call->attrs.slope : 1}));
+                                        1 / (float)shape_pixels(in[1].shape), slope_of(call)}));
     });
+}
+
+void channel_sum(Backend *backend, const Call *call, const Plan *plan)
+{
+    launch_sum(backend, sums_for(call->in[0], plan->scratch),
+               Values{view_of(call->in[0]), DTYPE_F32}, call->out[0]);
 }
 
 struct TrackMoments {
@@ -109,18 +115,48 @@ void track_moments(Backend *backend, const Call *call, const Plan *)
                                        call->attrs.momentum, count / (count - 1), 1});
 }
 
+struct Normalize {
+    Normalized source;
+    View shortcut, y;
+    float slope;
+
+    __device__ void operator()(int pixel, int c) const
+    {
+        Group value = source(pixel, c), carried = load_group(shortcut, pixel, c);
+        FOR_LANES (i)
+            value.lane[i] = leaky(value.lane[i] + carried.lane[i], slope);
+        store_group(y, pixel, c, value);
+    }
+};
+
 void normalize(Backend *backend, const Call *call, const Plan *)
 {
-    const Tensor &y = call->out[0];
-    launch(backend, each(y, Copy{{view_of(call->in[0]), view_of(call->in[1])},
-                                 (int)shape_pixels(y.shape),
-                                 view_of(y)}));
+    const Tensor *in = call->in, &y = call->out[0];
+    launch(
+        backend,
+        each(y, Normalize{
+                    {view_of(in[0]), view_of(in[1])}, view_of(in[2]), view_of(y), slope_of(call)}));
 }
+
+/* A gradient, taken back through the leaky ReLU that made y, if that is present. */
+struct BeforeLeaky {
+    View dy, y;
+    float slope;
+
+    __device__ Group operator()(int pixel, int c) const
+    {
+        Group gradient = load_group(dy, pixel, c), made = load_group(y, pixel, c);
+        FOR_LANES (i)
+            gradient.lane[i] *= y.data && !(made.lane[i] > 0) ? slope : 1;
+        return gradient;
+    }
+};
 
 void normalize_back(Backend *backend, const Call *call, const Plan *plan)
 {
-    launch_normalize_back(backend, call, Normalized{view_of(call->in[0]), {}}, call->in[1],
-                          call->in[2], plan->scratch);
+    launch_normalize_back(
+        backend, call, BeforeLeaky{view_of(call->in[0]), view_of(call->in[3]), call->attrs.slope},
+        call->in[1], call->in[2], plan->scratch);
 }
 
 } // namespace
@@ -138,5 +174,6 @@ const Kernel cuda_norm_kernels[] = {
     {"track_moments_cuda", OP_TRACK_MOMENTS, track_moments, nullptr, nullptr, nullptr, BATCHES},
     {"normalize_cuda", OP_NORMALIZE, normalize},
     {"normalize_back_cuda", OP_NORMALIZE_BACK, normalize_back, nullptr, prepare_sums},
+    {"channel_sum_cuda", OP_CHANNEL_SUM, channel_sum, nullptr, prepare_sums},
     {},
 };

@@ -1,5 +1,5 @@
-/* The check of the gradient, and Adam, each over all parameters at once. Whether a step is skipped
- * is decided on the device, so that a captured step can be replayed regardless. */
+/* The check of the gradient, and the optimisers, each over all parameters at once. Whether a step
+ * is skipped is decided on the device, so that a captured step can be replayed regardless. */
 #include "kernels/cuda/small.cuh"
 
 namespace
@@ -44,7 +44,7 @@ struct Adam {
     View gradients, gate, held, weights, first, second;
     View given_rate;
     const int64_t *steps;
-    float first_gain, second_gain, first_log, second_log, epsilon;
+    float first_gain, second_gain, first_log, second_log, epsilon, decay;
 
     __device__ void operator()(int, int c) const
     {
@@ -59,6 +59,8 @@ struct Adam {
         Group is_held = load_group(held, 0, c);
         FOR_LANES (i) {
             float value = gradient.lane[i] * unscale * (1 - is_held.lane[i]);
+            if (decay != 0)
+                value += decay * weight.lane[i];
             mean.lane[i] += first_gain * (value - mean.lane[i]);
             square.lane[i] += second_gain * (value * value - square.lane[i]);
             weight.lane[i] -= rate * mean.lane[i] / (sqrtf(square.lane[i]) * unbias + epsilon);
@@ -79,7 +81,38 @@ void adam(Backend *backend, const Call *call, const Plan *)
                               view_of(call->out[0]), view_of(call->out[1]), view_of(call->out[2]),
                               view_of(call->in[1]), steps, (float)(1 - attrs.beta1),
                               (float)(1 - attrs.beta2), (float)log(attrs.beta1),
-                              (float)log(attrs.beta2), (float)attrs.epsilon}));
+                              (float)log(attrs.beta2), (float)attrs.epsilon, (float)attrs.decay}));
+    device_of(backend)->weights_in_flux = true;
+}
+
+struct Sgd {
+    View gradients, rate, gate, held, weights, velocity;
+    float momentum, decay;
+
+    __device__ void operator()(int, int c) const
+    {
+        float unscale = load(gate, 0), step = load(rate, 0);
+        if (unscale == 0)
+            return;
+        Group gradient = load_group(gradients, 0, c), weight = load_group(weights, 0, c);
+        Group speed = load_group(velocity, 0, c), is_held = load_group(held, 0, c);
+        FOR_LANES (i) {
+            float value =
+                gradient.lane[i] * unscale * (1 - is_held.lane[i]) + decay * weight.lane[i];
+            speed.lane[i] = momentum * speed.lane[i] + value;
+            weight.lane[i] -= step * speed.lane[i];
+        }
+        store_group(velocity, 0, c, speed);
+        store_group(weights, 0, c, weight);
+    }
+};
+
+void sgd(Backend *backend, const Call *call, const Plan *)
+{
+    const Tensor *in = call->in, *out = call->out;
+    launch(backend, each(out[0], Sgd{view_of(in[0]), view_of(in[1]), view_of(in[2]), view_of(in[3]),
+                                     view_of(out[0]), view_of(out[1]), (float)call->attrs.momentum,
+                                     (float)call->attrs.decay}));
     device_of(backend)->weights_in_flux = true;
 }
 
@@ -88,5 +121,6 @@ void adam(Backend *backend, const Call *call, const Plan *)
 const Kernel cuda_update_kernels[] = {
     {"gate_cuda", OP_GATE, gate, accepts_flat, prepare_gate},
     {"adam_cuda", OP_ADAM, adam, accepts_flat},
+    {"sgd_cuda", OP_SGD, sgd, accepts_flat},
     {},
 };

@@ -52,6 +52,17 @@ __device__ inline float rounded(DType dtype, float value)
     return is_half(dtype) ? widen(dtype, narrow(dtype, value)) : value;
 }
 
+__device__ inline float leaky(float value, float slope)
+{
+    return value > 0 ? value : slope * value;
+}
+
+/* Of the call's activation; 1 if it has none. */
+inline float slope_of(const Call *call)
+{
+    return call->attrs.activate ? call->attrs.slope : 1;
+}
+
 template <class T> __device__ inline T *element(View view, int64_t pixel, int c)
 {
     return in_global((T *)view.data + pixel * view.pitch + c);
