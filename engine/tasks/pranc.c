@@ -39,8 +39,7 @@ bool pranc_check(const DdConfig *config, DdError *error)
 
 /* Storing saves only about a quarter of the products' time, so `auto` leaves the rest of the run
  * plenty of room. */
-static bool place_basis(Derivation *derivation, const Task *task, const State *network,
-                        DdError *error)
+static void place_basis(Derivation *derivation, const Task *task, const State *network)
 {
     Backend *backend = task->state->backend;
     int sharers = task->config->device == DD_DEVICE_CUDA ? 1 : task->team->member.sharing_memory;
@@ -56,11 +55,10 @@ static bool place_basis(Derivation *derivation, const Task *task, const State *n
         observer_say(task->observer, DD_NOTE, "basis: using %s, as it (%.1f MB%s) %s in memory",
                      derivation->stored ? "stored" : "regenerated", needed, each,
                      derivation->stored ? "fits" : "does not fit easily");
-    return !derivation->stored || needed <= spare ||
-           error_set(error, DD_BAD_INPUT,
-                     "basis: storing it needs %.0f MB%s, and %.0f MB is free; regenerated gives "
-                     "the same results",
-                     needed, each, spare);
+    else if (derivation->stored && needed > spare)
+        observer_say(task->observer, DD_WARNING,
+                     "basis: storing it takes %.0f MB%s; regenerated gives the same results",
+                     needed, each);
 }
 
 bool pranc_plan(Pranc *pranc, const Task *task, const State *network, DdError *error)
@@ -79,7 +77,9 @@ bool pranc_plan(Pranc *pranc, const Task *task, const State *network, DdError *e
     derivation->ranks = task->team->count;
     observer_say(task->observer, DD_NOTE, "method: %ld coefficients stand for %ld weights",
                  derived_coefficients(network, derivation), derived_weights(network));
-    return method != DD_METHOD_PRANC || place_basis(derivation, task, network, error);
+    if (method == DD_METHOD_PRANC)
+        place_basis(derivation, task, network);
+    return true;
 }
 
 void pranc_release(Pranc *pranc)

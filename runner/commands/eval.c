@@ -1,7 +1,8 @@
 #include <string.h>
 
-#include "engine/data/dataset.h"
-#include "engine/support/file.h"
+#include "engine/formats/state_dict.h"
+#include "engine/tasks/signature.h"
+#include "engine/tasks/task.h"
 #include "kernels/machine.h"
 #include "runner/commands/remarking.h"
 #include "runner/commands/summary.h"
@@ -10,20 +11,15 @@
 #include "runner/present/message.h"
 #include "runner/scoring/rescore.h"
 #include "runner/store/database.h"
+#include "runner/store/query.h"
 
 static const char *const CHANGEABLE[] = {
     "data.dir", "data.phantoms", "data.size", "data.seed", "data.limit", "eval_stats",
     "mp",       "device",        "threads",   NULL};
 
-static bool restore_spec(const RemarkedRun *run, const History *history, const Arguments *arguments,
-                         Spec *spec, DdError *error)
+static bool change_spec(json_t *stored, const Arguments *arguments, Spec *spec, DdError *error)
 {
-    if (!history_is(history, "finished"))
-        return error_set(error, DD_FAILED, "run %s is %s; only a finished run can be scored again",
-                         run->id,
-                         *history_status(history) ? history_status(history) : "not started");
-    if (!spec_from_stored(spec, json_object_get(history->start, "settings"), arguments->words + 1,
-                          arguments->count - 1, error))
+    if (!spec_from_stored(spec, stored, arguments->words + 1, arguments->count - 1, error))
         return false;
     for (const Setting *setting = SETTINGS; setting->key; setting++)
         if (spec_origin(spec, setting->key) && words_find(CHANGEABLE, setting->key) < 0)
@@ -32,6 +28,16 @@ static bool restore_spec(const RemarkedRun *run, const History *history, const A
                              setting->key);
     spec_note_idle(spec);
     return true;
+}
+
+static bool restore_spec(const RemarkedRun *run, const History *history, const Arguments *arguments,
+                         Spec *spec, DdError *error)
+{
+    if (!history_is(history, "finished"))
+        return error_set(error, DD_FAILED, "run %s is %s; only a finished run can be scored again",
+                         run->id,
+                         *history_status(history) ? history_status(history) : "not started");
+    return change_spec(json_object_get(history->start, "settings"), arguments, spec, error);
 }
 
 /* As "key=value" words, or null. */
@@ -61,14 +67,16 @@ static bool holds_own_data(const char *folder, const History *history)
                                  &ignored) &&
                 spec_text(&trained, "data.dir");
     if (same && strcmp(folder, spec_text(&trained, "data.dir")) != 0) {
-        DdDataConfig config = spec_config(&trained).data;
-        config.dir = folder;
-        Dataset data;
-        same = dataset_open(&data, &config, machine_usable_cores(), &(DdObserver){0}, &ignored) &&
-               value_is_word(
-                   json_object_get(json_object_get(history->start, "run"), "data_fingerprint"),
-                   data.fingerprint);
-        dataset_close(&data);
+        DdConfig config = spec_config(&trained);
+        config.data.dir = folder;
+        const TaskKind *kind = task_kind(config.model);
+        TaskData *data =
+            kind->open_data(&config.data, machine_usable_cores(), &(DdObserver){0}, &ignored);
+        same = data && value_is_word(json_object_get(json_object_get(history->start, "run"),
+                                                     "data_fingerprint"),
+                                     data->fingerprint);
+        if (data)
+            kind->close_data(data);
     }
     spec_free(&trained);
     return same;
@@ -79,13 +87,14 @@ static bool score(const RemarkedRun *run, const History *history, Spec *spec, Dd
 {
     const char *data_dir = spec_text(spec, "data.dir");
     bool other_data = data_dir && !holds_own_data(data_dir, history);
-    if (data_dir && !folder_exists(data_dir))
+    if (data_dir && !file_exists(data_dir))
         return error_set(error, DD_BAD_INPUT, "data.dir: %s: no such folder%s", data_dir,
                          other_data ? "" : "; if it has moved, give data.dir=FOLDER");
     /* A limit that kept the training short says nothing about other data. */
     if (other_data && !spec_origin(spec, "data.limit"))
         json_object_set(spec->values, "data.limit", json_null());
-    json_t *record = rescore(run->dir, which, spec, other_data, error);
+    json_t *record =
+        rescore((Scored){.run_dir = run->dir, .which = which}, spec, other_data, error);
     if (!record)
         return false;
     json_t *values = json_object_get(record, "values"), *changes = describe_changes(spec);
@@ -117,7 +126,7 @@ static bool print_latest(const RemarkedRun *run, Format format, DdError *error)
     return ok;
 }
 
-static int eval(const Arguments *arguments, DdError *error)
+static bool eval_run(const Arguments *arguments, DdError *error)
 {
     RemarkedRun run;
     History history = {0};
@@ -130,6 +139,84 @@ static int eval(const Arguments *arguments, DdError *error)
     spec_free(&spec);
     history_free(&history);
     remarked_run_free(&run);
+    return ok;
+}
+
+/* Only what shapes the network: it is rebuilt before it is scored. */
+static json_t *signature_spec(const char *path, DdConfig *made, DdError *error)
+{
+    TensorSet set = {0};
+    char fingerprint[DD_FINGERPRINT_SIZE];
+    if (!state_dict_read(path, &set, fingerprint, error))
+        return NULL;
+    bool ok = is_signature(&set)
+                  ? signature_settings(&set, made, error)
+                  : error_set(error, DD_BAD_INPUT,
+                              "holds weights, and is not a signature; to score them, give them as "
+                              "init to 'ddrun run', with epochs=0");
+    tensor_set_free(&set);
+    if (!ok)
+        return error_add_context(error, "%s", path), NULL;
+    json_t *stored = json_pack("{s:s}", "model", model_name(made->model));
+    if (made->width)
+        json_object_set_new(stored, "width", json_integer(made->width));
+    if (made->depth)
+        json_object_set_new(stored, "depth", json_integer(made->depth));
+    return stored;
+}
+
+static void print_signature_scores(const char *path, const DdConfig *made, json_t *values,
+                                   Format format)
+{
+    json_t *row = json_pack("{s:o, s:s, s:s, s:O}", "signature", value_of_text(path), "model",
+                            model_name(made->model), "method", METHOD_NAMES[made->method], "images",
+                            json_object_get(values, "images"));
+    const char *key;
+    json_t *value;
+    json_object_foreach (values, key, value)
+        if (strncmp(key, "test_", strlen("test_")) == 0)
+            json_object_set(row, key, value);
+    Table table = table_of_object(row);
+    table_print(&table, format);
+    table_free(&table);
+    json_decref(row);
+}
+
+static bool eval_signature(const Arguments *arguments, DdError *error)
+{
+    const char *path = arguments->words[0];
+    DdConfig made;
+    Spec spec = {0};
+    json_t *stored = signature_spec(path, &made, error), *record = NULL;
+    if (stored && option_given(arguments, "--best"))
+        message_note("--best has no effect on a signature, which is of the best epoch");
+    if (stored && change_spec(stored, arguments, &spec, error))
+        record = rescore((Scored){.signature = path}, &spec, true, error);
+    bool ok = record != NULL;
+    if (ok)
+        print_signature_scores(path, &made, json_object_get(record, "values"), arguments->format);
+    json_decref(record);
+    json_decref(stored);
+    spec_free(&spec);
+    return ok;
+}
+
+/* A file hides no run of the same name. */
+static bool names_a_file(const Arguments *arguments)
+{
+    const char *word = arguments->words[0], *dot = strrchr(word, '.');
+    if (!(file_exists(word) && !folder_exists(word)) && !(dot && strcmp(dot, ".safetensors") == 0))
+        return false;
+    DdError ignored;
+    char *id = query_run_id_in(arguments->results, word, &ignored);
+    bool is_run = id != NULL;
+    free(id);
+    return !is_run;
+}
+
+static int eval(const Arguments *arguments, DdError *error)
+{
+    bool ok = (names_a_file(arguments) ? eval_signature : eval_run)(arguments, error);
     if (ok || !signals_received())
         return exit_status(ok, error);
     error->status = DD_OK;
@@ -138,18 +225,20 @@ static int eval(const Arguments *arguments, DdError *error)
 }
 
 static const Option OPTIONS[] = {
-    {"--best", 0, NULL, "the weights of the epoch with the lowest val_loss"},
+    {"--best", 0, NULL, "the best epoch's weights"},
     {0},
 };
 
 const Command eval_command = {
     .name = "eval",
-    .usage = "RUN [key=value ...]",
-    .summary = "Score a finished run again, on its own data or other data",
-    .details = "These may be given: data.dir, data.phantoms, data.size, data.seed, data.limit,\n"
-               "eval_stats, mp, device and threads. Other data needs only test/LQ and test/HQ, or\n"
-               "just LQ and HQ. The scores go in the tables evals and eval_scores; the run's own\n"
-               "do not change.\n",
+    .usage = "RUN_OR_SIGNATURE [key=value ...]",
+    .summary = "Score a finished run again, or a signature, on its own data or other data",
+    .details =
+        "These may be given: data.dir, data.phantoms, data.size, data.seed, data.limit,\n"
+        "eval_stats, mp, device and threads. Other data needs only a test split; for DDNet,\n"
+        "just LQ and HQ will do. The scores go in the tables evals and eval_scores; the\n"
+        "run's own do not change. A signature needs data.dir, and its scores are only\n"
+        "printed.\n",
     .min_words = 1,
     .max_words = ANY_NUMBER,
     .options = OPTIONS,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "engine/train/trainer.h"
 #include "runner/launch/job.h"
 #include "runner/launch/signals.h"
 #include "runner/present/message.h"
@@ -14,17 +15,17 @@ typedef struct {
     Job job; /* first, as the observer's context serves both */
     char *scratch;
     StandIn stand_in;
-} Scoring;
+} Rescoring;
 
 static void on_message(void *context, DdSeverity severity, const char *text)
 {
-    char *translated = stand_in_translate(&((Scoring *)context)->stand_in, text);
+    char *translated = stand_in_translate(&((Rescoring *)context)->stand_in, text);
     (severity == DD_WARNING ? message_warning : message_note)("%s", translated);
     free(translated);
 }
 
 /* A job's, less all that writes to a run's journal. */
-static DdObserver observer_of(Scoring *scoring)
+static DdObserver observer_of(Rescoring *scoring)
 {
     DdObserver usual = job_observer(&scoring->job);
     return (DdObserver){.context = scoring,
@@ -34,18 +35,37 @@ static DdObserver observer_of(Scoring *scoring)
                         .result = usual.result};
 }
 
-/* No score depends on the loss or on how samples are cut, so those cost as little as they can. */
-static DdConfig config_of(const Scoring *scoring, const Spec *spec)
+static bool scores_slices(const Spec *spec)
+{
+    return task_kind(spec_config(spec).model) == &enhancement_task;
+}
+
+/* The weights are taken as they are, however they were trained. */
+static DdConfig plain_config(const Spec *spec)
+{
+    DdConfig config = spec_config(spec), usual = dd_config_default();
+    config.epochs = config.retrain = config.workers = 0;
+    config.ranks = 1;
+    config.method = DD_METHOD_NORMAL;
+    config.gr_mode = usual.gr_mode;
+    config.profile = false;
+    config.loader = DD_LOADER_STREAM;
+    return config;
+}
+
+/* No slice's score depends on the loss or on how samples are cut, so those cost as little as they
+ * can. */
+static DdConfig slices_config(const Rescoring *scoring, const Spec *spec)
 {
     enum { SMALLEST_PATCH = 32 };
-    DdConfig run = spec_config(spec), config = dd_config_default();
+    DdConfig run = plain_config(spec), config = dd_config_default();
     config.epochs = 0;
     config.residual = run.residual;
     config.eval_stats = run.eval_stats;
     config.mp = run.mp;
     config.device = run.device;
     config.threads = run.threads;
-    config.loader = DD_LOADER_STREAM;
+    config.loader = run.loader;
     config.data = run.data;
     config.data.patch = SMALLEST_PATCH;
     config.data.patches_per_slice = 1;
@@ -56,7 +76,7 @@ static DdConfig config_of(const Scoring *scoring, const Spec *spec)
     return config;
 }
 
-static bool create_scratch(Scoring *scoring, DdError *error)
+static bool create_scratch(Rescoring *scoring, DdError *error)
 {
     const char *temporary = getenv("TMPDIR");
     char *path = text_format("%s/ddrun-eval-XXXXXX", temporary && *temporary ? temporary : "/tmp");
@@ -68,25 +88,27 @@ static bool create_scratch(Scoring *scoring, DdError *error)
     return false;
 }
 
-static bool prepare(Scoring *scoring, const char *run_dir, DdWeights which, const Spec *spec,
-                    bool other_data, DdError *error)
+static bool prepare(Rescoring *scoring, Scored weights, const Spec *spec, bool other_data,
+                    DdError *error)
 {
     Job *job = &scoring->job;
     DdObserver observer = observer_of(scoring);
     const char *data_dir = spec_text(spec, "data.dir");
-    char *weights = text_format("%s/weights.safetensors", scoring->scratch);
-    bool ok = dd_export(run_dir, which, weights, error) &&
-              (!other_data ||
+    bool slices = scores_slices(spec);
+    char *path = weights.signature ? text_copy(weights.signature)
+                                   : text_format("%s/weights.safetensors", scoring->scratch);
+    bool ok = (weights.signature || dd_export(weights.run_dir, weights.which, path, error)) &&
+              (!other_data || !slices ||
                stand_in_create(&scoring->stand_in, data_dir, scoring->scratch, &observer, error));
-    DdConfig config = config_of(scoring, spec);
+    DdConfig config = slices ? slices_config(scoring, spec) : plain_config(spec);
     ok = ok && (job->trainer = dd_trainer_create(&config, &observer, error)) &&
-         dd_trainer_init_from(job->trainer, weights, job->init_fingerprint, error);
-    free(weights);
-    return ok && (dd_trainer_plan(job->trainer)->test_slices > 0 ||
+         dd_trainer_init_from(job->trainer, path, job->init_fingerprint, error);
+    free(path);
+    return ok && (job->trainer->task.samples[SPLIT_TEST] > 0 ||
                   error_set(error, DD_BAD_INPUT,
-                            "%s has no test split; to score other slices, give data.dir=FOLDER, "
-                            "with LQ and HQ in it",
-                            data_dir));
+                            "%s has no test split; to score other %s, give data.dir=FOLDER%s",
+                            data_dir ? data_dir : "the data", dd_trainer_plan(job->trainer)->unit,
+                            slices ? ", with LQ and HQ in it" : ""));
 }
 
 static json_t *record_of(Job *job, DdWeights which)
@@ -95,26 +117,25 @@ static json_t *record_of(Job *job, DdWeights which)
     json_t *values =
         json_pack("{s:s, s:O, s:I}", "weights", which == DD_WEIGHTS_BEST ? "best" : "last",
                   "data_dir", json_object_get(json_object_get(start, "settings"), "data.dir"),
-                  "images", (json_int_t)json_array_size(job->scores));
+                  "images", (json_int_t)job->trainer->task.samples[SPLIT_TEST]);
     json_object_update(values, json_object_get(start, "run"));
     json_object_update(values, job->result);
     json_decref(start);
     return json_pack("{s:s, s:o, s:O}", "type", "eval", "values", values, "scores", job->scores);
 }
 
-json_t *rescore(const char *run_dir, DdWeights which, const Spec *spec, bool other_data,
-                DdError *error)
+json_t *rescore(Scored weights, const Spec *spec, bool other_data, DdError *error)
 {
-    Scoring scoring = {.job = {.spec = spec_copy(spec), .scores = json_array()}};
+    Rescoring scoring = {.job = {.spec = spec_copy(spec), .scores = json_array()}};
     if (!create_scratch(&scoring, error)) {
         job_free(&scoring.job);
         return NULL;
     }
     signals_catch(); /* so that the scratch folder is removed */
-    DdOutcome outcome = prepare(&scoring, run_dir, which, spec, other_data, error)
+    DdOutcome outcome = prepare(&scoring, weights, spec, other_data, error)
                             ? dd_trainer_run(scoring.job.trainer, scoring.scratch, error)
                             : DD_ABORTED;
-    json_t *record = outcome == DD_FINISHED ? record_of(&scoring.job, which) : NULL;
+    json_t *record = outcome == DD_FINISHED ? record_of(&scoring.job, weights.which) : NULL;
     if (!record) {
         char *message = stand_in_translate(&scoring.stand_in, error->message);
         error_format(error, error->status, "%s", message);
