@@ -39,6 +39,11 @@ static int meaning_of(const char *folder, size_t length, const char *const spell
     return count;
 }
 
+int split_named(const char *name, size_t length)
+{
+    return meaning_of(name, length, SPLIT_SPELLINGS, SPLIT_COUNT);
+}
+
 /* The folders in a path that give its split and its dose. */
 typedef struct {
     int split, dose;

@@ -100,8 +100,7 @@ struct TaskKind {
     void (*describe)(const Task *task, json_t *metadata);
     /* ? Makes the file that `init` names into the model's state dict, before that is checked. */
     bool (*adopt)(Task *task, TensorSet *weights, DdError *error);
-    /* ? On every rank, once a fresh run has its weights (`drawn` unless from `init`), and again
-     * after pruning (never `drawn`). */
+    /* ? On every rank, once a fresh run has its weights, which are `drawn` unless from `init`. */
     bool (*weights_set)(Task *task, bool drawn, DdError *error);
     /* ? On rank 0, after the best checkpoint has been written in the run's folder. */
     bool (*saved_best)(const Task *task, const Snapshot *snapshot, const char *dir, DdError *error);

@@ -249,9 +249,7 @@ static DdOutcome prune(Run *run)
 {
     DdTrainer *trainer = run->trainer;
     const DdObserver *observer = &trainer->observer;
-    Task *task = &trainer->task;
-    if (!prune_state(&trainer->state, &trainer->config, run->error) ||
-        (task->kind->weights_set && !task->kind->weights_set(task, false, run->error)))
+    if (!prune_state(&trainer->state, &trainer->config, run->error))
         return DD_ABORTED;
     DdOutcome outcome = DD_FINISHED;
     if (in_narrow_phase(run))
