@@ -1,3 +1,272 @@
+/* Classifying small images, with LeNet or a ResNet. */
+#include <math.h>
+#include <string.h>
+
+#include "engine/labelled/labelled.h"
+#include "engine/models/lenet.h"
+#include "engine/models/resnet.h"
+#include "engine/support/alloc.h"
 #include "engine/tasks/task.h"
 
-const TaskKind classification_task = {0};
+enum { GLOBAL_BATCH = 256, CROP_PADDING = 4 };
+enum { IMAGES, LABELS };
+enum { LOSS, ACCURACY };
+
+typedef struct {
+    TaskData facts;
+    Labelled set;
+} Data;
+
+static Labelled *set_of(const Task *task)
+{
+    return &((Data *)task->data)->set;
+}
+
+/* The published recipe has no validation split, and scores the test split after each epoch. */
+static SplitId source_of(const Labelled *set, SplitId split)
+{
+    return split == SPLIT_VAL && !set->splits[SPLIT_VAL].count ? SPLIT_TEST : split;
+}
+
+static void recipe(DdConfig *config)
+{
+    config->lr = 1e-3;
+    config->schedule = DD_SCHEDULE_STEP;
+    config->data.size = 32;
+    config->data.augment = config->model != DD_MODEL_LENET;
+}
+
+static void follow(DdConfig *config)
+{
+    config->epochs = 200;
+    config->batch_size = divide_up(GLOBAL_BATCH, config->ranks);
+    config->decay = config->schedule == DD_SCHEDULE_EXPO ? 0.99 : 0.5;
+    config->weight_decay = config->optimizer == DD_OPTIMIZER_SGD ? 1e-4 : 0;
+}
+
+static bool check(const DdConfig *config, DdError *error)
+{
+    return config->model == DD_MODEL_LENET || config->width % 2 == 0 ||
+           error_set(error, DD_BAD_INPUT,
+                     "width: a ResNet's must be even, as its shortcuts add half as many channels "
+                     "on each side");
+}
+
+static void close_data(TaskData *data)
+{
+    labelled_close(&((Data *)data)->set);
+    free(data);
+}
+
+static TaskData *open_data(const DdDataConfig *config, int threads, const DdObserver *observer,
+                           DdError *error)
+{
+    Data *data = alloc_zeroed(1, sizeof *data);
+    const Labelled *set = &data->set;
+    if (!labelled_open(&data->set, config, threads, observer, error)) {
+        close_data(&data->facts);
+        return NULL;
+    }
+    int64_t *counts = data->facts.counts;
+    for (SplitId split = SPLIT_TRAIN; split < SPLIT_COUNT; split++)
+        counts[split] = set->splits[source_of(set, split)].count;
+    memcpy(data->facts.fingerprint, set->fingerprint, DD_FINGERPRINT_SIZE);
+    if (counts[SPLIT_TRAIN] && counts[SPLIT_VAL] && source_of(set, SPLIT_VAL) == SPLIT_TEST)
+        observer_say(observer, DD_NOTE,
+                     "%s: has no val split, so the val_ scores, and the choice of the best epoch, "
+                     "come from the test images",
+                     config->dir);
+    return &data->facts;
+}
+
+static bool plan(Task *task, DdError *error)
+{
+    enum { SCORED_PIXELS = GLOBAL_BATCH * 32 * 32 };
+    const Labelled *set = set_of(task);
+    /* Not batch_size, so that the same weights always get the same scores. */
+    task->scored_together = max64(min64(GLOBAL_BATCH, SCORED_PIXELS / (set->rows * set->cols)), 1);
+    if (set->classes < 2 && task->samples[SPLIT_TRAIN])
+        return error_set(error, DD_BAD_INPUT, "data.dir: all the images are of one class");
+    return task->config->model != DD_MODEL_LENET || min64(set->rows, set->cols) >= LENET_MIN_SIDE ||
+           error_set(error, DD_BAD_INPUT,
+                     "model: lenet needs sides of at least %d, and the images are %ld x %ld",
+                     LENET_MIN_SIDE, set->rows, set->cols);
+}
+
+static size_t resident_bytes(const Task *task)
+{
+    size_t bytes = 0;
+    for (SplitId split = SPLIT_TRAIN; split < SPLIT_COUNT; split++)
+        bytes += album_bytes_to_keep(&set_of(task)->splits[split].album);
+    return bytes;
+}
+
+static bool load(Task *task, bool resident, DdError *error)
+{
+    for (SplitId split = SPLIT_TRAIN; resident && split < SPLIT_COUNT; split++)
+        if (!album_keep(&set_of(task)->splits[split].album, (int)task->config->threads,
+                        task->observer, error))
+            return false;
+    return true;
+}
+
+static ValueId add_network(Graph *graph, const Task *task, int64_t samples, NormMode mode)
+{
+    const Labelled *set = set_of(task);
+    DdModel model = task->config->model;
+    int width = (int)task->config->width, classes = (int)set->classes;
+    ValueId images =
+        graph_input(graph, "images", (Shape){samples, 1, set->rows, set->cols, set->channels});
+    ResNet net = {model == DD_MODEL_RESNET20 ? 3 : 9, width ? width : RESNET_WIDTH, classes, mode};
+    ValueId logits = model == DD_MODEL_LENET
+                         ? lenet(graph, images, width ? width : LENET_WIDTH, classes)
+                         : resnet(graph, images, net);
+    graph_output(graph, "output", logits);
+    return logits;
+}
+
+static Graph step(Task *task, Share share)
+{
+    int64_t samples = max64(share.own_samples, 1);
+    Graph graph = graph_create(task->state);
+    ValueId logits = add_network(&graph, task, samples, NORM_TRAIN);
+    ValueId labels = graph_input(&graph, "labels", (Shape){samples, 1, 1, 1, 1});
+    ValueId loss = graph_cross_entropy(&graph, logits, labels);
+    graph_tally(&graph, "loss", loss, samples);
+    graph_tally(&graph, "accuracy", graph_accuracy(&graph, logits, labels), samples);
+    task_train(&graph, task->config, loss, share);
+    return graph;
+}
+
+static Graph scorer(Task *task, SplitId split, int64_t samples)
+{
+    (void)split;
+    Graph graph = graph_create(task->state);
+    add_network(&graph, task, samples, NORM_RUNNING);
+    pass_precision(&graph, task_activation_type(task->config));
+    return graph;
+}
+
+/* MNIST's for grey images, and CIFAR-10's for those in colour. */
+typedef struct {
+    float mean, deviation;
+} Scale;
+
+static const Scale GREY[] = {{0.1307F, 0.3081F}};
+static const Scale COLOUR[] = {{0.4914F, 0.2023F}, {0.4822F, 0.1994F}, {0.4465F, 0.2010F}};
+
+typedef struct {
+    int64_t down, across;
+    bool mirrored;
+} Jitter;
+
+static Jitter draw_jitter(const Task *task, Sample sample)
+{
+    if (sample.split != SPLIT_TRAIN || !task->config->data.augment)
+        return (Jitter){0};
+    Random random = task_random(task, sample, "augment");
+    Jitter jitter;
+    jitter.down = random_below(&random, 2 * CROP_PADDING + 1) - CROP_PADDING;
+    jitter.across = random_below(&random, 2 * CROP_PADDING + 1) - CROP_PADDING;
+    jitter.mirrored = random_below(&random, 2);
+    return jitter;
+}
+
+static void scale_image(const Labelled *set, const uint8_t *image, Jitter jitter, float *scaled)
+{
+    const Scale *scales = set->channels == 1 ? GREY : COLOUR;
+    for (int64_t c = 0; c < set->channels; c++) {
+        float gain = 1 / (UINT8_MAX * scales[c].deviation);
+        float black = -scales[c].mean / scales[c].deviation;
+        for (int64_t row = 0, y = jitter.down; row < set->rows; row++, y++)
+            for (int64_t col = 0; col < set->cols; col++) {
+                int64_t x = (jitter.mirrored ? set->cols - 1 - col : col) + jitter.across;
+                bool inside = y >= 0 && y < set->rows && x >= 0 && x < set->cols;
+                float value = inside ? (float)image[(y * set->cols + x) * set->channels + c] : 0;
+                scaled[(row * set->cols + col) * set->channels + c] = value * gain + black;
+            }
+    }
+}
+
+static int32_t label_of(const Task *task, Sample sample)
+{
+    const Labelled *set = set_of(task);
+    return set->splits[source_of(set, sample.split)].labels[task_item(task, sample)];
+}
+
+/* The caller frees it. NULL on failure. */
+static uint8_t *read_image(const Task *task, Sample sample, DdError *error)
+{
+    const Labelled *set = set_of(task);
+    uint8_t *image = alloc_zeroed(labelled_image_bytes(set), 1);
+    if (labelled_read(set, source_of(set, sample.split), task_item(task, sample), image, error))
+        return image;
+    free(image);
+    return NULL;
+}
+
+static bool fill(const Task *task, Sample sample, float *const values[], DdError *error)
+{
+    uint8_t *image = read_image(task, sample, error);
+    if (!image)
+        return false;
+    scale_image(set_of(task), image, draw_jitter(task, sample), values[IMAGES]);
+    if (values[LABELS])
+        *values[LABELS] = (float)label_of(task, sample);
+    free(image);
+    return true;
+}
+
+static void score_logits(const float *logits, int64_t classes, int32_t label, double row[])
+{
+    int64_t chosen = 0;
+    for (int64_t c = 1; c < classes; c++)
+        chosen = logits[c] > logits[chosen] ? c : chosen;
+    double sum = 0;
+    for (int64_t c = 0; c < classes; c++)
+        sum += exp((double)logits[c] - logits[chosen]);
+    row[LOSS] = log(sum) + logits[chosen] - logits[label];
+    row[ACCURACY] = chosen == label && isfinite(row[LOSS]);
+}
+
+static bool score(Task *task, const Program *program, Sample first, int64_t count,
+                  double rows[][MAX_METRICS], DdError *error)
+{
+    int64_t classes = set_of(task)->classes;
+    float *logits = alloc_zeroed((size_t)(count * classes), sizeof *logits);
+    bool ok = program_read(program, "output", logits, error);
+    for (int64_t n = 0; n < count; n++, first.place++)
+        score_logits(logits + n * classes, classes, label_of(task, first), rows[n]);
+    free(logits);
+    return ok;
+}
+
+static void describe(const Task *task, json_t *metadata)
+{
+    const Labelled *set = set_of(task);
+    json_object_set_new(metadata, "width", json_sprintf("%ld", task->config->width));
+    json_object_set_new(metadata, "image",
+                        json_sprintf("%ld %ld %ld", set->channels, set->rows, set->cols));
+    json_object_set_new(metadata, "classes", json_sprintf("%ld", set->classes));
+}
+
+const TaskKind classification_task = {
+    .unit = "images",
+    .recipe = recipe,
+    .follow = follow,
+    .check = check,
+    .open_data = open_data,
+    .close_data = close_data,
+    .plan = plan,
+    .resident_bytes = resident_bytes,
+    .load = load,
+    .step = step,
+    .scorer = scorer,
+    .ports = {[IMAGES] = "images", [LABELS] = "labels"},
+    .fill = fill,
+    .metrics = {[LOSS] = "loss", [ACCURACY] = "accuracy"},
+    .score = score,
+    .best_by = "accuracy",
+    .cannot_narrow = "its shortcuts tie the channels of many layers together",
+    .describe = describe,
+};

@@ -1,0 +1,169 @@
+/* Pictures in a folder for each class, with or without train, val and test folders above those. */
+#include <string.h>
+#include <xxhash.h>
+
+#include "engine/labelled/labelled.h"
+#include "engine/support/alloc.h"
+
+typedef struct {
+    const char *path;
+    char *class_name;
+    int split; /* -1 until it is known */
+    int32_t label;
+    int64_t turn; /* among its class's in its split */
+    uint64_t lot;
+} Entry;
+
+typedef struct {
+    Entry *items;
+    size_t count;
+} Entries;
+
+static int split_folder_of(const char *path)
+{
+    return strchr(path, '/') ? split_named(path, strcspn(path, "/")) : -1;
+}
+
+static bool list_entries(Entries *entries, const DdDataConfig *config, const Listing *paths,
+                         bool has_splits, DdError *error)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        const char *path = paths->names[i];
+        int split = split_folder_of(path);
+        if (has_splits && split < 0)
+            return error_set(error, DD_BAD_INPUT, "%s/%s: is in none of train, val and test",
+                             config->dir, path);
+        const char *name = has_splits ? strchr(path, '/') + 1 : path;
+        if (!strchr(name, '/'))
+            return error_set(error, DD_BAD_INPUT, "%s/%s: is not in the folder of a class",
+                             config->dir, path);
+        *ARRAY_PUSH(entries->items, entries->count) =
+            (Entry){path, text_format("%.*s", (int)strcspn(name, "/"), name), split,
+                    .lot = XXH3_64bits_withSeed(path, strlen(path), (uint64_t)config->seed)};
+    }
+    return true;
+}
+
+static int by_class(const void *left, const void *right)
+{
+    const Entry *a = left, *b = right;
+    int order = strcmp(a->class_name, b->class_name);
+    if (order || a->split != b->split)
+        return order ? order : a->split - b->split;
+    return a->split < 0 && a->lot != b->lot ? (a->lot < b->lot ? -1 : 1) : strcmp(a->path, b->path);
+}
+
+/* The classes take turns, so that data.limit keeps some of each. */
+static int by_turn(const void *left, const void *right)
+{
+    const Entry *a = left, *b = right;
+    return a->turn != b->turn ? (a->turn < b->turn ? -1 : 1) : a->label - b->label;
+}
+
+/* Without split folders, a tenth of each class goes to val, and a tenth to test. */
+static void number_classes(Labelled *set, Entries *entries)
+{
+    static const int OF_TEN[10] = {[2] = SPLIT_VAL, [4] = SPLIT_TEST};
+    qsort(entries->items, entries->count, sizeof *entries->items, by_class);
+    Listing *names = &set->class_names;
+    int64_t turns[SPLIT_COUNT] = {0}, seen = 0;
+    for (Entry *entry = entries->items; entry < entries->items + entries->count; entry++, seen++) {
+        if (!names->count || strcmp(entry->class_name, names->names[names->count - 1]) != 0) {
+            *ARRAY_PUSH(names->names, names->count) = text_copy(entry->class_name);
+            memset(turns, 0, sizeof turns);
+            seen = 0;
+        }
+        entry->split = entry->split < 0 ? OF_TEN[seen % 10] : entry->split;
+        entry->label = (int32_t)names->count - 1;
+        entry->turn = turns[entry->split]++;
+    }
+    set->classes = (int64_t)names->count;
+}
+
+/* Sorted by class and then split, a class that has training pictures begins with one. */
+static bool check_classes(const Labelled *set, const Entries *entries, const char *dir,
+                          DdError *error)
+{
+    if (set->classes > MAX_CLASSES)
+        return error_set(error, DD_BAD_INPUT, "%s: has %ld classes, over the limit of %d", dir,
+                         set->classes, MAX_CLASSES);
+    const Entry *untrained = NULL;
+    bool trains = false;
+    for (const Entry *entry = entries->items; entry < entries->items + entries->count; entry++) {
+        trains |= entry->split == SPLIT_TRAIN;
+        if (entry->split != SPLIT_TRAIN &&
+            (entry == entries->items || entry[-1].label != entry->label))
+            untrained = entry;
+    }
+    return !trains || !untrained ||
+           error_set(error, DD_BAD_INPUT, "%s/%s: its class '%s' has no pictures to train on", dir,
+                     untrained->path, untrained->class_name);
+}
+
+static void shelve(Labelled *set, Entries *entries, const DdDataConfig *config)
+{
+    qsort(entries->items, entries->count, sizeof *entries->items, by_turn);
+    for (const Entry *entry = entries->items; entry < entries->items + entries->count; entry++) {
+        LabelledSplit *split = &set->splits[entry->split];
+        if (config->limit && split->count == config->limit)
+            continue;
+        *ARRAY_PUSH(split->labels, split->count) = entry->label;
+        album_add(&split->album, config->dir, entry->path);
+    }
+}
+
+static bool survey(Labelled *set, int threads, DdError *error)
+{
+    const Photo *first = NULL;
+    set->channels = 1;
+    for (LabelledSplit *split = set->splits; split < set->splits + SPLIT_COUNT; split++) {
+        if (!album_survey(&split->album, threads, NULL, error))
+            return false;
+        for (int64_t i = 0; i < split->count; i++) {
+            const Photo *photo = &split->album.photos[i];
+            first = first ? first : photo;
+            set->rows = first->facts.rows;
+            set->cols = first->facts.cols;
+            set->channels = photo->facts.is_grey ? set->channels : 3;
+            if (photo->facts.rows != set->rows || photo->facts.cols != set->cols)
+                return error_set(error, DD_BAD_INPUT,
+                                 "%s: is %ld x %ld, but %s is %ld x %ld; all must be of one size",
+                                 photo->path, photo->facts.rows, photo->facts.cols, first->path,
+                                 set->rows, set->cols);
+        }
+    }
+    return true;
+}
+
+bool labelled_from_folders(Labelled *set, const DdDataConfig *config, int threads,
+                           const DdObserver *observer, DdError *error)
+{
+    Listing paths;
+    Entries entries = {0};
+    bool ok = album_find(config->dir, observer, &paths, error), has_splits = false;
+    for (size_t i = 0; i < paths.count; i++) /* "train" alone may be a class, as "truck" is */
+        has_splits |= split_folder_of(paths.names[i]) >= 0 &&
+                      strchr(paths.names[i], '/') != strrchr(paths.names[i], '/');
+    ok = ok && list_entries(&entries, config, &paths, has_splits, error);
+    for (size_t i = 0; !has_splits && i < entries.count; i++)
+        entries.items[i].split = -1;
+    if (ok && entries.count) {
+        number_classes(set, &entries);
+        ok = check_classes(set, &entries, config->dir, error);
+        shelve(set, &entries, config);
+        ok = ok && survey(set, threads, error);
+    }
+    if (ok && entries.count && !has_splits)
+        observer_say(observer, DD_NOTE,
+                     "%s: with data.seed=%ld, a tenth of each class is held out for val, and a "
+                     "tenth for test",
+                     config->dir, config->seed);
+    else if (ok && has_splits && config->seed)
+        observer_say(observer, DD_NOTE, "data.seed has no effect, as %s has its own splits",
+                     config->dir);
+    for (size_t i = 0; i < entries.count; i++)
+        free(entries.items[i].class_name);
+    free(entries.items);
+    listing_free(&paths);
+    return ok;
+}

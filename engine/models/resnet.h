@@ -1,0 +1,19 @@
+/* The ResNets for CIFAR, whose shortcuts have no weights. */
+#ifndef ENGINE_MODELS_RESNET_H
+#define ENGINE_MODELS_RESNET_H
+
+#include "engine/graph/layers.h"
+
+enum { RESNET_WIDTH = 16 };
+
+typedef struct {
+    int blocks; /* in each of the three stages */
+    int width;  /* of the first stage; even */
+    int classes;
+    NormMode mode;
+} ResNet;
+
+/* The logits. */
+ValueId resnet(Graph *graph, ValueId images, ResNet net);
+
+#endif
