@@ -1,0 +1,15 @@
+# A narrow 3-D U-Net that strips the skull from an MRI. docs/unet3d.md shows how to make the file.
+#   ddrun run configs/unet3d-brain.yaml data.dir=brain
+model: unet3d
+width: 16
+depth: 4
+epochs: 10
+batch_size: 2
+lr: 1e-3
+schedule: linear
+warmup_steps: 0
+loss:
+  density: 0 # the values are not a density's logarithm
+data:
+  patch: 64
+  crops_per_rank: 60

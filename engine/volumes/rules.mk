@@ -1,0 +1,16 @@
+# The HDF5 plugin, built wherever libhdf5 is found. Only volumes that are read from files need it.
+HDF5_PACKAGE ?= $(firstword $(foreach name,hdf5-serial hdf5,$(if $(call package_flags,--libs $(name)),$(name))))
+
+ifneq ($(HDF5_PACKAGE),)
+PLUGINS += $(BUILD)/lib/ddrun/hdf5.so
+PACKAGE_CPPFLAGS += $(patsubst -I%,-isystem %,$(call package_flags,--cflags $(HDF5_PACKAGE)))
+
+# The bundle keeps its copies of the libraries beside the plugin.
+$(BUILD)/lib/ddrun/hdf5.so: $(wildcard engine/volumes/hdf5/*) $(wildcard engine/support/error.*)
+	@mkdir -p $(@D)
+	@echo "  link    $@"; $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) $(EXTRA_FLAGS) -shared -fPIC \
+		-fvisibility=hidden $(LDFLAGS) $(filter %.c,$^) $(call package_flags,--libs $(HDF5_PACKAGE)) \
+		-o $@ -Wl,--disable-new-dtags,-rpath,'$$ORIGIN'
+else ifneq ($(filter all install,$(or $(MAKECMDGOALS),all)),)
+$(info Building without HDF5, which needs libhdf5: see docs/install.md.)
+endif

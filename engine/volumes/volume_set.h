@@ -1,0 +1,26 @@
+/* The volumes of a run, by split: from HDF5 files, or made up. */
+#ifndef ENGINE_VOLUMES_VOLUME_SET_H
+#define ENGINE_VOLUMES_VOLUME_SET_H
+
+#include "engine/tasks/task.h"
+#include "engine/volumes/volume_file.h"
+
+typedef struct {
+    TaskData listed;
+    Grid grids[SPLIT_COUNT];  /* of each of a split's volumes; all have the same channels */
+    char *paths[SPLIT_COUNT]; /* NULL unless the split has a file */
+    VolumeFile files[SPLIT_COUNT];
+    float divisors[FIELD_COUNT]; /* which bring whole numbers within [-1, 1]; else 1 */
+    uint64_t seed;               /* of made-up volumes */
+} VolumeSet;
+
+/* A TaskKind's open_data and close_data. */
+TaskData *volume_set_open(const DdDataConfig *config, int threads, const DdObserver *observer,
+                          DdError *error);
+void volume_set_close(TaskData *data);
+
+/* Gives the planes of all the split's volumes, numbered as if they were stacked along d. */
+bool volume_set_read(const VolumeSet *set, SplitId split, int threads, PlaneReceiver *receive,
+                     void *context, DdError *error);
+
+#endif
