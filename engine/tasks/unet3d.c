@@ -349,5 +349,4 @@ const TaskKind unet3d_task = {
     .score = score,
     .pool_scores = pool_scores,
     .picture = picture,
-    .cannot_narrow = "it does not trace channels through transposed convolutions",
 };
