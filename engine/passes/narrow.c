@@ -12,7 +12,7 @@ typedef struct {
 
 typedef struct {
     Origin *channels; /* NULL until the value is reached */
-    ValueId output;   /* of a filter's convolution */
+    ValueId along_n;  /* of a filter: the value whose channels its dimension n has */
     bool stays_whole; /* of a filter */
 } Trace;
 
@@ -56,13 +56,19 @@ static void tie(const Tracer *tracer, ValueId value, ValueId source)
                 tracer->traces[theirs[c].filter].stays_whole = true;
 }
 
+/* A layer that is applied again ties its inputs to those that it had before. */
 static void trace_conv(const Tracer *tracer, const Node *node)
 {
+    bool transposed = node->op == OP_CONV_BACK_DATA;
     ValueId filter = node->in[CONV_WEIGHTS], y = node->out[0];
-    tracer->traces[filter].output = y;
+    ValueId x = node->in[transposed ? CONV_DY : CONV_X];
     for (int64_t c = 0; c < width_of(tracer, y); c++)
         origins_of(tracer, y)[c] = (Origin){filter, c};
-    tie(tracer, filter, node->in[CONV_X]);
+    tie(tracer, filter, transposed ? y : x);
+    Trace *trace = &tracer->traces[filter];
+    if (trace->along_n)
+        tie(tracer, trace->along_n, transposed ? x : y);
+    trace->along_n = transposed ? x : y;
     tie(tracer, node->in[CONV_BIAS], y);
 }
 
@@ -80,14 +86,20 @@ static bool treats_channels_apart(OpKind op)
         [OP_COPY] = true,      [OP_ADD] = true,           [OP_SCALE] = true,
         [OP_LEAKY] = true,     [OP_MOMENTS] = true,       [OP_NORM_COEFFS] = true,
         [OP_NORMALIZE] = true, [OP_TRACK_MOMENTS] = true, [OP_MAX_POOL] = true,
-        [OP_HALVE] = true,     [OP_UPSAMPLE] = true,      [OP_REFRAME] = true};
+        [OP_HALVE] = true,     [OP_UPSAMPLE] = true,      [OP_REFRAME] = true,
+        [OP_MULTIPLY] = true,  [OP_EXP] = true,           [OP_TANH] = true,
+        [OP_BIAS] = true,      [OP_RESHAPE] = true,       [OP_MAX_POOL_BACK] = true,
+        [OP_AVG_POOL] = true,  [OP_REFLECT] = true,
+    };
     return APART[op];
 }
 
 static void trace_node(const Tracer *tracer, const Node *node)
 {
-    if (node->op == OP_CONV && node->attrs.weights_are_parameters) {
+    if (node->attrs.weights_are_parameters) {
         trace_conv(tracer, node);
+    } else if (node->op == OP_DROPOUT) {
+        tie(tracer, node->out[0], node->in[0]);
     } else if (node->op == OP_CONCAT) {
         trace_concat(tracer, node);
     } else if (treats_channels_apart(node->op)) {
@@ -121,7 +133,8 @@ static const uint8_t *kept_outputs(const Tracer *tracer, ValueId filter)
     while (!value_covers(&tracer->graph->values[filter], entry))
         entry++;
     const NamedTensor *flags = tensor_set_find(tracer->kept, KEPT_PREFIX, entry->name);
-    bool fits = flags && flags->dtype == DTYPE_U8 && dims_elements(&flags->dims) == entry->shape.n;
+    bool fits = flags && flags->dtype == DTYPE_U8 &&
+                dims_elements(&flags->dims) == filter_outputs(entry, entry->shape);
     return fits ? flags->data : NULL;
 }
 
@@ -146,8 +159,8 @@ static void select_for_entry(const Tracer *tracer, StateEntry *entry)
         if (!trace->channels || !value_covers(&tracer->graph->values[id], entry))
             continue;
         entry->kept_c = select_channels(tracer, id);
-        if (trace->output)
-            entry->kept_n = select_channels(tracer, trace->output);
+        if (trace->along_n)
+            entry->kept_n = select_channels(tracer, trace->along_n);
         return;
     }
 }
@@ -159,7 +172,8 @@ void pass_narrow(const Graph *model, const TensorSet *kept)
         if (!graph_producer(model, model->ports[i].value))
             origins_of(&tracer, model->ports[i].value);
     for (int n = 0; n < model->node_count; n++)
-        trace_node(&tracer, &model->nodes[n]);
+        if (model->nodes[n].phase == PHASE_FORWARD || model->nodes[n].op == OP_TRACK_MOMENTS)
+            trace_node(&tracer, &model->nodes[n]);
     for (int i = 0; i < model->port_count; i++)
         pin(&tracer, model->ports[i].value);
 

@@ -8,12 +8,12 @@
 /* Before a filter's name, for a u8 vector that is 1 for each output channel that stays. */
 #define KEPT_PREFIX "kept."
 
-/* Follows each convolution's output channels through the forward graph of a dense model, and takes
+/* Follows each filter's output channels through a dense model's forward graph or step, and takes
  * those that `kept` leaves out from every entry of the state that has them. Graphs that are built
  * on the state afterwards are narrower; earlier ones, `model` among them, no longer fit it.
  *
- * A layer stays whole if its channels reach a port, are added to another layer's, or are mixed by
- * anything but a convolution. */
+ * A layer stays whole if its channels reach a port, are added to another layer's or unpooled by its
+ * positions, or are mixed by anything but a filter. */
 void pass_narrow(const Graph *model, const TensorSet *kept);
 
 #endif

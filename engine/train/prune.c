@@ -6,14 +6,8 @@
 #include "engine/support/alloc.h"
 #include "engine/tasks/task.h"
 #include "engine/train/checkpoint.h"
+#include "engine/train/mask.h"
 #include "engine/train/weights.h"
-#include "kernels/random.h"
-
-/* A weight, by its place in the bank, or an output channel. */
-typedef struct {
-    double worth;
-    size_t index;
-} Ranked;
 
 bool prune_narrows(const DdConfig *config)
 {
@@ -25,89 +19,47 @@ bool prune_holds(const DdConfig *config)
     return config->retrain > 0 && config->prune.hold && !prune_narrows(config);
 }
 
+typedef struct {
+    double worth;
+    int64_t index;
+} Channel;
+
 static int compare_worth(const void *left, const void *right)
 {
-    const Ranked *a = left, *b = right;
+    const Channel *a = left, *b = right;
     if (a->worth != b->worth)
         return a->worth < b->worth ? -1 : 1;
     return (a->index > b->index) - (a->index < b->index);
 }
 
-/* Halves round to even, as in torch.nn.utils.prune. */
-static size_t share_of(size_t count, double amount)
+/* The least worth first. With no `bank` of weights, any order will do. The caller frees them. */
+static Channel *rank_channels(const StateEntry *filter, const float *bank)
 {
-    return (size_t)nearbyint(amount * (double)count);
+    int64_t count = filter_outputs(filter, filter->shape);
+    Channel *channels = alloc_zeroed((size_t)count, sizeof *channels);
+    for (int64_t c = 0; c < count; c++)
+        channels[c].index = c;
+    if (!bank)
+        return channels;
+    const float *weight = bank + filter->place.offset_bytes / sizeof *bank;
+    int64_t pixels = shape_pixels(filter->shape), taps = pixels / filter->shape.n;
+    for (int64_t p = 0; p < pixels; p++)
+        for (int64_t c = 0, n = p / taps; c < filter->shape.c; c++)
+            channels[filter->transposed ? c : n].worth += fabsf(*weight++);
+    qsort(channels, (size_t)count, sizeof *channels, compare_worth);
+    return channels;
 }
 
-/* Adam leaves a weight alone for as long as its gradient and its moments are zero. */
-static void zero_least(const Snapshot *snapshot, Ranked *weights, size_t count, size_t doomed)
-{
-    float *held = snapshot->banks[BANK_HELD];
-    qsort(weights, count, sizeof *weights, compare_worth);
-    for (const Ranked *weight = weights; weight < weights + doomed; weight++) {
-        ((float *)snapshot->banks[BANK_PARAMETERS])[weight->index] = 0;
-        if (!held)
-            continue;
-        held[weight->index] = 1;
-        ((float *)snapshot->banks[BANK_FIRST_MOMENTS])[weight->index] = 0;
-        ((float *)snapshot->banks[BANK_SECOND_MOMENTS])[weight->index] = 0;
-    }
-}
-
-static void rank_weights(const Snapshot *snapshot, const StateEntry *filter, const DdConfig *config,
-                         Ranked *weights)
-{
-    const float *bank = snapshot->banks[BANK_PARAMETERS];
-    Random random = random_stream((uint64_t)config->seed, filter->name, 1); /* 0 drew the weights */
-    bool at_random = config->prune.type == DD_PRUNE_RANDOM_UNSTRU;
-    size_t first = filter->place.offset_bytes / sizeof *bank;
-    for (size_t i = 0; i < (size_t)shape_elements(filter->shape); i++)
-        weights[i] = (Ranked){at_random ? random_unit(&random) : fabsf(bank[first + i]), first + i};
-}
-
-static void zero_weights(const Snapshot *snapshot, const DdConfig *config)
-{
-    const State *state = snapshot->state;
-    DdPruneType type = config->prune.type;
-    Ranked *all = alloc_zeroed((size_t)state_parameter_count(state), sizeof *all);
-    size_t total = 0;
-    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
-        if (!state_is_trained_filter(entry))
-            continue;
-        Ranked *layer = all + total;
-        size_t count = (size_t)shape_elements(entry->shape);
-        total += count;
-        rank_weights(snapshot, entry, config, layer);
-        if (type == DD_PRUNE_RANDOM_UNSTRU || type == DD_PRUNE_MAG)
-            zero_least(snapshot, layer, count, share_of(count, config->prune.amount));
-        else if (type == DD_PRUNE_2_OF_4 && entry->shape.c % 4 == 0)
-            for (size_t i = 0; i < count; i += 4) /* input channels are adjacent */
-                zero_least(snapshot, layer + i, 4, 2);
-    }
-    if (type == DD_PRUNE_MAG_GLOBAL)
-        zero_least(snapshot, all, total, share_of(total, config->prune.amount));
-    free(all);
-}
-
-/* With no `bank` of weights, any channels will do. */
 static void choose_channels(const State *state, const float *bank, double amount, TensorSet *kept)
 {
     for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
         if (!state_is_trained_filter(entry))
             continue;
-        size_t count = (size_t)entry->shape.n, each = (size_t)shape_elements(entry->shape) / count;
-        size_t first = entry->place.offset_bytes / sizeof *bank;
-        Ranked *channels = alloc_zeroed(count, sizeof *channels);
-        for (size_t c = 0; c < count; c++) {
-            channels[c].index = c;
-            for (size_t i = 0; bank && i < each; i++)
-                channels[c].worth += fabsf(bank[first + c * each + i]);
-        }
-        qsort(channels, count, sizeof *channels, compare_worth);
+        int64_t count = filter_outputs(entry, entry->shape);
+        Channel *channels = rank_channels(entry, bank);
         uint8_t *flags =
-            tensor_set_add(kept, KEPT_PREFIX, entry->name, DTYPE_U8, (Dims){1, {entry->shape.n}});
-        size_t doomed = share_of(count, amount);
-        for (size_t c = doomed < count ? doomed : count - 1; c < count; c++)
+            tensor_set_add(kept, KEPT_PREFIX, entry->name, DTYPE_U8, (Dims){1, {count}});
+        for (int64_t c = min64(pruned_share(count, amount), count - 1); c < count; c++)
             flags[channels[c].index] = 1;
         free(channels);
     }
@@ -152,7 +104,7 @@ bool prune_state(State *state, const DdConfig *config, DdError *error)
     if (ok && prune_narrows(config)) {
         ok = remove_channels(state, &snapshot, config, error);
     } else if (ok) {
-        zero_weights(&snapshot, config);
+        mask_weights(&snapshot, config);
         snapshot_put_back(&snapshot);
     }
     snapshot_free(&snapshot);
