@@ -12,9 +12,9 @@ ValueId *pass_autodiff(Graph *graph, ValueId loss, ValueId scale)
     gradients[loss] = scale ? scale : graph_fill(graph, graph_shape(graph, loss), 1);
     for (int n = forward_count - 1; n >= 0; n--) {
         Node node = graph->nodes[n]; /* a copy, since rules grow the list */
-        const Op *op = op_of(node.op);
-        if (op->stops_gradient || !gradients[node.out[0]])
+        if (!gradients[node.out[0]] || op_of(node.op)->stops_gradient)
             continue;
+        const Op *op = op_of(node.op);
         assert(op->gradient);
         ValueId din[MAX_INPUTS] = {0};
         ValueId first_new = graph->value_count;

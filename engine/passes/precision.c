@@ -18,7 +18,7 @@ static bool *find_exact_values(const Graph *graph)
     bool *exact = alloc_zeroed((size_t)graph->value_count, sizeof *exact);
     for (ValueId id = 1; id < graph->value_count; id++)
         exact[id] = value_escapes(&graph->values[id]);
-    for (int n = graph->node_count - 1; n >= 0; n--) {
+    for (int n = graph->node_count - 1, first = first_new_node(graph); n >= first; n--) {
         const Node *node = &graph->nodes[n];
         PrecisionClass kind = op_of(node->op)->precision;
         if (kind == PRECISION_FULL || (kind == PRECISION_FOLLOWS && exact[node->out[0]]))

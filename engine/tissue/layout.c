@@ -1,0 +1,271 @@
+/* Which images a folder holds for each split, and which mask is each one's. */
+#include <math.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "engine/formats/csv.h"
+#include "engine/support/alloc.h"
+#include "engine/tissue/tissue_set.h"
+
+typedef struct {
+    const DdDataConfig *config;
+    const DdObserver *observer;
+    DdError *error;
+} Search;
+
+static const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static size_t stem_length(const char *path)
+{
+    return photo_is_named(path) ? (size_t)(strrchr(path, '.') - path) : strlen(path);
+}
+
+static int compare_photo_stems(const char *a, const char *b)
+{
+    size_t a_length = stem_length(a), b_length = stem_length(b);
+    int order = memcmp(a, b, a_length < b_length ? a_length : b_length);
+    return order ? order : (a_length > b_length) - (a_length < b_length);
+}
+
+static int by_name_then_path(const void *left, const void *right)
+{
+    const char *a = *(char *const *)left, *b = *(char *const *)right;
+    int order = compare_photo_stems(base_name(a), base_name(b));
+    return order ? order : strcmp(a, b);
+}
+
+typedef struct {
+    char *folder;
+    Listing paths; /* by_name_then_path */
+} Masks;
+
+static bool masks_find(Masks *masks, const char *parent, const Search *search)
+{
+    *masks = (Masks){.folder = text_format("%s/masks", parent)};
+    if (!album_find(masks->folder, search->observer, &masks->paths, search->error))
+        return false;
+    if (masks->paths.count)
+        qsort(masks->paths.names, masks->paths.count, sizeof(char *), by_name_then_path);
+    return true;
+}
+
+static void masks_free(Masks *masks)
+{
+    free(masks->folder);
+    listing_free(&masks->paths);
+}
+
+/* The one with the image's path; or, if `anywhere`, the only one with its name. */
+static const char *mask_of(const Masks *masks, const char *image, bool anywhere, DdError *error)
+{
+    char *const *paths = masks->paths.names;
+    size_t first = 0, count = masks->paths.count;
+    for (size_t end = count; first < end;) {
+        size_t middle = (first + end) / 2;
+        if (compare_photo_stems(base_name(paths[middle]), base_name(image)) < 0)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    size_t end = first;
+    for (; end < count && compare_photo_stems(base_name(paths[end]), base_name(image)) == 0; end++)
+        if (compare_photo_stems(paths[end], image) == 0)
+            return paths[end];
+    if (anywhere && end == first + 1)
+        return paths[first];
+    if (anywhere && end > first)
+        error_format(error, DD_BAD_INPUT, "%s has both %s and %s, either of which may be %s's mask",
+                     masks->folder, paths[first], paths[first + 1], image);
+    else
+        error_format(error, DD_BAD_INPUT, "%s has no mask for %s", masks->folder, image);
+    return NULL;
+}
+
+static bool add_pair(TissueList *list, const char *folder, const char *image, const Masks *masks,
+                     bool anywhere, const Search *search)
+{
+    if (search->config->limit && list->images.count >= search->config->limit)
+        return true;
+    const char *mask = mask_of(masks, image, anywhere, search->error);
+    if (!mask)
+        return false;
+    album_add(&list->images, folder, image);
+    album_add(&list->masks, masks->folder, mask);
+    *ARRAY_PUSH(list->names.names, list->names.count) = text_copy(image);
+    return true;
+}
+
+/* UniToPatho's lists. */
+
+enum { COLUMN_IMAGE, COLUMN_FOLDER, COLUMN_GRADE };
+
+static bool add_if_graded(TissueList *list, const CsvRow *row, const char *images,
+                          const Masks *masks, const Search *search)
+{
+    const char *text = row->fields[COLUMN_GRADE];
+    char *end;
+    double grade = *text ? strtod(text, &end) : NAN;
+    if (*text && *end)
+        return error_set(search->error, DD_BAD_INPUT, "the grade '%s' is not a number", text);
+    if (!(grade >= 0))
+        return true;
+    char *image = text_format("%s/%s", row->fields[COLUMN_FOLDER], row->fields[COLUMN_IMAGE]);
+    bool ok = add_pair(list, images, image, masks, true, search);
+    free(image);
+    return ok;
+}
+
+static bool read_list(TissueList *list, const char *path, const char *images, const Masks *masks,
+                      const Search *search)
+{
+    static const char *const COLUMNS[] = {"image_id", "top_label_name", "grade", NULL};
+    CsvTable table;
+    bool ok = csv_read(path, COLUMNS, &table, search->error);
+    for (const CsvRow *row = table.rows; ok && row && row < table.rows + table.count; row++)
+        ok = add_if_graded(list, row, images, masks, search) ||
+             error_prefix(search->error, "%s:%ld", path, row->line);
+    csv_free(&table);
+    return ok &&
+           (list->images.count || error_set(search->error, DD_BAD_INPUT,
+                                            "%s: has no row with a grade of 0 or more", path));
+}
+
+static bool read_lists(TissueSet *set, const Search *search)
+{
+    const char *dir = search->config->dir;
+    char *images = text_format("%s/images", dir);
+    Masks masks;
+    bool ok = masks_find(&masks, dir, search);
+    for (SplitId split = SPLIT_TRAIN; ok && split < SPLIT_COUNT; split++) {
+        char *path = text_format("%s/%s.csv", dir, SPLIT_NAMES[split]);
+        if (file_exists(path))
+            ok = read_list(&set->lists[split], path, folder_exists(images) ? images : dir, &masks,
+                           search);
+        free(path);
+    }
+    masks_free(&masks);
+    free(images);
+    return ok;
+}
+
+/* Folders called images and masks. */
+
+typedef struct {
+    uint64_t lot;
+    size_t index;
+} Lot;
+
+static int compare_lots(const void *left, const void *right)
+{
+    const Lot *a = left, *b = right;
+    return a->lot != b->lot ? (a->lot > b->lot) - (a->lot < b->lot) : a->index < b->index ? -1 : 1;
+}
+
+/* A tenth each go to val and test, and at least one while any can be spared. */
+static void draw_splits(const Listing *images, SplitId splits[], const Search *search)
+{
+    size_t count = images->count, val = count < 2 ? 0 : count < 15 ? 1 : (count + 5) / 10;
+    size_t test = count > 2 ? val : 0;
+    Lot *lots = alloc_zeroed(count, sizeof *lots);
+    for (size_t i = 0; i < count; i++)
+        lots[i] = (Lot){XXH3_64bits_withSeed(images->names[i], stem_length(images->names[i]),
+                                             (uint64_t)search->config->seed),
+                        i};
+    qsort(lots, count, sizeof *lots, compare_lots);
+    for (size_t i = 0; i < count; i++)
+        splits[lots[i].index] = i < val ? SPLIT_VAL : i < val + test ? SPLIT_TEST : SPLIT_TRAIN;
+    free(lots);
+    if (val)
+        observer_say(search->observer, DD_NOTE,
+                     "%s: split by image with data.seed=%ld: %zu for train, %zu for val and %zu "
+                     "for test",
+                     search->config->dir, search->config->seed, count - val - test, val, test);
+}
+
+/* SPLIT_COUNT shares the pairs out among the splits. */
+static bool read_pairs(TissueSet *set, const char *parent, SplitId split, const Search *search)
+{
+    char *folder = text_format("%s/images", parent);
+    Listing images;
+    Masks masks = {0};
+    bool ok = album_find(folder, search->observer, &images, search->error) &&
+              (images.count ||
+               error_set(search->error, DD_BAD_INPUT, "%s: has no PNG or JPEG", folder)) &&
+              masks_find(&masks, parent, search);
+    SplitId *drawn = alloc_zeroed(images.count, sizeof *drawn);
+    if (ok && split == SPLIT_COUNT)
+        draw_splits(&images, drawn, search);
+    for (size_t i = 0; ok && i < images.count; i++)
+        ok = add_pair(&set->lists[split == SPLIT_COUNT ? drawn[i] : split], folder, images.names[i],
+                      &masks, false, search);
+    if (ok && masks.paths.count > images.count)
+        observer_say(search->observer, DD_NOTE, "%s: skipping %zu with no image", masks.folder,
+                     masks.paths.count - images.count);
+    free(drawn);
+    masks_free(&masks);
+    listing_free(&images);
+    free(folder);
+    return ok;
+}
+
+static bool read_split_folders(TissueSet *set, const Search *search)
+{
+    bool ok = true;
+    for (SplitId split = SPLIT_TRAIN; ok && split < SPLIT_COUNT; split++) {
+        char *parent = text_format("%s/%s", search->config->dir, SPLIT_NAMES[split]);
+        ok = !folder_exists(parent) || read_pairs(set, parent, split, search);
+        free(parent);
+    }
+    return ok;
+}
+
+static bool holds(const char *dir, const char *name)
+{
+    char *path = text_format("%s/%s", dir, name);
+    bool exists = file_exists(path);
+    free(path);
+    return exists;
+}
+
+static bool read_any_layout(TissueSet *set, const Search *search)
+{
+    const char *dir = search->config->dir;
+    if (holds(dir, "train.csv"))
+        return read_lists(set, search);
+    if (holds(dir, "train"))
+        return read_split_folders(set, search);
+    if (holds(dir, "images"))
+        return read_pairs(set, dir, SPLIT_COUNT, search);
+    return error_set(search->error, DD_BAD_INPUT,
+                     "data.dir: %s %s; pix2pix needs one with train.csv, test.csv and masks, as "
+                     "UniToPatho's; or with the folders images and masks; or with those two in "
+                     "each of train and val",
+                     dir, folder_exists(dir) ? "is no data set" : "is not a folder");
+}
+
+bool tissue_list(TissueSet *set, const DdDataConfig *config, const DdObserver *observer,
+                 DdError *error)
+{
+    if (!read_any_layout(set, &(Search){config, observer, error}))
+        return false;
+    bool has_val = set->lists[SPLIT_VAL].images.count,
+         has_test = set->lists[SPLIT_TEST].images.count;
+    if (!set->lists[SPLIT_TRAIN].images.count || (!has_val && !has_test))
+        return error_set(error, DD_BAD_INPUT,
+                         "data.dir: %s needs images to train on, and others for val or test",
+                         config->dir);
+    set->validates_on_test = !has_val;
+    if (!has_val)
+        observer_say(observer, DD_NOTE,
+                     "%s has no val, so each epoch is scored on crops of the test images, which "
+                     "then also choose the best checkpoint",
+                     config->dir);
+    if (!has_test)
+        observer_say(observer, DD_NOTE, "%s has no test, so there will be no test scores",
+                     config->dir);
+    return true;
+}
