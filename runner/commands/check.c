@@ -57,18 +57,25 @@ static void print_settings(const Sweep *sweep)
     putchar('\n');
 }
 
+/* A small classifier's step would round to nothing. */
+static int gflop_decimals(double flops)
+{
+    return flops < 5e7 ? 4 : 1;
+}
+
 static void print_plan(const Job *job, const char *status)
 {
     const DdPlan *plan = dd_trainer_plan(job->trainer);
     printf("run         %s (%s)\n", job->id, status);
-    printf("data        %ld train, %ld val and %ld test slices\n", plan->train_slices,
-           plan->val_slices, plan->test_slices);
+    printf("data        %ld train, %ld val and %ld test %s\n", plan->train_slices, plan->val_slices,
+           plan->test_slices, plan->unit);
     printf("parameters  %ld\n", plan->parameters);
-    printf("work        %.1f GFLOP a step, %ld steps an epoch\n", plan->flops_per_step / 1e9,
-           plan->steps_per_epoch);
+    int decimals = gflop_decimals(plan->flops_per_step);
+    printf("work        %.*f GFLOP a step, %ld steps an epoch\n", decimals,
+           plan->flops_per_step / 1e9, plan->steps_per_epoch);
     if (spec_config(&job->spec).retrain > 0)
-        printf("pruned      %ld parameters, %.1f GFLOP a step%s\n", plan->sparse_parameters,
-               plan->sparse_flops_per_step / 1e9,
+        printf("pruned      %ld parameters, %.*f GFLOP a step%s\n", plan->sparse_parameters,
+               decimals, plan->sparse_flops_per_step / 1e9,
                plan->sparse_parameters == plan->parameters ? "; zeros save no work" : "");
     printf("memory      %.0f MB, with the %s loader\n", (double)plan->memory_bytes / 1e6,
            plan->loader);
@@ -161,11 +168,12 @@ static json_t *sweep_row(const SweepPlan *plan, const PlannedRun *run, json_t *c
                                               "inherited_epochs", (json_int_t)run->inherited));
         return row;
     }
+    double flops = json_number_value(json_object_get(costs, "sparse_flops_per_step"));
     // clang-format off
     json_object_update_new(row, json_pack("{s:o?, s:O, s:o, s:o}",
         "branches from", source ? json_sprintf("%s after %ld", source, run->inherited) : NULL,
         "final parameters", json_object_get(costs, "sparse_parameters"),
-        "GFLOP a step", table_figure(text_format("%.1f", json_number_value(json_object_get(costs, "sparse_flops_per_step")) / 1e9), false),
+        "GFLOP a step", table_figure(text_format("%.*f", gflop_decimals(flops), flops / 1e9), false),
         "MB", table_figure(text_format("%.0f", json_number_value(json_object_get(costs, "memory_bytes")) / 1e6), false)));
     // clang-format on
     return row;

@@ -4,6 +4,8 @@
 #include "runner/commands/command.h"
 #include "runner/present/message.h"
 #include "runner/store/database.h"
+#include "runner/store/headlines.h"
+#include "runner/store/metrics.h"
 #include "runner/tables/run_set.h"
 
 static const char *const LABELS[] = {"name",        "tags",    "data.dir", "data.limit", "init",
@@ -11,21 +13,22 @@ static const char *const LABELS[] = {"name",        "tags",    "data.dir", "data
 static const char *const PLATFORM[] = {
     "host",           "device_name", "ranks_used", "threads_used", "loader_used",
     "precision_used", "version",     "git_commit", "libraries",    NULL};
-static const char *const RESULTS[] = {"status",
-                                      "epochs_done",
-                                      "seconds",
-                                      "inherited_seconds",
-                                      "images_per_second",
-                                      "sparsity",
-                                      "val_loss",
-                                      "input_psnr",
-                                      "psnr",
-                                      "ssim",
-                                      "ms_ssim",
-                                      "ms_ssim_2dnet",
-                                      "mse",
-                                      "rmse_hu",
-                                      NULL};
+static const char *const RESULTS[] = {
+    "status",   "epochs_done", "seconds", "inherited_seconds", "images_per_second",
+    "sparsity", "val_loss",    NULL};
+
+/* The scores that the runs are known by, and then any other of the test split. */
+static bool add_scores(RunSet *set, sqlite3 *db, const RunQuery *query, DdError *error)
+{
+    json_t *keys = json_array();
+    bool ok = headlines_add(db, query, true, keys, error);
+    for (const MetricKind *metric = METRIC_KINDS; metric->name; metric++)
+        if (metric->scored && strcmp(metric->name, "loss") != 0)
+            json_array_append_new(keys, json_sprintf("test_%s", metric->name));
+    ok = ok && run_set_add_listed(set, keys, error);
+    json_decref(keys);
+    return ok;
+}
 
 /* With one run, as when both words mean the same, nothing differs. */
 static void add_differences(const RunSet *set, const char *kind, size_t first, size_t end,
@@ -66,6 +69,8 @@ static bool compare(sqlite3 *db, const char *first, const char *second, Format f
         bounds[i + 1] = set.column_count;
     }
     RunQuery query = {.ids = json_pack("[s,s]", first, second)};
+    ok = ok && add_scores(&set, db, &query, error);
+    bounds[COUNT_OF(SECTIONS)] = set.column_count;
     if (ok && (ok = run_set_load_cells(&set, db, &query, error))) {
         bool exact = format == FORMAT_CSV || format == FORMAT_JSON;
         Table rows = table_create((const char *[]){"kind", "key", exact ? "first" : first,

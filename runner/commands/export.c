@@ -66,7 +66,8 @@ static int export(const Arguments *arguments, DdError *error)
 static const Option OPTIONS[] = {
     {"--output", 'o', "FILE", "the file to write; for tensorboard, a folder"},
     {"--best", 0, NULL,
-     "the weights of the epoch with the lowest val_loss; if pruned, a sparse one"},
+     "the weights of the epoch with the lowest val_loss, or a classifier's highest val_accuracy; "
+     "if pruned, a sparse one"},
     {"--format", 0, "safetensors|tensorboard", "the weights, by default, or the run's curves"},
     {0},
 };
@@ -76,7 +77,7 @@ const Command export_command = {
     .usage = "RUN -o FILE.safetensors",
     .summary = "Write weights for PyTorch, or logs for TensorBoard",
     .details =
-        "The file is a state dict with 2dnet's names and shapes. It holds no id, name or\n"
+        "The file is a state dict with PyTorch's names and shapes. It holds no id, name or\n"
         "time, so equal weights give equal files.\n"
         "For TensorBoard, each run gets a folder with its settings, epochs and test scores.\n"
         "With no run or filter, all are written:\n"

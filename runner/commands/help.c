@@ -4,8 +4,10 @@
 #include "runner/commands/command.h"
 #include "runner/manual/manual.h"
 #include "runner/spec/suggest.h"
+#include "runner/store/metrics.h"
 
 enum { PAGE_WIDTH = 100, SUMMARY_COLUMN = 44, OPTION_COLUMN = 24, VALUE_COLUMN = 11 };
+enum { MEANING_COLUMN = 42 };
 
 /* Goes on from `column`, with each line of the text at `indent`. */
 static void print_wrapped(FILE *stream, int column, int indent, const char *text)
@@ -100,42 +102,94 @@ static void print_setting(const Setting *setting)
     free(values);
     for (int i = 0; i < MAX_SYNONYMS && setting->synonyms[i].word; i++)
         printf("           %s means %s\n", setting->synonyms[i].word, setting->synonyms[i].means);
-    printf("  default  %s\n", setting->fallback);
+    char *defaults = setting_describe_default(setting), *models = models_join(setting->models);
+    print_wrapped(stdout, printf("  default"), VALUE_COLUMN, defaults);
+    if (*models)
+        print_wrapped(stdout, printf("  models"), VALUE_COLUMN, models);
+    free(models);
+    free(defaults);
     if (setting->alias)
         printf("  2dnet    %s\n", setting->alias);
 }
 
-/* The other columns are too wide for a terminal; `help KEY` has them. */
+/* The other columns, and each model's default, are too wide for a terminal; `help KEY` has them. */
 static void list_settings(void)
 {
-    enum { MEANING_COLUMN = 42 };
     print_wrapped(stdout, printf("%-24s default", "key"), MEANING_COLUMN, "meaning");
-    for (const Setting *setting = SETTINGS; setting->key; setting++)
+    for (const Setting *setting = SETTINGS; setting->key; setting++) {
+        char *defaults = setting_describe_default(setting), *models = models_join(setting->models);
+        bool varies = strchr(defaults, ';') != NULL;
+        char *meaning = text_format("%s%s%s%s", setting->help, *models ? " For " : "", models,
+                                    *models ? "." : "");
         if (!setting->legacy)
-            print_wrapped(stdout, printf("%-24s %s", setting->key, setting->fallback),
-                          MEANING_COLUMN, setting->help);
+            print_wrapped(stdout, printf("%-24s %s", setting->key, varies ? "by model" : defaults),
+                          MEANING_COLUMN, meaning);
+        free(meaning);
+        free(models);
+        free(defaults);
+    }
 }
 
 static void tabulate_settings(Format format)
 {
-    Table table =
-        table_create((const char *[]){"key", "default", "values", "2dnet", "meaning", NULL});
+    Table table = table_create(
+        (const char *[]){"key", "default", "values", "2dnet", "meaning", "models", NULL});
     for (const Setting *setting = SETTINGS; setting->key; setting++) {
-        char *values = setting_describe_values(setting);
+        char *values = setting_describe_values(setting),
+             *defaults = setting_describe_default(setting), *models = models_join(setting->models);
         if (!setting->legacy)
-            json_array_append_new(table.rows,
-                                  json_pack("[s,s,s,s?,s]", setting->key, setting->fallback, values,
-                                            setting->alias, setting->help));
+            json_array_append_new(table.rows, json_pack("[s,s,s,s?,s,s]", setting->key, defaults,
+                                                        values, setting->alias, setting->help,
+                                                        *models ? models : "all"));
+        free(models);
+        free(defaults);
         free(values);
     }
     table_print(&table, format);
     table_free(&table);
 }
 
+static void tabulate_metrics(Format format)
+{
+    static const char *const BETTER[] = {"lower", NULL, "higher"};
+    Table table = table_create(
+        (const char *[]){"metric", "better", "train", "val_and_test", "meaning", NULL});
+    for (const MetricKind *metric = METRIC_KINDS; metric->name; metric++) {
+        char *tallied = models_join(metric->tallied), *scored = models_join(metric->scored);
+        json_array_append_new(table.rows,
+                              json_pack("[s,s?,s,s,s]", metric->name, BETTER[metric->direction + 1],
+                                        tallied, scored, metric->help));
+        free(scored);
+        free(tallied);
+    }
+    table_print(&table, format);
+    table_free(&table);
+}
+
+/* For a terminal, what each family of models records. */
+static void list_metrics(void)
+{
+    for (const ModelFamily *family = MODEL_FAMILIES; family->models; family++) {
+        char *models = models_join(family->models);
+        printf("%s%s\n", family == MODEL_FAMILIES ? "" : "\n", models);
+        free(models);
+        for (const MetricKind *metric = METRIC_KINDS; metric->name; metric++) {
+            bool tallied = metric->tallied & family->models,
+                 scored = metric->scored & family->models;
+            if (tallied || scored)
+                print_wrapped(stdout,
+                              printf("  %-18s%-7s%s", metric->name, tallied ? "train_" : "",
+                                     scored ? "val_ test_" : ""),
+                              MEANING_COLUMN, metric->help);
+        }
+    }
+}
+
 static bool refuse_topic(const char *topic, DdError *error)
 {
     Suggestion suggestion = {.typed = topic};
     suggest_consider(&suggestion, "settings");
+    suggest_consider(&suggestion, "metrics");
     for (const Command *const *command = COMMANDS; *command; command++)
         suggest_consider(&suggestion, (*command)->name);
     for (const Setting *setting = SETTINGS; setting->key; setting++)
@@ -152,6 +206,10 @@ static bool print_topic(const char *topic, Format format, DdError *error)
         list_settings();
     } else if (strcmp(topic, "settings") == 0) {
         tabulate_settings(format);
+    } else if (strcmp(topic, "metrics") == 0 && format == FORMAT_TABLE) {
+        list_metrics();
+    } else if (strcmp(topic, "metrics") == 0) {
+        tabulate_metrics(format);
     } else if (setting_find(topic)) {
         print_setting(setting_find(topic));
     } else {
@@ -191,8 +249,8 @@ static const Option OPTIONS[] = {
 
 const Command help_command = {
     .name = "help",
-    .usage = "[COMMAND|KEY|settings]",
-    .summary = "Explain a command, a spec key, or all keys",
+    .usage = "[COMMAND|KEY|settings|metrics]",
+    .summary = "Explain a command, a spec key, all keys, or the metrics",
     .details = "'make install' installs the man page and the completion. Without installing:\n"
                "  ddrun help --man | man -l -\n"
                "  source <(ddrun help --bash)\n",

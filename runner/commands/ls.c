@@ -4,36 +4,15 @@
 #include "runner/commands/lists.h"
 #include "runner/present/message.h"
 #include "runner/store/database.h"
+#include "runner/store/headlines.h"
 #include "runner/tables/run_set.h"
 
-/* The default columns: the settings that differ go between the first and the last. */
+/* The default columns, with the settings that differ after the first, and then the scores. */
 static const char *const FIRST[] = {"id", "name", "status", NULL};
-static const char *const LAST[] = {"epochs_done", "seconds",   "inherited_seconds",
-                                   "input_psnr",  "test_psnr", "test_ssim",
-                                   "started_at",  "tags",      NULL};
+static const char *const PROGRESS[] = {"epochs_done", "seconds", "inherited_seconds", NULL};
+static const char *const LAST[] = {"started_at", "tags", NULL};
 static const char *const ONLY_IF_USED[] = {"inherited_seconds", "tags", NULL};
 static const char *const PATHS[] = {"data_dir", "init", NULL};
-
-static bool select_chosen(sqlite3 *db, const json_t *keys, const RunQuery *query, Table *runs,
-                          DdError *error)
-{
-    json_t *declared = query_declared_columns(db, error), *taken = json_object();
-    sqlite3_str *list = sqlite3_str_new(NULL);
-    bool ok = declared != NULL;
-    for (size_t i = 0; ok && i < json_array_size(keys); i++) {
-        Column column;
-        ok = column_find(json_string_value(json_array_get(keys, i)), declared, &column, error);
-        if (ok && !json_object_get(taken, column.name))
-            sqlite3_str_appendf(list, "%s%s AS \"%w\"", i ? ", " : "", column.sql, column.name);
-        json_object_set(taken, column.name, json_true());
-    }
-    char *columns = sql_finish_text(list);
-    ok = ok && query_select(db, columns, query, runs, error);
-    free(columns);
-    json_decref(taken);
-    json_decref(declared);
-    return ok;
-}
 
 static bool has_values(const RunSet *set, size_t column)
 {
@@ -77,20 +56,28 @@ static void add_column(const RunSet *set, size_t column, Table *runs)
     }
 }
 
-static Table lay_out(const RunSet *set, const size_t sorted[], size_t sorted_count)
+static void add_named_columns(const RunSet *set, const char *const names[], Table *runs)
+{
+    for (; *names; names++)
+        if (words_find(ONLY_IF_USED, *names) < 0 || has_values(set, run_set_column(set, *names)))
+            add_column(set, run_set_column(set, *names), runs);
+}
+
+static Table lay_out(const RunSet *set, const json_t *scores, const size_t sorted[],
+                     size_t sorted_count)
 {
     Table runs = table_create((const char *[]){NULL});
     for (size_t run = 0; run < set->count; run++)
         json_array_append_new(runs.rows, json_array());
-    for (size_t i = 0; FIRST[i]; i++)
-        add_column(set, run_set_column(set, FIRST[i]), &runs);
+    add_named_columns(set, FIRST, &runs);
     size_t *traits = alloc_zeroed(set->trait_count, sizeof *traits);
     for (size_t i = 0, count = run_set_differences(set, traits); i < count; i++)
         add_column(set, telling_column(set, traits[i]), &runs);
     free(traits);
-    for (size_t i = 0; LAST[i]; i++)
-        if (words_find(ONLY_IF_USED, LAST[i]) < 0 || has_values(set, run_set_column(set, LAST[i])))
-            add_column(set, run_set_column(set, LAST[i]), &runs);
+    add_named_columns(set, PROGRESS, &runs);
+    for (size_t i = 0; i < json_array_size(scores); i++)
+        add_column(set, run_set_column(set, json_string_value(json_array_get(scores, i))), &runs);
+    add_named_columns(set, LAST, &runs);
     for (size_t i = 0; i < sorted_count; i++)
         add_column(set, sorted[i], &runs);
     return runs;
@@ -100,15 +87,20 @@ static bool select_differences(sqlite3 *db, const RunQuery *query, Table *runs, 
 {
     RunSet set;
     size_t count = json_array_size(query->sort), *sorted = alloc_zeroed(count, sizeof *sorted);
+    json_t *scores = json_array();
     bool ok = run_set_open(&set, db, error) && run_set_add_keys(&set, FIRST, error) &&
-              run_set_add_keys(&set, LAST, error) && run_set_add_keys(&set, PATHS, error);
+              run_set_add_keys(&set, PROGRESS, error) && run_set_add_keys(&set, LAST, error) &&
+              run_set_add_keys(&set, PATHS, error) &&
+              headlines_add(db, query, true, scores, error) &&
+              run_set_add_listed(&set, scores, error);
     for (size_t i = 0; ok && i < count; i++) {
         const char *key = json_string_value(json_array_get(query->sort, i));
         ok = run_set_add_key(&set, key + (*key == '-'), &sorted[i], error);
     }
     ok = ok && run_set_load_cells(&set, db, query, error);
     if (ok)
-        *runs = lay_out(&set, sorted, count);
+        *runs = lay_out(&set, scores, sorted, count);
+    json_decref(scores);
     free(sorted);
     run_set_free(&set);
     return ok;
@@ -122,7 +114,7 @@ static bool select_runs(sqlite3 *db, const Arguments *arguments, Table *runs, Dd
     /* Programs read CSV and JSON, and are better served by every column. */
     bool all = option_given(arguments, "--all") || arguments->format == FORMAT_CSV ||
                arguments->format == FORMAT_JSON;
-    bool ok = json_array_size(keys) ? select_chosen(db, keys, &query, runs, error)
+    bool ok = json_array_size(keys) ? query_select_keys(db, keys, &query, runs, error)
               : all                 ? query_select(db, "*", &query, runs, error)
                                     : select_differences(db, &query, runs, error);
     json_decref(keys);

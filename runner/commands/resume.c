@@ -5,9 +5,9 @@
 #include "runner/store/query.h"
 
 /* These choose where and how a run executes, or where its files now are. */
-static const char *const CHANGEABLE[] = {"device",   "ranks",   "rank_timeout",       "threads",
-                                         "loader",   "workers", "checkpoint_minutes", "profile",
-                                         "data.dir", "init",    "vgg_weights",        NULL};
+static const char *const CHANGEABLE[] = {
+    "device",  "ranks", "rank_timeout", "threads", "loader",      "workers", "checkpoint_minutes",
+    "profile", "basis", "data.dir",     "init",    "vgg_weights", NULL};
 
 static bool restore_spec(Job *job, const Arguments *arguments, DdError *error)
 {
@@ -79,8 +79,8 @@ const Command resume_command = {
     .usage = "RUN [key=value ...]",
     .summary = "Continue a run from its checkpoint, under its id",
     .details = "The spec file is not needed. These may change, and the change is recorded:\n"
-               "device, ranks, rank_timeout, threads, loader, workers, checkpoint_minutes and\n"
-               "profile; and data.dir, init and vgg_weights, if the same files have moved.\n",
+               "device, ranks, rank_timeout, threads, loader, workers, basis, checkpoint_minutes\n"
+               "and profile; and data.dir, init and vgg_weights, if the same files have moved.\n",
     .min_words = 1,
     .max_words = ANY_NUMBER,
     .options = OPTIONS,

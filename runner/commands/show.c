@@ -8,6 +8,7 @@
 #include "runner/present/message.h"
 #include "runner/spec/settings.h"
 #include "runner/store/database.h"
+#include "runner/store/metrics.h"
 #include "runner/store/query.h"
 
 static const char WHOLE_RUN[] = "SELECT * FROM runs WHERE id = ?";
@@ -45,23 +46,43 @@ static void print_changed_settings(const Table *run)
     for (const Setting *setting = SETTINGS; setting->key; setting++) {
         char *column = setting_column(setting);
         const json_t *value = table_get(run, 0, column);
-        if (value && setting->type == TYPE_BOOL)
+        if (json_is_integer(value) && setting->type == TYPE_BOOL)
             value = json_boolean(json_integer_value(value));
-        char *text = value_to_text(value);
-        if (value && !json_is_null(value) && strcmp(text, setting->fallback) != 0 &&
+        if (value && setting_is_unusual(setting, value, summary_model(run)) &&
             strcmp(setting->key, "name") != 0)
             print_field(setting->key, value);
-        free(text);
         free(column);
     }
 }
 
-static void print_curves(const Table *epochs)
+static bool any_epoch_has(const Table *epochs, const char *column)
 {
-    static const struct {
-        const char *column;
-        bool logarithmic;
-    } CURVES[] = {{"train_loss", true}, {"val_loss", true}, {"val_psnr", false}};
+    for (size_t i = 0; i < json_array_size(epochs->rows); i++)
+        if (json_is_number(table_get(epochs, i, column)) ||
+            json_is_string(table_get(epochs, i, column)))
+            return true;
+    return false;
+}
+
+/* An array of the columns that tell how training went: the losses, and then the model's headline
+ * metrics, of validation if there is any. */
+static json_t *telling_columns(const Table *epochs, ModelSet model)
+{
+    bool validates = any_epoch_has(epochs, "val_loss");
+    json_t *columns = json_pack("[s,s*]", "train_loss", validates ? "val_loss" : NULL);
+    for (const MetricKind *metric = METRIC_KINDS; metric->name; metric++) {
+        json_t *column = json_sprintf("%s%s", validates ? "val_" : "train_", metric->name);
+        if (metric->headline & model && any_epoch_has(epochs, json_string_value(column)))
+            json_array_append(columns, column);
+        json_decref(column);
+    }
+    return columns;
+}
+
+enum { BRIEF_COLUMNS = 3 }; /* of those, where there is little room */
+
+static void print_curves(const Table *epochs, const json_t *columns)
+{
     size_t count = json_array_size(epochs->rows);
     double *values = alloc_zeroed(count + 1, sizeof *values);
     ChartAxis axis = {.epochs = count};
@@ -69,41 +90,40 @@ static void print_curves(const Table *epochs)
         axis.inherited += json_is_string(table_get(epochs, i, "inherited_from"));
         axis.sparse += value_is_word(table_get(epochs, i, "phase"), "sparse");
     }
-    for (size_t curve = 0; count > 1 && curve < COUNT_OF(CURVES); curve++) {
+    for (size_t c = 0; count > 1 && c < json_array_size(columns) && c < BRIEF_COLUMNS; c++) {
+        const char *column = json_string_value(json_array_get(columns, c));
         for (size_t i = 0; i < count; i++) {
-            const json_t *value = table_get(epochs, i, CURVES[curve].column);
+            const json_t *value = table_get(epochs, i, column);
             values[i] = json_is_number(value) ? json_number_value(value) : NAN;
         }
-        chart_print_curve(CURVES[curve].column, values, count, CURVES[curve].logarithmic);
+        chart_print_curve(column, values, count, strstr(column, "_loss") != NULL);
     }
     if (count > 1)
         chart_print_axis(&axis);
     free(values);
 }
 
-static bool any_epoch_has(const Table *epochs, const char *column)
+static bool print_epochs(sqlite3 *db, const char *id, const Table *run, DdError *error)
 {
-    for (size_t i = 0; i < json_array_size(epochs->rows); i++)
-        if (!json_is_null(table_get(epochs, i, column)))
-            return true;
-    return false;
-}
-
-static bool print_epochs(sqlite3 *db, const char *id, bool prunes, DdError *error)
-{
-    static const char DENSE[] =
-        "epoch, lr, train_loss, val_loss, val_psnr, val_ssim, train_seconds, images_per_second";
-    static const char PRUNED[] = "epoch, phase, lr, train_loss, val_loss, val_psnr, sparsity, "
-                                 "flops / 1e9 AS GFLOP, train_seconds";
+    bool prunes = json_integer_value(table_get(run, 0, "retrain")) > 0;
     Table epochs;
     bool ok = sql_query(db, ALL_EPOCHS, json_pack("[s]", id), &epochs, error);
-    print_curves(&epochs);
-    char *sql = text_format(
-        "SELECT %s%s%s FROM epochs WHERE run_id = ? ORDER BY epoch", prunes ? PRUNED : DENSE,
-        any_epoch_has(&epochs, "comm_seconds") ? ", comm_seconds, slowest_rank" : "",
-        any_epoch_has(&epochs, "inherited_from") ? ", inherited_from" : "");
+    json_t *columns = telling_columns(&epochs, summary_model(run));
+    print_curves(&epochs, columns);
+    sqlite3_str *text = sqlite3_str_new(NULL);
+    sqlite3_str_appendf(text, "SELECT epoch, %slr", prunes ? "phase, " : "");
+    for (size_t c = 0; c < json_array_size(columns) && (!prunes || c < BRIEF_COLUMNS); c++)
+        sqlite3_str_appendf(text, ", %s", json_string_value(json_array_get(columns, c)));
+    sqlite3_str_appendf(text, ", %s%s%s FROM epochs WHERE run_id = ? ORDER BY epoch",
+                        prunes ? "sparsity, flops / 1e9 AS GFLOP, train_seconds"
+                               : "train_seconds, images_per_second",
+                        any_epoch_has(&epochs, "comm_seconds") ? ", comm_seconds, slowest_rank"
+                                                               : "",
+                        any_epoch_has(&epochs, "inherited_from") ? ", inherited_from" : "");
+    char *sql = sql_finish_text(text);
     ok = ok && summary_print_section(db, sql, id, 1, error);
     free(sql);
+    json_decref(columns);
     table_free(&epochs);
     return ok;
 }
@@ -115,9 +135,20 @@ static const char COMMUNICATION[] =
     "sum(slowest_rank_seconds) AS slowest_rank_seconds "
     "FROM epochs WHERE run_id = ? AND comm_seconds IS NOT NULL GROUP BY run_id";
 
-static const char EVALS[] =
-    "SELECT eval, weights, overrides, images, input_psnr, test_psnr, test_ssim, scored_at "
-    "FROM evals WHERE run_id = ? ORDER BY eval";
+static bool print_evals(sqlite3 *db, const char *id, ModelSet model, DdError *error)
+{
+    sqlite3_str *text = sqlite3_str_new(NULL);
+    sqlite3_str_appendf(text, "SELECT eval, weights, overrides, images%s",
+                        model & FOR_DDNET ? ", input_psnr" : "");
+    for (const MetricKind *metric = METRIC_KINDS; metric->name; metric++)
+        if (metric->headline & model)
+            sqlite3_str_appendf(text, ", test_%s", metric->name);
+    sqlite3_str_appendall(text, ", scored_at FROM evals WHERE run_id = ? ORDER BY eval");
+    char *sql = sql_finish_text(text);
+    bool ok = summary_print_section(db, sql, id, 1, error);
+    free(sql);
+    return ok;
+}
 
 static bool print_layers(sqlite3 *db, const char *id, DdError *error)
 {
@@ -143,10 +174,10 @@ static bool print_for_people(sqlite3 *db, const char *id, DdError *error)
              "SELECT attempt, status, from_epoch, from_step, host, threads_used, started_at "
              "FROM attempts WHERE run_id = ? ORDER BY attempt",
              id, 2, error) &&
-         print_epochs(db, id, json_integer_value(table_get(&run, 0, "retrain")) > 0, error) &&
+         print_epochs(db, id, &run, error) &&
          summary_print_section(db, COMMUNICATION, id, 1, error) && print_layers(db, id, error);
     ok = ok && summary_print_outcome(db, &run, error) &&
-         summary_print_section(db, EVALS, id, 1, error) &&
+         print_evals(db, id, summary_model(&run), error) &&
          summary_print_section(db, SUMMARY_NOTES, id, 1, error);
     table_free(&run);
     return ok;

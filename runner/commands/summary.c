@@ -1,11 +1,23 @@
 #include "runner/commands/summary.h"
 
+#include <string.h>
+
 #include "engine/support/alloc.h"
 #include "engine/support/file.h"
+#include "engine/tasks/signature.h"
 #include "runner/launch/job.h"
 #include "runner/present/message.h"
 #include "runner/spec/value.h"
 #include "runner/store/database.h"
+#include "runner/store/headlines.h"
+#include "runner/store/metrics.h"
+
+bool summary_select(sqlite3 *db, const RunQuery *query, Table *rows, DdError *error)
+{
+    static const char *const BEFORE[] = {"id",     "name",    "status",  "model", "epochs_done",
+                                         "epochs", "retrain", "seconds", NULL};
+    return headlines_select(db, BEFORE, (const char *[]){"started_at", NULL}, query, rows, error);
+}
 
 bool summary_print_query(sqlite3 *db, const char *sql, const char *id, Format format,
                          DdError *error)
@@ -38,17 +50,19 @@ static json_t *metric(const Table *run, const char *prefix, const char *name)
     return table_get(run, 0, column);
 }
 
-void summary_print_scores(const Table *run)
+/* `run` has the scores in columns that start with `prefix`. */
+static void print_scores(const Table *run, const char *prefix, const char *title)
 {
-    static const char *const METRICS[] = {"psnr",          "ssim", "ms_ssim",
-                                          "ms_ssim_2dnet", "mse",  "rmse_hu"};
-    Table scores = table_create((const char *[]){"test split", "input", "model", "change", NULL});
-    for (size_t i = 0; i < COUNT_OF(METRICS); i++) {
-        json_t *input = metric(run, "input_", METRICS[i]),
-               *model = metric(run, "test_", METRICS[i]);
-        if (json_is_number(model))
+    bool compares = json_is_number(table_get(run, 0, "input_psnr"));
+    Table scores = table_create(compares ? (const char *[]){title, "input", "model", "change", NULL}
+                                         : (const char *[]){title, "model", NULL});
+    for (const MetricKind *kind = METRIC_KINDS; kind->name; kind++) {
+        json_t *input = metric(run, "input_", kind->name), *model = metric(run, prefix, kind->name);
+        if (json_is_number(model) && !compares)
+            json_array_append_new(scores.rows, json_pack("[s,O]", kind->name, model));
+        else if (json_is_number(model) && metric_has_input(kind))
             json_array_append_new(scores.rows,
-                                  json_pack("[s,O,O,f]", METRICS[i], input, model,
+                                  json_pack("[s,O,O,f]", kind->name, input, model,
                                             json_number_value(model) - json_number_value(input)));
     }
     if (json_array_size(scores.rows)) {
@@ -56,6 +70,29 @@ void summary_print_scores(const Table *run)
         table_print(&scores, FORMAT_TABLE);
     }
     table_free(&scores);
+}
+
+void summary_print_scores(const Table *run)
+{
+    print_scores(run, "test_", "test split");
+}
+
+ModelSet summary_model(const Table *run)
+{
+    return model_named(json_string_value(table_get(run, 0, "model")));
+}
+
+/* In place of test scores, for a model whose data often has no test split. */
+static bool print_last_validation(sqlite3 *db, const Table *run, DdError *error)
+{
+    if (summary_model(run) & FOR_DDNET || json_is_number(table_get(run, 0, "test_loss")))
+        return true;
+    Table epoch;
+    bool ok = sql_query(db, "SELECT * FROM epochs WHERE run_id = ? ORDER BY epoch DESC LIMIT 1",
+                        json_pack("[O]", table_get(run, 0, "id")), &epoch, error);
+    print_scores(&epoch, "val_", "last validation");
+    table_free(&epoch);
+    return ok;
 }
 
 static void print_file_if_present(const Table *run, const char *label, const char *name)
@@ -73,15 +110,31 @@ static void print_file_if_present(const Table *run, const char *label, const cha
     "run_id = ?1), 1) AS percent"
 
 /* What pruning cost, and what retraining won back. */
-static const char PRUNING[] =
-    "WITH run AS (SELECT * FROM runs WHERE id = ?1 AND pruned_sparsity IS NOT NULL), "
-    "done AS (SELECT e.* FROM run JOIN epochs AS e ON e.run_id = run.id) "
-    "SELECT 'before pruning' AS validation, sparsity, val_loss AS loss, val_psnr AS psnr, "
-    "val_ssim AS ssim FROM done WHERE epoch = (SELECT epochs FROM run) "
-    "UNION ALL SELECT 'just after', pruned_sparsity, pruned_val_loss, pruned_val_psnr, "
-    "pruned_val_ssim FROM run "
-    "UNION ALL SELECT 'retrained', sparsity, val_loss, val_psnr, val_ssim FROM done "
-    "WHERE phase = 'sparse' AND epoch = (SELECT epochs_done FROM run)";
+static bool print_pruning(sqlite3 *db, const Table *run, DdError *error)
+{
+    sqlite3_str *named = sqlite3_str_new(NULL), *pruned = sqlite3_str_new(NULL);
+    for (const MetricKind *kind = METRIC_KINDS; kind->name; kind++)
+        if (kind->headline & summary_model(run) &&
+            json_is_number(metric(run, "pruned_val_", kind->name))) {
+            sqlite3_str_appendf(named, ", val_%s AS %s", kind->name, kind->name);
+            sqlite3_str_appendf(pruned, ", pruned_val_%s", kind->name);
+        }
+    char *of_epoch = sql_finish_text(named), *of_run = sql_finish_text(pruned);
+    char *sql = text_format(
+        "WITH run AS (SELECT * FROM runs WHERE id = ?1 AND pruned_sparsity IS NOT NULL), "
+        "done AS (SELECT e.* FROM run JOIN epochs AS e ON e.run_id = run.id) "
+        "SELECT 'before pruning' AS validation, sparsity, val_loss AS loss%s FROM done "
+        "WHERE epoch = (SELECT epochs FROM run) "
+        "UNION ALL SELECT 'just after', pruned_sparsity, pruned_val_loss%s FROM run "
+        "UNION ALL SELECT 'retrained', sparsity, val_loss%s FROM done "
+        "WHERE phase = 'sparse' AND epoch = (SELECT epochs_done FROM run)",
+        of_epoch, of_run, of_epoch);
+    bool ok = summary_print_section(db, sql, json_string_value(table_get(run, 0, "id")), 1, error);
+    free(sql);
+    free(of_run);
+    free(of_epoch);
+    return ok;
+}
 
 bool summary_print_outcome(sqlite3 *db, const Table *run, DdError *error)
 {
@@ -96,10 +149,11 @@ bool summary_print_outcome(sqlite3 *db, const Table *run, DdError *error)
         !summary_print_section(db, BY_KERNEL, id, 1, error))
         return false;
     print_file_if_present(run, "trace", DD_TRACE_FILE);
-    if (!summary_print_section(db, PRUNING, id, 1, error))
+    if (!print_pruning(db, run, error) || !print_last_validation(db, run, error))
         return false;
     summary_print_scores(run);
     print_file_if_present(run, "picture", DD_PICTURE_FILE);
+    print_file_if_present(run, "signature", SIGNATURE_FILE);
     return true;
 }
 
@@ -107,13 +161,16 @@ bool summary_print_run(const char *results, const char *id, Format format, DdErr
 {
     sqlite3 *db = job_may_use_database() ? database_open(results, error)
                                          : database_of_run(results, id, error);
-    Table run = {0};
-    bool ok = db &&
-              summary_print_query(db, "SELECT " SUMMARY_COLUMNS " FROM runs WHERE id = ?", id,
-                                  format, error) &&
-              sql_query(db, "SELECT * FROM runs WHERE id = ?", json_pack("[s]", id), &run, error);
+    Table row = {0}, run = {0};
+    RunQuery query = {.ids = json_pack("[s]", id)};
+    bool ok =
+        db && summary_select(db, &query, &row, error) && query_select(db, "*", &query, &run, error);
+    if (ok)
+        table_print(&row, format);
     if (ok && format == FORMAT_TABLE && json_array_size(run.rows))
         ok = summary_print_outcome(db, &run, error);
+    json_decref(query.ids);
+    table_free(&row);
     table_free(&run);
     sqlite3_close(db);
     return ok;

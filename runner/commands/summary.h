@@ -2,13 +2,14 @@
 #ifndef RUNNER_COMMANDS_SUMMARY_H
 #define RUNNER_COMMANDS_SUMMARY_H
 
-#include "runner/store/sql.h"
+#include "runner/spec/models.h"
+#include "runner/store/query.h"
 
-/* A run's row in a listing, as SQL. */
-#define SUMMARY_COLUMNS                                                                       \
-    "id, name, status, model, epochs_done, epochs, retrain, seconds, input_psnr, test_psnr, " \
-    "test_ssim, "                                                                             \
-    "started_at"
+/* Of a row of `runs`. */
+ModelSet summary_model(const Table *run);
+
+/* The runs' rows in a listing. They must be freed even on failure. */
+bool summary_select(sqlite3 *db, const RunQuery *query, Table *rows, DdError *error);
 
 /* A run's notes, as a query. */
 #define SUMMARY_NOTES "SELECT note, written_at, text FROM run_notes WHERE run_id = ? ORDER BY note"
@@ -21,7 +22,8 @@ bool summary_print_query(sqlite3 *db, const char *sql, const char *id, Format fo
 bool summary_print_section(sqlite3 *db, const char *sql, const char *id, size_t min_rows,
                            DdError *error);
 
-/* For people: each test metric beside the input's, from a row of `runs` or of `evals`. */
+/* For people: each test metric beside any that the input has, from a row of `runs` or of `evals`.
+ */
 void summary_print_scores(const Table *run);
 
 /* For people: any profile, those scores, and where the picture is. `run` is

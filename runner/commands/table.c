@@ -41,7 +41,8 @@ static int table(const Arguments *arguments, DdError *error)
 
 static const Option OPTIONS[] = {
     {"--by", 0, "KEYS", "a row for each value of these; by default, all the settings that differ"},
-    {"--metrics", 0, "NAMES", "by default test_psnr,test_ssim,seconds; NAME% is times 100"},
+    {"--metrics", 0, "NAMES",
+     "by default the models' main scores, and seconds; NAME% is times 100"},
     {"--baseline", 0, "FILTER", "add the speed-up over these runs; repeat it to narrow them"},
     {"--pool", 0, "KEYS", "let runs that differ in these share a row"},
     {"--decimals", 0, "N", "decimal places; by default, enough for four digits"},

@@ -149,9 +149,9 @@ static void announce(const Job *job)
     const DdPlan *plan = dd_trainer_plan(job->trainer);
     json_int_t ranks = spec_config(&job->spec).ranks;
     char *now = describe_hardware(ranks, plan->threads, plan->device_name);
-    message_line("run %s (%s): %ld train, %ld val and %ld test slices; %s", job->id,
+    message_line("run %s (%s): %ld train, %ld val and %ld test %s; %s", job->id,
                  spec_text(&job->spec, "name"), plan->train_slices, plan->val_slices,
-                 plan->test_slices, now);
+                 plan->test_slices, plan->unit, now);
     const json_t *last = history_last_started(&job->history);
     json_int_t ranks_before = max64(json_integer_value(json_object_get(last, "ranks_used")), 1);
     char *before =

@@ -88,7 +88,7 @@ static bool on_epoch(void *context, const DdRecord *record, DdError *error)
     add_sharing(values);
     if (!write_record(job, json_pack("{s:s, s:o}", "type", "epoch", "values", values), error))
         return false;
-    progress_log_epoch(record, config.epochs + config.retrain);
+    progress_log_epoch(record, config.epochs + config.retrain, settings_model(job->spec.values));
     return true;
 }
 
@@ -144,8 +144,8 @@ static bool on_pruned(void *context, const DdRecord *record, DdError *error)
                                 record_to_json(record), "layers", job->layers),
                       error))
         return false;
-    progress_log_pruning(record, spec_text(&job->spec, "prune.type"),
-                         dd_trainer_plan(job->trainer));
+    progress_log_pruning(record, spec_text(&job->spec, "prune.type"), dd_trainer_plan(job->trainer),
+                         settings_model(job->spec.values));
     return true;
 }
 

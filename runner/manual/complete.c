@@ -5,6 +5,7 @@
 
 #include "engine/support/alloc.h"
 #include "runner/manual/manual.h"
+#include "runner/store/column.h"
 #include "runner/store/database.h"
 #include "runner/store/results.h"
 #include "runner/support/embed.h"
@@ -73,6 +74,12 @@ static void offer_columns(Context *context, const char *typed, const char *endin
 {
     offer_keys(context, typed, ending);
     offer_query(context, typed, "SELECT name FROM pragma_table_info('runs')", ending);
+    json_t *derived = column_derived_keys();
+    for (size_t i = 0; i < json_array_size(derived); i++) {
+        const char *key = json_string_value(json_array_get(derived, i));
+        offer(context, typed, key, strlen(key), ending);
+    }
+    json_decref(derived);
 }
 
 static const char *last_of_list(const char *typed)

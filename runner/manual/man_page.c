@@ -67,13 +67,18 @@ static void put_command(const Command *command)
 
 static void put_setting(const Setting *setting)
 {
-    char *values = setting_describe_values(setting);
+    char *values = setting_describe_values(setting), *defaults = setting_describe_default(setting),
+         *models = models_join(setting->models);
     put(".TP\n\\fB", setting->key, "\\fR");
-    put(" (default: ", setting->fallback, ")\n");
+    put(" (default: ", defaults, ")\n");
     put("", setting->help, "\n");
+    if (*models)
+        put("Only for ", models, ".\n");
     put("Values: ", values, ".\n");
     if (setting->alias)
         put("2dnet calls it \\fB", setting->alias, "\\fR.\n");
+    free(models);
+    free(defaults);
     free(values);
 }
 

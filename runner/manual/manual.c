@@ -1,7 +1,7 @@
 #include "runner/manual/manual.h"
 
 const char MANUAL_PURPOSE[] =
-    "trains DDNet on low-dose CT from a YAML spec, and keeps the results in SQLite";
+    "trains DDNet and other models from a YAML spec, and keeps the results in SQLite";
 const char MANUAL_RUN[] = "RUN is an id, the start of one, a name, or 'last'.";
 const char MANUAL_FILTER[] = "FILTER is such as model=vgg16, 'test_psnr>40' or status!=finished.";
 const char MANUAL_STATUS[] =

@@ -2,7 +2,7 @@
 #ifndef RUNNER_PRESENT_PROGRESS_H
 #define RUNNER_PRESENT_PROGRESS_H
 
-#include "engine/engine.h"
+#include "runner/spec/models.h"
 
 /* A bar, on a terminal only. */
 void progress_show(const DdProgress *progress);
@@ -12,7 +12,8 @@ void progress_show(const DdProgress *progress);
 void progress_show_slices(void *context, const DdProgress *progress);
 
 /* A line that stays. */
-void progress_log_epoch(const DdRecord *record, int64_t epochs);
-void progress_log_pruning(const DdRecord *record, const char *type, const DdPlan *plan);
+void progress_log_epoch(const DdRecord *record, int64_t epochs, ModelSet model);
+void progress_log_pruning(const DdRecord *record, const char *type, const DdPlan *plan,
+                          ModelSet model);
 
 #endif

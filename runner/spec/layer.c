@@ -131,12 +131,17 @@ static json_t *file_stem(const char *path)
     return value;
 }
 
+/* Some defaults follow from what was given, as segnet's batch does from its variant. */
 static void default_by_model(Spec *spec)
 {
     DdConfig recipe = dd_config_for(spec_config(spec).model);
+    ModelSet model = settings_model(spec->values);
     for (const Setting *setting = SETTINGS; setting->key; setting++)
-        if (setting->field && !spec_origin(spec, setting->key) &&
-            setting_applies(setting, 1u << recipe.model))
+        if (setting->field && setting_applies(setting, model) && spec_origin(spec, setting->key))
+            setting_store(setting, json_object_get(spec->values, setting->key), &recipe);
+    dd_config_follow(&recipe);
+    for (const Setting *setting = SETTINGS; setting->key; setting++)
+        if (setting->field && setting_applies(setting, model) && !spec_origin(spec, setting->key))
             json_object_set_new(spec->values, setting->key, setting_load(setting, &recipe));
 }
 

@@ -17,4 +17,22 @@ enum {
     FOR_ALL = FOR_DDNET | FOR_UNET3D | FOR_PIX2PIX | FOR_CLASSIFIERS | FOR_SEGNET
 };
 
+/* Models that do one task, so that their scores compare. */
+typedef struct {
+    ModelSet models;
+    const char *name, *title;
+} ModelFamily;
+
+/* The last has no models. It stands for any that only a newer ddrun knows. */
+extern const ModelFamily MODEL_FAMILIES[];
+
+/* A set of that one model. It is empty if this release has none of that name, which may be NULL. */
+ModelSet model_named(const char *name);
+
+/* Of the first of them. */
+const ModelFamily *model_family(ModelSet models);
+
+/* Such as "lenet, resnet20". */
+char *models_join(ModelSet models);
+
 #endif

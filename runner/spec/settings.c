@@ -190,8 +190,8 @@ const Setting SETTINGS[] = {
      1, 1e12, FIELD(decay_steps), .idle_because = unless_piecewise},
     {"warmup_epochs", TYPE_INTEGER, "0", "Epoch e of the first W runs at e/(W+1) of its scheduled rate.",
      0, 1e6, FIELD(warmup_epochs)},
-    {"warmup_steps", TYPE_INTEGER, "0", "Step t of the first W runs at t/W of its scheduled rate.",
-     0, 1e12, FIELD(warmup_steps)},
+    {"warmup_steps", TYPE_INTEGER, "0", "With several ranks, step t of the first W runs at t/W of its scheduled rate.",
+     0, 1e12, FIELD(warmup_steps), .idle_because = unless_many_ranks},
     {"lr_scaling", TYPE_CHOICE, "none", "Multiplies the rate by the number of ranks, by its square root, or by all the ranks' batch over 256.",
      .choices = {"none", "linear", "sqrt", "batch"}, FIELD(lr_scaling), .idle_because = unless_scalable},
 
@@ -219,20 +219,21 @@ const Setting SETTINGS[] = {
     {"method", TYPE_CHOICE, "normal", "Train the weights themselves, or only coefficients from which a random basis rebuilds them.",
      .choices = {"normal", "pranc", "pranc_bin", "ppb", "pranc_otf"}, FIELD(method), .models = FOR_CLASSIFIERS},
     {"num_alpha", TYPE_INTEGER, "10000", "The number of coefficients; with ppb, for each shuffle.",
-     1, 1e7, FIELD(num_alpha), .models = FOR_CLASSIFIERS, .idle_because = unless_one_alpha},
+     1, 1e6, FIELD(num_alpha), .models = FOR_CLASSIFIERS, .idle_because = unless_one_alpha},
     {"num_beta", TYPE_INTEGER, "2", "The number of shuffles that ppb adds up.",
-     1, 1024, FIELD(num_beta), .models = FOR_CLASSIFIERS, .idle_because = unless_ppb},
+     1, 64, FIELD(num_beta), .models = FOR_CLASSIFIERS, .idle_because = unless_ppb},
     {"num_alpha_enc", TYPE_INTEGER, "4000", "With pranc_otf, the coefficients of each layer but the last.",
-     1, 1e7, FIELD(num_alpha_enc), .models = FOR_CLASSIFIERS, .idle_because = unless_otf},
+     1, 1e6, FIELD(num_alpha_enc), .models = FOR_CLASSIFIERS, .idle_because = unless_otf},
     {"num_alpha_cls", TYPE_INTEGER, "20000", "With pranc_otf, the coefficients of the last layer.",
-     1, 1e7, FIELD(num_alpha_cls), .models = FOR_CLASSIFIERS, .idle_because = unless_otf},
-    {"basis", TYPE_CHOICE, "auto", "Keep pranc's basis in memory, shared out over the ranks, or make it again at every step.",
-     .choices = {"auto", "stored", "regenerated"}, FIELD(basis), .models = FOR_CLASSIFIERS, .idle_because = unless_pranc},
+     1, 1e6, FIELD(num_alpha_cls), .models = FOR_CLASSIFIERS, .idle_because = unless_otf},
+    {"basis", TYPE_CHOICE, "auto", "Keep pranc's basis in memory, shared out over the ranks, or make it again at every step. The results are the same.",
+     .choices = {"auto", "stored", "regenerated"}, FIELD(basis), .models = FOR_CLASSIFIERS, .idle_because = unless_pranc,
+     .outside_identity = true},
 
     {"variant", TYPE_CHOICE, "jigsaw", "Rebuild nine shuffled tiles and name their order, only rebuild nine tiles, or rebuild one whole image.",
      .choices = {"jigsaw", "tiles", "vanilla"}, FIELD(variant), .models = FOR_SEGNET},
     {"permutations", TYPE_INTEGER, "500", "How many orders of the tiles the jigsaw head tells apart.",
-     2, 362880, FIELD(permutations), .models = FOR_SEGNET, .idle_because = unless_jigsaw},
+     2, 10000, FIELD(permutations), .models = FOR_SEGNET, .idle_because = unless_jigsaw},
     {"loss.weights", TYPE_CHOICE, "fixed", "Weigh the two terms of the loss by loss.l1 and loss.jigsaw, or learn their weights.",
      .choices = {"fixed", "learned"}, FIELD(loss_weights), .models = FOR_SEGNET, .idle_because = unless_jigsaw},
     {"loss.jigsaw", TYPE_REAL, "0.1", "The weight of the jigsaw head's cross-entropy in the loss.",
@@ -275,8 +276,8 @@ const Setting SETTINGS[] = {
      1, 1e6, FIELD(data.crops_per_rank), .models = FOR_UNET3D},
     {"data.epoch_images", TYPE_INTEGER, "auto", "Images in an epoch, over all the ranks. auto is each image once.",
      1, 1e8, FIELD(data.epoch_images), .models = FOR_SEGNET},
-    {"data.val_crops", TYPE_INTEGER, "auto", "Samples in a validation or a test.",
-     1, 1e6, FIELD(data.val_crops), .models = FOR_UNET3D | FOR_SEGNET},
+    {"data.val_crops", TYPE_INTEGER, "auto", "Crops in a validation, and but for pix2pix in a test. auto is about one of each image.",
+     1, 1e6, FIELD(data.val_crops), .models = FOR_UNET3D | FOR_PIX2PIX | FOR_SEGNET},
     {"data.limit", TYPE_INTEGER, "none", "Use only the first N items of each split.",
      1, 1e9, FIELD(data.limit), .models = FOR_ALL & ~FOR_UNET3D,
      .outside_identity = true}, /* the data's fingerprint covers it */
@@ -356,8 +357,8 @@ const Setting *setting_require(const char *key, DdError *error)
 
 ModelSet settings_model(const json_t *values)
 {
-    int model = words_find(setting_find("model")->choices, field_text(values, "model"));
-    return model < 0 ? 0 : 1u << model;
+    const json_t *model = json_object_get(values, "model");
+    return model ? model_named(json_string_value(model)) : 1u << DD_MODEL_DDNET;
 }
 
 bool setting_applies(const Setting *setting, ModelSet models)

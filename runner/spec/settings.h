@@ -66,6 +66,12 @@ json_t *setting_parse(const Setting *setting, const json_t *raw, const char *fol
                       DdError *error);
 json_t *setting_default(const Setting *setting);
 
+/* Whether a stored value is worth telling, for a run of this model, as it is not the default. */
+bool setting_is_unusual(const Setting *setting, const json_t *value, ModelSet model);
+
+/* Such as "50; unet3d: 2; pix2pix: 150", with the defaults of the models that it applies to. */
+char *setting_describe_default(const Setting *setting);
+
 /* What may be written, such as "a whole number from 1 to 1024, or auto". */
 char *setting_describe_values(const Setting *setting);
 

@@ -4,20 +4,12 @@
 
 #include "engine/support/alloc.h"
 #include "runner/spec/suggest.h"
+#include "runner/store/metrics.h"
 #include "runner/store/schema.h"
 
 #define TOTAL(name)         \
     {                       \
         name, "total_" name \
-    }
-#define LATEST(name)                                                                             \
-    {                                                                                            \
-        name, "(SELECT " name " FROM epochs WHERE run_id = runs.id ORDER BY epoch DESC LIMIT 1)" \
-    }
-#define OF_METRIC(name)                                  \
-    LATEST("val_" name),                                 \
-    {                                                    \
-        "gain_" name, "(test_" name " - input_" name ")" \
     }
 
 static const struct {
@@ -32,14 +24,6 @@ static const struct {
     TOTAL("comm_seconds"),
     TOTAL("flops"),
     TOTAL("skipped_steps"),
-    LATEST("train_loss"),
-    LATEST("val_loss"),
-    OF_METRIC("mse"),
-    OF_METRIC("psnr"),
-    OF_METRIC("ssim"),
-    OF_METRIC("ms_ssim"),
-    OF_METRIC("ms_ssim_2dnet"),
-    OF_METRIC("rmse_hu"),
 };
 
 static const Setting *setting_of_column(const char *column)
@@ -80,6 +64,39 @@ static bool take_derived(const char *name, Column *column)
     return false;
 }
 
+static bool take_of_metric(const char *name, Column *column)
+{
+    const MetricKind *tally = metric_find("train_", name), *score = metric_find("val_", name),
+                     *gain = metric_find("gain_", name);
+    if ((tally && tally->tallied) || (score && score->scored))
+        snprintf(column->sql, sizeof column->sql,
+                 "(SELECT %s FROM epochs WHERE run_id = runs.id ORDER BY epoch DESC LIMIT 1)",
+                 name);
+    else if (gain && metric_has_input(gain))
+        snprintf(column->sql, sizeof column->sql, "(test_%s - input_%s)", gain->name, gain->name);
+    else
+        return false;
+    snprintf(column->name, sizeof column->name, "%s", name);
+    column->numeric = true;
+    return true;
+}
+
+json_t *column_derived_keys(void)
+{
+    static const char *const PREFIXES[] = {"train_", "val_", "gain_"};
+    json_t *keys = json_array();
+    for (size_t i = 0; i < COUNT_OF(DERIVED); i++)
+        json_array_append_new(keys, json_string(DERIVED[i].name));
+    for (const MetricKind *metric = METRIC_KINDS; metric->name; metric++)
+        for (size_t i = 0; i < COUNT_OF(PREFIXES); i++) {
+            json_t *key = json_sprintf("%s%s", PREFIXES[i], metric->name);
+            if (take_of_metric(json_string_value(key), &(Column){0}))
+                json_array_append(keys, key);
+            json_decref(key);
+        }
+    return keys;
+}
+
 static bool complain(const char *key, const json_t *declared, DdError *error)
 {
     Suggestion suggestion = {.typed = key};
@@ -87,8 +104,10 @@ static bool complain(const char *key, const json_t *declared, DdError *error)
     json_t *type;
     json_object_foreach ((json_t *)declared, name, type)
         suggest_consider(&suggestion, name);
-    for (size_t i = 0; i < COUNT_OF(DERIVED); i++)
-        suggest_consider(&suggestion, DERIVED[i].name);
+    json_t *derived = column_derived_keys();
+    for (size_t i = 0; i < json_array_size(derived); i++)
+        suggest_consider(&suggestion, json_string_value(json_array_get(derived, i)));
+    json_decref(derived);
     return error_set(error, DD_BAD_INPUT, "runs have no column '%.200s'%s", key, suggestion.hint);
 }
 
@@ -102,7 +121,8 @@ bool column_find(const char *key, const json_t *declared, Column *column, DdErro
     for (char *dot = name; (dot = strchr(dot, '.'));)
         *dot = '_';
     bool ok = take_declared("", name, declared, column) || take_derived(name, column) ||
-              take_declared("test_", name, declared, column) || complain(key, declared, error);
+              take_of_metric(name, column) || take_declared("test_", name, declared, column) ||
+              complain(key, declared, error);
     free(name);
     json_decref(own);
     return ok;

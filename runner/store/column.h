@@ -18,4 +18,7 @@ typedef struct {
  * `declared` has the types of the columns of `runs` by name; NULL means ddrun's own. */
 bool column_find(const char *key, const json_t *declared, Column *column, DdError *error);
 
+/* An array of the keys that are worked out, and are no columns of `runs`. */
+json_t *column_derived_keys(void);
+
 #endif

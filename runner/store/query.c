@@ -157,6 +157,28 @@ bool query_select(sqlite3 *db, const char *columns, const RunQuery *query, Table
     return sql_collect(query_prepare(db, columns, query, error), rows, error);
 }
 
+bool query_select_keys(sqlite3 *db, const json_t *keys, const RunQuery *query, Table *rows,
+                       DdError *error)
+{
+    *rows = (Table){0};
+    json_t *declared = query_declared_columns(db, error), *taken = json_object();
+    sqlite3_str *list = sqlite3_str_new(NULL);
+    bool ok = declared != NULL;
+    for (size_t i = 0; ok && i < json_array_size(keys); i++) {
+        Column column;
+        ok = column_find(json_string_value(json_array_get(keys, i)), declared, &column, error);
+        if (ok && !json_object_get(taken, column.name))
+            sqlite3_str_appendf(list, "%s%s AS \"%w\"", i ? ", " : "", column.sql, column.name);
+        json_object_set(taken, column.name, json_true());
+    }
+    char *columns = sql_finish_text(list);
+    ok = ok && query_select(db, columns, query, rows, error);
+    free(columns);
+    json_decref(taken);
+    json_decref(declared);
+    return ok;
+}
+
 bool query_runs(sqlite3 *db, const char *columns, char *const filters[], int count, Table *rows,
                 DdError *error)
 {

@@ -22,6 +22,10 @@ typedef struct {
 bool query_select(sqlite3 *db, const char *columns, const RunQuery *query, Table *rows,
                   DdError *error);
 
+/* The same, with an array of keys for columns. */
+bool query_select_keys(sqlite3 *db, const json_t *keys, const RunQuery *query, Table *rows,
+                       DdError *error);
+
 /* The same as a statement, or NULL. */
 sqlite3_stmt *query_prepare(sqlite3 *db, const char *columns, const RunQuery *query,
                             DdError *error);

@@ -5,13 +5,15 @@
 #include "engine/support/alloc.h"
 #include "runner/present/message.h"
 #include "runner/spec/settings.h"
+#include "runner/store/metrics.h"
 
 /* The application id spells "DDRN". */
 #define APPLICATION_ID 1145328206
-#define SCHEMA_VERSION 2
+#define SCHEMA_VERSION 3
 #define QUOTE(text) #text
 #define TEXT_OF(macro) QUOTE(macro)
 
+/* These keep the places that they had before there were other models, whose metrics come last. */
 #define METRICS(prefix)                                                                          \
     prefix "mse REAL, " prefix "psnr REAL, " prefix "ssim REAL, " prefix "ms_ssim REAL, " prefix \
            "ms_ssim_2dnet REAL, " prefix "rmse_hu REAL"
@@ -28,6 +30,7 @@ static const struct {
     const char *name;
     int since_version;
     const char *columns, *primary_key;
+    const char *tally_prefix, *score_prefixes[2]; /* of a column for each metric */
 } TABLES[SCHEMA_TABLE_COUNT] = {
     // clang-format off
     [SCHEMA_RUNS] = {"runs", 1,
@@ -40,18 +43,19 @@ static const struct {
         "total_train_seconds REAL, total_val_seconds REAL, total_data_wait_seconds REAL, "
         "total_comm_seconds REAL, total_flops REAL, total_skipped_steps INTEGER, "
         "mean_images_per_second REAL, max_peak_bytes INTEGER, max_jobs INTEGER",
-        "id"},
+        "id", .score_prefixes = {"test_", "pruned_val_"}},
     [SCHEMA_EPOCHS] = {"epochs", 1,
         "run_id TEXT NOT NULL, epoch INTEGER NOT NULL, phase TEXT, lr REAL, train_loss REAL, "
         "train_mse REAL, train_ms_ssim_2dnet REAL, train_vgg REAL, val_loss REAL, "
         METRICS("val_") ", val_images INTEGER, sparsity REAL, flops REAL, train_seconds REAL, "
         "val_seconds REAL, data_wait_seconds REAL, images_per_second REAL, peak_bytes INTEGER, "
         "loss_scale REAL, skipped_steps INTEGER, comm_seconds REAL, slowest_comm_seconds REAL, "
-        "slowest_rank_seconds REAL, slowest_rank INTEGER, inherited_from TEXT, jobs INTEGER",
-        "run_id, epoch"},
+        "slowest_rank_seconds REAL, slowest_rank INTEGER, inherited_from TEXT, jobs INTEGER, "
+        "loss_scale_d REAL, skipped_steps_d INTEGER",
+        "run_id, epoch", "train_", {"val_"}},
     [SCHEMA_SCORES] = {"scores", 1,
         "run_id TEXT NOT NULL, file TEXT NOT NULL, " METRICS("") ", " METRICS("input_"),
-        NULL},
+        .score_prefixes = {""}},
     [SCHEMA_ATTEMPTS] = {"attempts", 1,
         "run_id TEXT NOT NULL, attempt INTEGER NOT NULL, status TEXT, reason TEXT, "
         "started_at TEXT, ended_at TEXT, from_epoch INTEGER, from_step INTEGER, "
@@ -74,14 +78,24 @@ static const struct {
         "run_id TEXT NOT NULL, eval INTEGER NOT NULL, scored_at TEXT, weights TEXT, "
         "data_dir TEXT, data_fingerprint TEXT, overrides TEXT, images INTEGER, "
         METRICS("test_") ", " METRICS("input_") ", " ENVIRONMENT,
-        "run_id, eval"},
+        "run_id, eval", .score_prefixes = {"test_"}},
     [SCHEMA_EVAL_SCORES] = {"eval_scores", 2,
         "run_id TEXT NOT NULL, eval INTEGER NOT NULL, file TEXT NOT NULL, "
         METRICS("") ", " METRICS("input_"),
-        NULL},
+        .score_prefixes = {""}},
     [SCHEMA_IMPORTS] = {"imports", 1, "run_id TEXT, signature TEXT, folder_stamp INTEGER", "run_id"},
     // clang-format on
 };
+
+/* Each is between spaces. */
+static const char SETTINGS_OF_VERSION_2[] =
+    " name base model residual init seed epochs batch_size lr schedule decay warmup_epochs "
+    "lr_scaling loss_ms_ssim loss_vgg vgg_weights eval_stats retrain prune_type prune_amount "
+    "prune_hold data_dir data_phantoms data_size data_seed data_normalize data_window data_patch "
+    "data_patches_per_slice data_augment data_limit device threads ranks sync_bn rank_timeout mp "
+    "gr_mode loader workers checkpoint_minutes profile slurm_partition slurm_account slurm_time "
+    "slurm_nodes slurm_gpus_per_node slurm_cpus_per_rank slurm_memory slurm_warning_seconds "
+    "slurm_container slurm_setup slurm_max_parallel slurm_extra ";
 
 // clang-format off
 static const char FINISHING[] =
@@ -98,23 +112,42 @@ const char *schema_table_name(SchemaTable table)
     return TABLES[table].name;
 }
 
+static json_t *listed_columns(SchemaTable table)
+{
+    json_t *columns = json_object();
+    char *list = text_copy(TABLES[table].columns), *rest = list;
+    for (char *name; (name = strtok_r(NULL, " ", &rest));)
+        json_object_set_new(columns, name, json_string(strtok_r(NULL, ",", &rest)));
+    free(list);
+    return columns;
+}
+
+static void add_metric_columns(json_t *columns, const char *prefix, bool tallies)
+{
+    for (const MetricKind *metric = METRIC_KINDS; prefix && metric->name; metric++) {
+        char *column = text_format("%s%s", prefix, metric->name);
+        if (tallies ? metric->tallied : metric->scored)
+            json_object_set_new(columns, column, json_string("REAL"));
+        free(column);
+    }
+}
+
 json_t *schema_columns(SchemaTable table)
 {
     static const char *const TYPES[] = {
         [TYPE_TEXT] = "TEXT", [TYPE_PATH] = "TEXT",    [TYPE_INTEGER] = "INTEGER",
         [TYPE_REAL] = "REAL", [TYPE_BOOL] = "INTEGER", [TYPE_CHOICE] = "TEXT",
         [TYPE_RANGE] = "TEXT"};
-    json_t *columns = json_object();
-    char *list = text_copy(TABLES[table].columns), *rest = list;
-    for (char *name; (name = strtok_r(NULL, " ", &rest));)
-        json_object_set_new(columns, name, json_string(strtok_r(NULL, ",", &rest)));
-    free(list);
+    json_t *columns = listed_columns(table);
     for (const Setting *setting = SETTINGS; table == SCHEMA_RUNS && setting->key; setting++) {
         char *column = setting_column(setting);
         if (!setting->legacy)
             json_object_set_new(columns, column, json_string(TYPES[setting->type]));
         free(column);
     }
+    add_metric_columns(columns, TABLES[table].tally_prefix, true);
+    for (size_t i = 0; i < COUNT_OF(TABLES[table].score_prefixes); i++)
+        add_metric_columns(columns, TABLES[table].score_prefixes[i], false);
     return columns;
 }
 
@@ -134,13 +167,21 @@ static json_t *missing_columns(sqlite3 *db, SchemaTable table, bool *exists, DdE
 
 static bool create_table(sqlite3 *db, SchemaTable table, DdError *error)
 {
-    const char *key = TABLES[table].primary_key;
-    char *constraint = key ? text_format(", PRIMARY KEY (%s)", key) : text_copy("");
-    char *sql = text_format("CREATE TABLE IF NOT EXISTS %s (%s%s)", TABLES[table].name,
-                            TABLES[table].columns, constraint);
+    sqlite3_str *text = sqlite3_str_new(NULL);
+    sqlite3_str_appendf(text, "CREATE TABLE IF NOT EXISTS %s ", TABLES[table].name);
+    json_t *columns = schema_columns(table), *type;
+    const char *column, *before = "(";
+    json_object_foreach (columns, column, type) {
+        sqlite3_str_appendf(text, "%s%s %s", before, column, json_string_value(type));
+        before = ", ";
+    }
+    if (TABLES[table].primary_key)
+        sqlite3_str_appendf(text, ", PRIMARY KEY (%s)", TABLES[table].primary_key);
+    sqlite3_str_appendall(text, ")");
+    char *sql = sql_finish_text(text);
     bool ok = sql_run(db, sql, error);
     free(sql);
-    free(constraint);
+    json_decref(columns);
     return ok;
 }
 
@@ -157,6 +198,29 @@ static bool make_way(sqlite3 *db, SchemaTable table, DdError *error)
         message_warning("ddrun now has a table %s, so yours is renamed own_%s", name, name);
     free(sql);
     json_decref(missing);
+    return ok;
+}
+
+/* So is a column of `runs` that was there before version 3 had one of that name. */
+static bool make_way_in_runs(sqlite3 *db, DdError *error)
+{
+    Table present;
+    json_t *ours = schema_columns(SCHEMA_RUNS), *listed = listed_columns(SCHEMA_RUNS);
+    bool ok = sql_query(db, "SELECT lower(name) AS name FROM pragma_table_info('runs')", NULL,
+                        &present, error);
+    for (size_t i = 0; ok && i < json_array_size(present.rows); i++) {
+        const char *name = json_string_value(table_get(&present, i, "name"));
+        char *word = text_format(" %s ", name);
+        char *sql = text_format("ALTER TABLE runs RENAME COLUMN \"%s\" TO own_%s", name, name);
+        if (json_object_get(ours, name) && !json_object_get(listed, name) &&
+            !strstr(SETTINGS_OF_VERSION_2, word) && (ok = sql_run(db, sql, error)))
+            message_warning("runs now have a column %s, so yours is renamed own_%s", name, name);
+        free(sql);
+        free(word);
+    }
+    table_free(&present);
+    json_decref(listed);
+    json_decref(ours);
     return ok;
 }
 
@@ -218,7 +282,7 @@ bool schema_update(sqlite3 *db, DdError *error)
         return false;
     if (current)
         return true;
-    bool ok = read_version(db, &version, error);
+    bool ok = read_version(db, &version, error) && (version >= 3 || make_way_in_runs(db, error));
     for (SchemaTable table = 0; ok && table < SCHEMA_TABLE_COUNT; table++)
         ok = (version == 0 || version >= TABLES[table].since_version ||
               make_way(db, table, error)) &&

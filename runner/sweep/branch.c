@@ -5,6 +5,7 @@
 #include "engine/formats/safetensors.h"
 #include "engine/support/alloc.h"
 #include "engine/support/file.h"
+#include "engine/tasks/signature.h"
 #include "engine/train/choices_file.h"
 #include "runner/present/message.h"
 #include "runner/store/results.h"
@@ -14,9 +15,11 @@ enum { SHARING_VERSION = 1 };
 static const char POINT_PREFIX[] = "branch-";
 
 /* In the order of copying. A copy that is cut short has no last checkpoint, so it is no branch
- * point, and a run goes back to the best one, which is an earlier epoch of its own. */
-enum { CHOICES, BEST, LAST, FILE_COUNT };
-static const char *const FILES[FILE_COUNT] = {CHOICES_FILE, "best.ckpt", "last.ckpt"};
+ * point, and a run goes back to the best one, which is an earlier epoch of its own. Only
+ * some runs have the files before the checkpoints. */
+enum { CHOICES, SIGNATURE, PICTURE, BEST, LAST, FILE_COUNT };
+static const char *const FILES[FILE_COUNT] = {CHOICES_FILE, SIGNATURE_FILE, DD_PICTURE_FILE,
+                                              "best.ckpt", "last.ckpt"};
 
 static json_t *read_instructions(const char *dir)
 {
@@ -117,7 +120,7 @@ static bool point_read(Point *point, const char *folder, DdError *error)
     bool ok = true;
     for (int file = 0; ok && file < FILE_COUNT; file++) {
         char *path = text_format("%s/%s", folder, FILES[file]);
-        if (file != CHOICES || file_exists(path))
+        if (file >= BEST || file_exists(path))
             ok = file_read(path, MAX_TENSOR_FILE_BYTES, &point->files[file], error);
         free(path);
     }

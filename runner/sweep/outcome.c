@@ -4,6 +4,7 @@
 #include "runner/commands/summary.h"
 #include "runner/present/message.h"
 #include "runner/store/database.h"
+#include "runner/store/headlines.h"
 #include "runner/tables/comparison.h"
 
 static json_t *list_of(const json_t *table, const char *key)
@@ -49,8 +50,13 @@ json_t *outcome_row(const SweepPlan *plan, const PlannedRun *run)
 
 void outcome_print_rows(json_t *rows, Format format)
 {
-    Table table = table_of_object(json_array_get(rows, 0));
-    for (size_t r = 1; r < json_array_size(rows); r++) {
+    json_t *all = json_object(); /* each model has settings of its own */
+    for (size_t r = 0; r < json_array_size(rows); r++)
+        json_object_update_missing(all, json_array_get(rows, r));
+    Table table = table_of_object(all);
+    json_array_clear(table.rows);
+    json_decref(all);
+    for (size_t r = 0; r < json_array_size(rows); r++) {
         json_t *cells = json_array();
         for (size_t c = 0; c < json_array_size(table.columns); c++) {
             json_t *cell = json_object_get(json_array_get(rows, r),
@@ -85,13 +91,13 @@ static json_t *join_rows(const SweepPlan *plan, const Table *stored)
 
 static bool print_runs(const SweepPlan *plan, json_t *ids, Format format, DdError *error)
 {
-    const char *columns =
-        format == FORMAT_TABLE
-            ? "id, epochs_done, seconds, inherited_seconds, input_psnr, test_psnr, test_ssim"
-            : SUMMARY_COLUMNS;
+    static const char *const BRIEF[] = {"id", "epochs_done", "seconds", "inherited_seconds", NULL};
+    RunQuery query = {.ids = ids};
     sqlite3 *db = database_open(plan->results, error);
     Table stored = {0};
-    bool ok = db && query_select(db, columns, &(RunQuery){.ids = ids}, &stored, error);
+    bool ok = db && (format == FORMAT_TABLE ? headlines_select(db, BRIEF, (const char *[]){NULL},
+                                                               &query, &stored, error)
+                                            : summary_select(db, &query, &stored, error));
     if (ok)
         outcome_print_rows(join_rows(plan, &stored), format);
     table_free(&stored);

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 
 #include "engine/support/alloc.h"
+#include "runner/store/metrics.h"
 #include "runner/tables/grouping.h"
 
 void caveats_prepare(Grouping *grouping)
@@ -151,22 +152,37 @@ static void note_pooling(const Grouping *grouping, RunComparison *comparison)
               ", so the sd is not only over seeds");
 }
 
+/* That a classifier has no PSNR goes without saying. */
+static bool is_expected(const char *key, const ComparisonRow *row)
+{
+    const MetricKind *metric = metric_of_key(key, NULL);
+    return !metric || (metric->tallied | metric->scored) & row->models;
+}
+
 static void note_rows(RunComparison *comparison)
 {
     bool other_data = false, repeats = false;
+    ModelSet models = 0;
     json_t *partial = json_object();
     for (const ComparisonRow *row = comparison->rows; row < comparison->rows + comparison->count;
          row++) {
         other_data |= row->data_set > 0;
         repeats |= json_array_size(row->finished) > (size_t)row->n;
-        for (size_t i = 0; i < json_array_size(comparison->metrics); i++)
-            if (row->metrics[i].n < row->n)
-                json_object_set(partial, json_string_value(json_array_get(comparison->metrics, i)),
-                                json_true());
+        models |= row->models;
+        for (size_t i = 0; i < json_array_size(comparison->metrics); i++) {
+            const char *key = json_string_value(json_array_get(comparison->metrics, i));
+            if (row->metrics[i].n < row->n && is_expected(key, row))
+                json_object_set(partial, key, json_true());
+        }
     }
-    if (other_data)
+    if (models & ~model_family(models)->models)
+        note(comparison, "the models do different tasks, so rows compete only with those of their "
+                         "own task and data");
+    else if (other_data && models & FOR_DDNET)
         note(comparison, "rows were scored on different data, or data scaled differently; each set "
                          "has its own input and its own best");
+    else if (other_data)
+        note(comparison, "rows were scored on different data; each set has its own best");
     if (repeats)
         note(comparison, "repeats of a seed are averaged, and count once in n");
     note_list(comparison, partial, 1, "some finished runs have no ",

@@ -5,6 +5,7 @@
 #ifndef RUNNER_TABLES_COMPARISON_H
 #define RUNNER_TABLES_COMPARISON_H
 
+#include "runner/spec/models.h"
 #include "runner/store/query.h"
 
 /* Each list is an array of strings, or NULL. The request stays its maker's. */
@@ -39,6 +40,7 @@ typedef struct {
     double speedup; /* the baseline's mean time over this row's, or NaN */
     bool is_input;  /* the untouched low-dose images; such rows come first, and have no runs */
     bool is_baseline, is_fastest;
+    ModelSet models;
     int data_set;     /* rows with the same number were scored on the same images */
     json_t *reported; /* by heading */
 } ComparisonRow;

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "runner/store/headlines.h"
+#include "runner/store/metrics.h"
 
 enum { MAX_KEYS = 100 };
 
@@ -28,6 +30,9 @@ static bool add_keys(RunSet *set, const json_t *keys, Positions *columns, DdErro
 static int direction_of(const char *name)
 {
     static const char *const LESS[] = {"mse", "loss", "seconds", "flops", "bytes", "skipped"};
+    const MetricKind *metric = metric_of_key(name, NULL);
+    if (metric)
+        return metric->direction;
     if (strncmp(name, "input_", 6) == 0 || strncmp(name, "inherited_", 10) == 0)
         return 0;
     if (strstr(name, "psnr") || strstr(name, "ssim") || strstr(name, "per_second"))
@@ -87,9 +92,13 @@ bool grouping_open(Grouping *grouping, sqlite3 *db, const ComparisonRequest *req
         if (contains(&grouping->keys, grouping->pooled.items[i]))
             ok = error_set(error, DD_BAD_INPUT, "rows cannot both be by %s and pool it",
                            set->columns[grouping->pooled.items[i]].name);
-    json_t *metrics = json_array_size(request->metrics)
-                          ? json_incref(request->metrics)
-                          : json_pack("[s,s,s]", "test_psnr", "test_ssim", "seconds");
+    json_t *metrics = json_array();
+    if (json_array_size(request->metrics)) {
+        json_array_extend(metrics, request->metrics);
+    } else {
+        ok = ok && (!db || headlines_add(db, &request->runs, false, metrics, error));
+        json_array_append_new(metrics, json_string("seconds"));
+    }
     for (size_t i = 0; ok && i < json_array_size(metrics); i++)
         ok = add_metric(grouping, json_string_value(json_array_get(metrics, i)), error);
     json_decref(metrics);

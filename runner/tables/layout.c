@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "runner/store/metrics.h"
 #include "runner/tables/grouping.h"
 
 static const char *name_at(const json_t *names, size_t i)
@@ -155,30 +156,40 @@ static json_t *rounded_cells(const RunComparison *comparison, const ComparisonRo
     return cells;
 }
 
+/* Such as "SSIM (%)" or "L1 (validation)"; or NULL if the key is no metric's. */
+static json_t *metric_key_heading(const char *key)
+{
+    const char *percent = strstr(key, "_percent"), *stage = "";
+    char *name = text_format("%.*s", (int)(percent ? (size_t)(percent - key) : strlen(key)), key);
+    const MetricKind *metric = metric_of_key(name, &stage);
+    free(name);
+    if (!metric)
+        return NULL;
+    const char *asides[] = {strcmp(stage, "test") == 0 ? NULL : stage, metric->unit,
+                            percent ? "%" : NULL};
+    sqlite3_str *text = sqlite3_str_new(NULL);
+    for (size_t i = 0; i < COUNT_OF(asides); i++)
+        if (asides[i])
+            sqlite3_str_appendf(text, "%s%s", sqlite3_str_length(text) ? ", " : " (", asides[i]);
+    char *aside = sql_finish_text(text);
+    json_t *heading = json_sprintf("%s%s%s", metric->label, aside, *aside ? ")" : "");
+    free(aside);
+    return heading;
+}
+
 /* A paper has no use for the database's names. */
 static json_t *paper_heading(const char *metric)
 {
     static const char *const HEADINGS[][2] = {
-        {"test_psnr", "PSNR (dB)"},
-        {"test_ssim", "SSIM"},
-        {"test_ssim_percent", "SSIM (%)"},
-        {"test_ms_ssim", "MS-SSIM"},
-        {"test_ms_ssim_percent", "MS-SSIM (%)"},
-        {"test_ms_ssim_2dnet", "MS-SSIM (2dnet)"},
-        {"test_ms_ssim_2dnet_percent", "MS-SSIM (2dnet, %)"},
-        {"test_mse", "MSE"},
-        {"test_rmse_hu", "RMSE (HU)"},
-        {"gain_psnr", "PSNR gain (dB)"},
-        {"seconds", "Time (s)"},
-        {"epoch_seconds", "Epoch (s)"},
-        {"images_per_second", "Images/s"},
-        {"sparsity", "Sparsity"},
-        {"sparsity_percent", "Sparsity (%)"},
+        {"gain_psnr", "PSNR gain (dB)"}, {"seconds", "Time (s)"},
+        {"epoch_seconds", "Epoch (s)"},  {"images_per_second", "Images/s"},
+        {"sparsity", "Sparsity"},        {"sparsity_percent", "Sparsity (%)"},
     };
     for (size_t i = 0; i < COUNT_OF(HEADINGS); i++)
         if (strcmp(HEADINGS[i][0], metric) == 0)
             return json_string(HEADINGS[i][1]);
-    return json_string(metric);
+    json_t *heading = metric_key_heading(metric);
+    return heading ? heading : json_string(metric);
 }
 
 static Table rounded_table(const RunComparison *comparison, Format format)

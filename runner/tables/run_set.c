@@ -46,6 +46,14 @@ bool run_set_add_keys(RunSet *set, const char *const keys[], DdError *error)
     return true;
 }
 
+bool run_set_add_listed(RunSet *set, const json_t *keys, DdError *error)
+{
+    for (size_t i = 0, column; i < json_array_size(keys); i++)
+        if (!run_set_add_key(set, json_string_value(json_array_get(keys, i)), &column, error))
+            return false;
+    return true;
+}
+
 size_t run_set_add_sql(RunSet *set, const char *name, const char *sql)
 {
     Column column = {0};
@@ -163,10 +171,31 @@ bool run_set_load(RunSet *set, sqlite3 *db, const RunQuery *query, DdError *erro
     return ok;
 }
 
+ModelSet run_set_model(const RunSet *set, size_t run)
+{
+    return model_named(json_string_value(run_set_get(set, run, run_set_column(set, "model"))));
+}
+
 Partition partition_create(const RunSet *set)
 {
     return (Partition){set, alloc_zeroed(set->count, sizeof(size_t)),
                        alloc_zeroed(set->count, sizeof(size_t)), set->count > 0};
+}
+
+Partition partition_by_family(const RunSet *set)
+{
+    Partition families = partition_create(set);
+    for (size_t run = 1; run < set->count; run++) {
+        const ModelFamily *family = model_family(run_set_model(set, run));
+        size_t part = 0;
+        while (part < families.count &&
+               model_family(run_set_model(set, families.first_run[part])) != family)
+            part++;
+        if (part == families.count)
+            families.first_run[families.count++] = run;
+        families.part_of[run] = part;
+    }
+    return families;
 }
 
 void partition_free(Partition *partition)
@@ -239,17 +268,18 @@ static bool may_follow_others(const Column *column)
 
 size_t run_set_differences(const RunSet *set, size_t columns[])
 {
-    Partition all = partition_create(set), causes = partition_create(set);
+    Partition families = partition_by_family(set), causes = partition_create(set);
     size_t count = 0;
     for (size_t trait = 0; trait < set->trait_count; trait++) {
         const Column *column = &set->columns[trait];
-        if (!partition_is_mixed(may_follow_others(column) ? &causes : &all, trait))
+        bool is_model = strcmp(column->name, "model") == 0;
+        if (!partition_is_mixed(is_model || may_follow_others(column) ? &causes : &families, trait))
             continue;
         columns[count++] = trait;
-        if (strcmp(column->name, "model") == 0 || strncmp(column->name, "data_", 5) == 0)
+        if (is_model || strncmp(column->name, "data_", 5) == 0)
             partition_refine(&causes, trait);
     }
-    partition_free(&all);
+    partition_free(&families);
     partition_free(&causes);
     return count;
 }

@@ -26,8 +26,9 @@ void run_set_free(RunSet *set);
 bool run_set_add_key(RunSet *set, const char *key, size_t *column, DdError *error);
 size_t run_set_add_sql(RunSet *set, const char *name, const char *sql);
 
-/* The keys end with NULL. */
+/* The keys end with NULL, or are an array. */
 bool run_set_add_keys(RunSet *set, const char *const keys[], DdError *error);
+bool run_set_add_listed(RunSet *set, const json_t *keys, DdError *error);
 
 bool run_set_load_cells(RunSet *set, sqlite3 *db, const RunQuery *query, DdError *error);
 bool run_set_load(RunSet *set, sqlite3 *db, const RunQuery *query, DdError *error);
@@ -40,6 +41,8 @@ static inline json_t *run_set_get(const RunSet *set, size_t run, size_t column)
     return set->cells[column][run];
 }
 
+ModelSet run_set_model(const RunSet *set, size_t run);
+
 /* A division of the runs into parts, which are numbered in the order of their first runs. */
 typedef struct {
     const RunSet *set;
@@ -50,6 +53,8 @@ typedef struct {
 
 /* One part, with every run. */
 Partition partition_create(const RunSet *set);
+/* A part for each family of models. */
+Partition partition_by_family(const RunSet *set);
 void partition_free(Partition *partition);
 
 /* Whether the column differs within any part. As in an identity, a setting that has no effect
@@ -60,7 +65,8 @@ bool partition_is_mixed(const Partition *partition, size_t column);
 void partition_refine(Partition *partition, size_t column);
 
 /* The traits that differ between the runs, less any that only follows from the others, as a loss's
- * weights do from the model. Returns how many of `columns`, which has room for all, it has set. */
+ * weights do from the model, and whatever differs only between families of models. Returns how many
+ * of `columns`, which has room for all, it has set. */
 size_t run_set_differences(const RunSet *set, size_t columns[]);
 
 #endif

@@ -125,6 +125,8 @@ static ComparisonRow row_of_runs(const Grouping *grouping, Span runs)
         json_array_append(row.keys,
                           run_set_get(&grouping->set, *runs.begin, grouping->keys.items[i]));
     count_seeds(grouping, runs, &row);
+    for (const size_t *run = runs.begin; run < runs.end; run++)
+        row.models |= run_set_model(&grouping->set, *run);
     for (size_t i = 0; i < grouping->metric_count; i++)
         row.metrics[i] =
             statistic_of(grouping, runs, grouping->metrics[i].column, grouping->metrics[i].scale);
@@ -132,10 +134,11 @@ static ComparisonRow row_of_runs(const Grouping *grouping, Span runs)
     return row;
 }
 
-/* The images, and their scaling, are all that the input's scores depend on. */
+/* The images, and their scaling, are all that the input's scores depend on. Another task's scores
+ * do not compare, even on the same images. */
 static Partition divide_by_data(const RunSet *set)
 {
-    Partition data = partition_create(set);
+    Partition data = partition_by_family(set);
     partition_refine(&data, run_set_column(set, "data_fingerprint"));
     partition_refine(&data, run_set_column(set, "data_normalize"));
     partition_refine(&data, run_set_column(set, "data_window"));

@@ -1,0 +1,100 @@
+#include "runner/store/metrics.h"
+
+#include <string.h>
+
+#include "engine/support/alloc.h"
+
+#define CHANNEL_L1(channel)                                                                  \
+    {                                                                                        \
+        "l1_" #channel, "L1 of channel " #channel, -1, "The same, of channel " #channel ".", \
+            .scored = FOR_UNET3D                                                             \
+    }
+
+// clang-format off
+const MetricKind METRIC_KINDS[] = {
+    {"psnr", "PSNR", 1, "Peak signal-to-noise ratio, in dB.", .unit = "dB", .decimals = 2,
+     .scored = FOR_DDNET | FOR_PIX2PIX, .headline = FOR_DDNET},
+    {"ssim", "SSIM", 1, "Structural similarity.", .decimals = 4,
+     .scored = FOR_DDNET, .headline = FOR_DDNET},
+    {"ms_ssim", "MS-SSIM", 1, "Structural similarity over several scales.", .decimals = 4,
+     .scored = FOR_DDNET},
+    {"ms_ssim_2dnet", "MS-SSIM", 1, "The same, as 2dnet's loss computes it.", .unit = "2dnet", .decimals = 4,
+     .tallied = FOR_DDNET, .scored = FOR_DDNET, .minor = true},
+    {"accuracy", "Accuracy", 1, "The share of classes, or of orders of tiles, that are named rightly, from 0 to 1.", .decimals = 4,
+     .tallied = FOR_CLASSIFIERS | FOR_SEGNET, .scored = FOR_CLASSIFIERS | FOR_SEGNET, .headline = FOR_CLASSIFIERS | FOR_SEGNET},
+    {"cross_entropy", "Cross-entropy", -1, "Of the jigsaw head, before any weight.",
+     .tallied = FOR_SEGNET, .scored = FOR_SEGNET},
+    {"l1", "L1", -1, "Mean absolute error, before any weight.",
+     .tallied = FOR_UNET3D | FOR_PIX2PIX | FOR_SEGNET, .scored = FOR_UNET3D | FOR_PIX2PIX | FOR_SEGNET,
+     .headline = FOR_UNET3D | FOR_PIX2PIX | FOR_SEGNET},
+    CHANNEL_L1(0), CHANNEL_L1(1), CHANNEL_L1(2), CHANNEL_L1(3), CHANNEL_L1(4),
+    {"density", "Density L1", -1, "Mean absolute error of the physical density, before its weight.",
+     .tallied = FOR_UNET3D},
+    {"chi2", "Chi-squared", -1, "How far the histogram of the predicted density is from the target's.",
+     .scored = FOR_UNET3D, .headline = FOR_UNET3D},
+    {"mse", "MSE", -1, "Mean squared error.",
+     .tallied = FOR_DDNET | FOR_SEGNET, .scored = FOR_DDNET | FOR_SEGNET, .minor = true},
+    {"rmse_hu", "RMSE", -1, "Root mean squared error, in HU.", .unit = "HU", .decimals = 1,
+     .scored = FOR_DDNET},
+    {"vgg", "VGG loss", -1, "The perceptual term, before its weight.",
+     .tallied = FOR_VGG, .minor = true},
+    {"adversarial", "Adversarial loss", 0, "The generator's loss for being found out.",
+     .tallied = FOR_PIX2PIX},
+    {"discriminator", "Discriminator loss", 0, "The discriminator's loss.",
+     .tallied = FOR_PIX2PIX},
+    {"d_real", "D of real images", 0, "The discriminator's mean belief that a real image is real.", .decimals = 3,
+     .tallied = FOR_PIX2PIX},
+    {"d_fake", "D of generated images", 0, "Its mean belief that a generated one is.", .decimals = 3,
+     .tallied = FOR_PIX2PIX},
+    {"weight_l1", "Weight of L1", 0, "With loss.weights: learned, the weight of the L1 term.",
+     .tallied = FOR_SEGNET},
+    {"weight_jigsaw", "Weight of the jigsaw", 0, "The same, of the cross-entropy.",
+     .tallied = FOR_SEGNET},
+    {"loss", "Loss", -1, "What training lowers.",
+     .tallied = FOR_ALL, .scored = FOR_ALL},
+    {0},
+};
+// clang-format on
+
+bool metric_has_input(const MetricKind *metric)
+{
+    return metric->scored & FOR_DDNET && strcmp(metric->name, "loss") != 0;
+}
+
+const MetricKind *metric_find(const char *prefix, const char *key)
+{
+    if (strncmp(key, prefix, strlen(prefix)) != 0)
+        return NULL;
+    for (const MetricKind *metric = METRIC_KINDS; metric->name; metric++)
+        if (strcmp(metric->name, key + strlen(prefix)) == 0)
+            return metric;
+    return NULL;
+}
+
+const MetricKind *metric_of_key(const char *key, const char **stage)
+{
+    static const char *const STAGES[][2] = {{"test_", "test"},
+                                            {"val_", "validation"},
+                                            {"train_", "training"},
+                                            {"pruned_val_", "just pruned"},
+                                            {"gain_", "gain"}};
+    const MetricKind *metric = NULL;
+    for (size_t i = 0; !metric && i < COUNT_OF(STAGES); i++)
+        if ((metric = metric_find(STAGES[i][0], key)) && stage)
+            *stage = STAGES[i][1];
+    return metric;
+}
+
+char *metric_heading(const MetricKind *metric)
+{
+    return metric->unit ? text_format("%s (%s)", metric->label, metric->unit)
+                        : text_copy(metric->label);
+}
+
+char *metric_figure(const MetricKind *metric, double value)
+{
+    if (!metric->decimals)
+        return text_format("%#.4g", value);
+    return text_format("%.*f%s%s", metric->decimals, value, metric->unit ? " " : "",
+                       metric->unit ? metric->unit : "");
+}

@@ -1,0 +1,40 @@
+/* The one table of metrics. It drives the database's columns, the keys of filters, what listings,
+ * tables and reports show of each model, and which way is better. */
+#ifndef RUNNER_STORE_METRICS_H
+#define RUNNER_STORE_METRICS_H
+
+#include "runner/spec/models.h"
+
+typedef struct {
+    const char *name; /* NULL ends the table */
+    const char *label;
+    int direction; /* 1 if more is better, -1 if less is, or 0 */
+    const char *help;
+    const char *unit; /* or NULL */
+    int decimals;     /* with 0, four digits */
+    ModelSet tallied; /* those with train_NAME */
+    ModelSet scored;  /* those with val_NAME, pruned_val_NAME and test_NAME */
+    /* Those that are known by it. Of a model's, the first that a run has ranks that run. */
+    ModelSet headline;
+    bool minor; /* the report draws no curve of its tally */
+} MetricKind;
+
+extern const MetricKind METRIC_KINDS[];
+
+/* Whether the untouched input has this score too, as input_NAME. */
+bool metric_has_input(const MetricKind *metric);
+
+/* By name, after a prefix such as "val_"; NULL if the key has another prefix or no such name. */
+const MetricKind *metric_find(const char *prefix, const char *key);
+
+/* Of a key such as test_psnr or train_l1, or NULL. `stage`, if given, is set to "test",
+ * "training" and so on. */
+const MetricKind *metric_of_key(const char *key, const char **stage);
+
+/* Such as "PSNR (dB)". */
+char *metric_heading(const MetricKind *metric);
+
+/* Such as "41.20 dB". */
+char *metric_figure(const MetricKind *metric, double value);
+
+#endif
