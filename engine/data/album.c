@@ -5,6 +5,7 @@
 
 #include "engine/formats/catalog.h"
 #include "engine/support/alloc.h"
+#include "engine/support/parallel.h"
 
 bool album_find(const char *folder, const DdObserver *observer, Listing *paths, DdError *error)
 {
@@ -38,40 +39,15 @@ void album_add_made(Album *album, const char *name, Canvas canvas)
         (Photo){text_copy(name), {canvas.rows, canvas.cols, .hash = hash}, canvas.pixels};
 }
 
-typedef bool Visit(Photo *photo, DdError *error);
-
-/* In chunks, as the observer may be called only on this thread. */
-static bool visit_unkept(Album *album, Visit *visit, int threads, const DdObserver *observer,
-                         DdError *error)
+static bool survey(void *photos, int64_t index, DdError *error)
 {
-    int64_t chunk = 32 * (int64_t)threads, first_failure = INT64_MAX;
-    for (int64_t first = 0; first < album->count && first_failure == INT64_MAX; first += chunk) {
-        if (observer && observer->should_stop && observer->should_stop(observer->context))
-            break;
-        int64_t end = first + chunk < album->count ? first + chunk : album->count;
-#pragma omp parallel for schedule(dynamic) num_threads(threads)
-        for (int64_t i = first; i < end; i++) {
-            DdError failure;
-            if (album->photos[i].kept || visit(&album->photos[i], &failure))
-                continue;
-#pragma omp critical
-            if (i < first_failure) {
-                first_failure = i;
-                *error = failure;
-            }
-        }
-    }
-    return first_failure == INT64_MAX;
-}
-
-static bool survey(Photo *photo, DdError *error)
-{
-    return photo_survey(photo->path, &photo->facts, error);
+    Photo *photo = (Photo *)photos + index;
+    return photo->kept || photo_survey(photo->path, &photo->facts, error);
 }
 
 bool album_survey(Album *album, int threads, const DdObserver *observer, DdError *error)
 {
-    return visit_unkept(album, survey, threads, observer, error);
+    return parallel_each(album->count, survey, album->photos, threads, observer, error);
 }
 
 static bool read_surveyed(const Photo *photo, Canvas *canvas, DdError *error)
@@ -86,8 +62,11 @@ static bool read_surveyed(const Photo *photo, Canvas *canvas, DdError *error)
                      photo->path);
 }
 
-static bool keep(Photo *photo, DdError *error)
+static bool keep(void *photos, int64_t index, DdError *error)
 {
+    Photo *photo = (Photo *)photos + index;
+    if (photo->kept)
+        return true;
     Canvas canvas;
     bool ok = read_surveyed(photo, &canvas, error);
     photo->kept = canvas.pixels;
@@ -96,7 +75,7 @@ static bool keep(Photo *photo, DdError *error)
 
 bool album_keep(Album *album, int threads, const DdObserver *observer, DdError *error)
 {
-    return visit_unkept(album, keep, threads, observer, error);
+    return parallel_each(album->count, keep, album->photos, threads, observer, error);
 }
 
 uint64_t album_hash(const Album *album)

@@ -40,12 +40,8 @@ static bool make_up(Album albums[], const DdDataConfig *config, DdError *error)
 /* Or -1. */
 static int split_of(const char *path)
 {
-    size_t length = strcspn(path, "/");
-    int split = SPLIT_COUNT - 1;
-    while (split >= 0 && (!path[length] || strlen(SPLIT_NAMES[split]) != length ||
-                          strncmp(path, SPLIT_NAMES[split], length) != 0))
-        split--;
-    return split;
+    const char *slash = strchr(path, '/');
+    return slash ? split_named(path, (size_t)(slash - path)) : -1;
 }
 
 /* Without a folder named for training, all that is not held out is for that. */
