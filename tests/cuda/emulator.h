@@ -31,6 +31,7 @@ __attribute__((format(printf, 1, 2))) void log(const char *format, ...);
 
 /* threads.cpp */
 extern uint3 threadIdx, blockIdx;
+extern bool started_early;
 void barrier(const char *file, int line);
 void launch(cudaStream_t stream, const Grid &grid, std::function<void()> thread);
 extern uint4 *dynamic_shared; /* NaN as each block starts */
@@ -73,6 +74,13 @@ inline void require_device(const void *pointer, size_t bytes)
     if (begin < recent_allocation.begin || begin + bytes > recent_allocation.end)
         find_allocation(begin, bytes);
 }
+
+/* early_start.cpp. The allocation that kernels read before they wait, where each access is noted.
+ */
+extern Range watched;
+extern uint64_t work_number; /* consecutive for pieces of work that may overlap */
+void note_access(uintptr_t address);
+void check_early_read(uintptr_t address);
 
 } // namespace emulator
 

@@ -85,6 +85,7 @@ void forbid_in_capture()
 void advance(CUstream_st *stream, uint64_t position)
 {
     for (; stream->finished < position && !stream->pending.empty(); stream->finished++) {
+        work_number++;
         stream->pending.front()();
         stream->pending.pop_front();
     }
@@ -93,6 +94,7 @@ void advance(CUstream_st *stream, uint64_t position)
 void run_until(CUstream_st *stream, uint64_t position)
 {
     forbid_in_capture();
+    work_number++;
     protect_all(PROT_READ | PROT_WRITE);
     advance(stream, position);
     protect_all(PROT_NONE);

@@ -35,6 +35,7 @@ namespace emulator
 constexpr unsigned MAX_THREADS = 1024, WARP = 32;
 
 uint3 threadIdx, blockIdx;
+bool started_early;
 uint4 *dynamic_shared;
 Progress progress[MAX_THREADS];
 
@@ -208,6 +209,7 @@ void launch(cudaStream_t stream, const Grid &grid, std::function<void()> thread)
         std::vector<uint4> shared(shared_bytes / sizeof(uint4));
         dynamic_shared = shared.data();
         kernel = &thread;
+        started_early = grid.starts_early;
         for (unsigned block = 0; block < blocks; block++) {
             blockIdx = {reverse && block < reversible ? reversible - 1 - block : block, 0, 0};
             std::fill(shared.begin(), shared.end(), uint4{~0U, ~0U, ~0U, ~0U});

@@ -1,7 +1,9 @@
-/* DDNet's 16-bit step on the CUDA back end: at full size on a GPU, and small on the emulator. */
+/* 16-bit steps on the CUDA back end. DDNet's is at full size on a GPU, and small on the emulator.
+ */
 #include <stdio.h>
 #include <string.h>
 
+#include "engine/graph/layers.h"
 #include "engine/models/enhancement.h"
 #include "engine/passes/choices.h"
 #include "engine/passes/passes.h"
@@ -139,6 +141,14 @@ static void cuda_tensor_core_kernels_match_cudnn_in_fp16(void **state)
 }
 
 /* With a wait after every call, none can start early, share a launch, or ride in a tail. */
+static void run_apart(Rig *rig)
+{
+    for (int n = 0; n < rig->program->graph.node_count; n++) {
+        program_run_launch(rig->program, n);
+        assert_true(rig->backend.wait(&rig->backend));
+    }
+}
+
 static void cuda_overlapping_calls_changes_no_bit(void **state)
 {
     Rig together, apart;
@@ -148,10 +158,7 @@ static void cuda_overlapping_calls_changes_no_bit(void **state)
         write_images(&together, step);
         program_run(together.program);
         write_images(&apart, step);
-        for (int n = 0; n < apart.program->graph.node_count; n++) {
-            program_run_launch(apart.program, n);
-            assert_true(apart.backend.wait(&apart.backend));
-        }
+        run_apart(&apart);
         TensorSet got = rig_bank(&together, BANK_GRADIENTS),
                   want = rig_bank(&apart, BANK_GRADIENTS);
         assert_true(set_error(&got, &want, "") == 0);
@@ -160,6 +167,46 @@ static void cuda_overlapping_calls_changes_no_bit(void **state)
     }
     rig_close(&together);
     rig_close(&apart);
+}
+
+/* As in a GAN's step, but with no call between the update and the layer that reads it. */
+static void compile_layer_after_its_update(Rig *rig, Optimizer optimizer)
+{
+    rig_open(rig, cuda_or_skip());
+    Graph graph = graph_create(&rig->state);
+    ConvLayer layer = {.channels = 16, .size = 1};
+    Shape batch = {1, 1, 8, 16, layer.channels};
+    ValueId x = graph_input(&graph, PORT_INPUT, batch);
+    ValueId target = graph_input(&graph, PORT_TARGET, batch);
+    ValueId loss = graph_mse(&graph, layer_conv(&graph, "layer", x, layer), target);
+    pass_precision(&graph, DTYPE_BF16);
+    pass_update(&graph, loss, optimizer);
+    graph_output(&graph, PORT_OUTPUT, layer_conv(&graph, "layer", x, layer));
+    pass_precision(&graph, DTYPE_BF16);
+    rig_compile(rig, &graph, (CompileOptions){0});
+    rig->backend.upload(&rig->backend, state_address_of(&rig->state, LEARNING_RATE_ENTRY),
+                        &(float){0.1F}, sizeof(float));
+    write_images(rig, 0);
+}
+
+static void cuda_a_layer_waits_for_the_update_before_it(void **state)
+{
+    const Optimizer optimizers[] = {DEFAULT_ADAM, {OP_SGD, .momentum = 0.9}};
+    for (size_t i = 0; i < COUNT_OF(optimizers); i++) {
+        Rig together, apart;
+        compile_layer_after_its_update(&together, optimizers[i]);
+        compile_layer_after_its_update(&apart, optimizers[i]);
+        for (int step = 0; step < 2; step++) { /* the second is captured */
+            program_run(together.program);
+            run_apart(&apart);
+        }
+        float *got = rig_read(&together, PORT_OUTPUT), *want = rig_read(&apart, PORT_OUTPUT);
+        assert_close("the output", got, want, rig_port_size(&apart, PORT_OUTPUT), 0);
+        free(got);
+        free(want);
+        rig_close(&together);
+        rig_close(&apart);
+    }
 }
 
 static int64_t operand_bytes(const Tensor *tensors, int count)
@@ -230,5 +277,6 @@ static void cuda_every_convolution_is_ours_and_has_cudnn_for_a_rival(void **stat
 SUITE(cuda_step_suite, cmocka_unit_test(cuda_tensor_core_kernels_match_cudnn_in_bf16),
       cmocka_unit_test(cuda_tensor_core_kernels_match_cudnn_in_fp16),
       cmocka_unit_test(cuda_overlapping_calls_changes_no_bit),
+      cmocka_unit_test(cuda_a_layer_waits_for_the_update_before_it),
       cmocka_unit_test(cuda_a_full_size_step_keeps_to_its_budget),
       cmocka_unit_test(cuda_every_convolution_is_ours_and_has_cudnn_for_a_rival));

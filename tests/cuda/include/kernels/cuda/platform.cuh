@@ -70,11 +70,18 @@ inline void wait_for_previous_kernel()
     emulator::progress[threadIdx.x].has_waited = true;
 }
 
-template <class T> inline const T *in_settled_global(const T *pointer)
+template <class T> inline void check_address(const T *pointer)
 {
     emulator::require_device(pointer, sizeof(T));
     if ((uintptr_t)pointer % alignof(T))
         emulator::fail("an access is misaligned");
+}
+
+template <class T> inline const T *in_settled_global(const T *pointer)
+{
+    check_address(pointer);
+    if (!emulator::progress[threadIdx.x].has_waited)
+        emulator::check_early_read((uintptr_t)pointer);
     return pointer;
 }
 
@@ -82,7 +89,10 @@ template <class T> inline T *in_global(T *pointer)
 {
     if (!emulator::progress[threadIdx.x].has_waited)
         emulator::fail("memory was touched while the previous kernel may be running");
-    return (T *)in_settled_global(pointer);
+    check_address(pointer);
+    if ((uintptr_t)pointer >= emulator::watched.begin && (uintptr_t)pointer < emulator::watched.end)
+        emulator::note_access((uintptr_t)pointer);
+    return pointer;
 }
 
 inline bool arrives_last(unsigned *counter, unsigned count)
