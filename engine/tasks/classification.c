@@ -6,7 +6,7 @@
 #include "engine/models/lenet.h"
 #include "engine/models/resnet.h"
 #include "engine/support/alloc.h"
-#include "engine/tasks/task.h"
+#include "engine/tasks/pranc.h"
 
 enum { GLOBAL_BATCH = 256, CROP_PADDING = 4 };
 enum { IMAGES, LABELS };
@@ -38,7 +38,8 @@ static void recipe(DdConfig *config)
 
 static void follow(DdConfig *config)
 {
-    config->epochs = 200;
+    bool has_basis = config->method == DD_METHOD_PRANC || config->method == DD_METHOD_PRANC_OTF;
+    config->epochs = has_basis ? 400 : 200;
     config->batch_size = divide_up(GLOBAL_BATCH, config->ranks);
     config->decay = config->schedule == DD_SCHEDULE_EXPO ? 0.99 : 0.5;
     config->weight_decay = config->optimizer == DD_OPTIMIZER_SGD ? 1e-4 : 0;
@@ -46,10 +47,12 @@ static void follow(DdConfig *config)
 
 static bool check(const DdConfig *config, DdError *error)
 {
-    return config->model == DD_MODEL_LENET || config->width % 2 == 0 ||
-           error_set(error, DD_BAD_INPUT,
-                     "width: a ResNet's must be even, as its shortcuts add half as many channels "
-                     "on each side");
+    if (config->model != DD_MODEL_LENET && config->width % 2)
+        return error_set(
+            error, DD_BAD_INPUT,
+            "width: a ResNet's must be even, as its shortcuts add half as many channels "
+            "on each side");
+    return pranc_check(config, error);
 }
 
 static void close_data(TaskData *data)
@@ -79,37 +82,6 @@ static TaskData *open_data(const DdDataConfig *config, int threads, const DdObse
     return &data->facts;
 }
 
-static bool plan(Task *task, DdError *error)
-{
-    enum { SCORED_PIXELS = GLOBAL_BATCH * 32 * 32 };
-    const Labelled *set = set_of(task);
-    /* Not batch_size, so that the same weights always get the same scores. */
-    task->scored_together = max64(min64(GLOBAL_BATCH, SCORED_PIXELS / (set->rows * set->cols)), 1);
-    if (set->classes < 2 && task->samples[SPLIT_TRAIN])
-        return error_set(error, DD_BAD_INPUT, "data.dir: all the images are of one class");
-    return task->config->model != DD_MODEL_LENET || min64(set->rows, set->cols) >= LENET_MIN_SIDE ||
-           error_set(error, DD_BAD_INPUT,
-                     "model: lenet needs sides of at least %d, and the images are %ld x %ld",
-                     LENET_MIN_SIDE, set->rows, set->cols);
-}
-
-static size_t resident_bytes(const Task *task)
-{
-    size_t bytes = 0;
-    for (SplitId split = SPLIT_TRAIN; split < SPLIT_COUNT; split++)
-        bytes += album_bytes_to_keep(&set_of(task)->splits[split].album);
-    return bytes;
-}
-
-static bool load(Task *task, bool resident, DdError *error)
-{
-    for (SplitId split = SPLIT_TRAIN; resident && split < SPLIT_COUNT; split++)
-        if (!album_keep(&set_of(task)->splits[split].album, (int)task->config->threads,
-                        task->observer, error))
-            return false;
-    return true;
-}
-
 static ValueId add_network(Graph *graph, const Task *task, int64_t samples, NormMode mode)
 {
     const Labelled *set = set_of(task);
@@ -125,6 +97,45 @@ static ValueId add_network(Graph *graph, const Task *task, int64_t samples, Norm
     return logits;
 }
 
+static bool plan(Task *task, DdError *error)
+{
+    enum { SCORED_PIXELS = GLOBAL_BATCH * 32 * 32 };
+    const Labelled *set = set_of(task);
+    /* Not batch_size, so that the same weights always get the same scores. */
+    task->scored_together = max64(min64(GLOBAL_BATCH, SCORED_PIXELS / (set->rows * set->cols)), 1);
+    if (set->classes < 2 && task->samples[SPLIT_TRAIN])
+        return error_set(error, DD_BAD_INPUT, "data.dir: all the images are of one class");
+    if (task->config->model == DD_MODEL_LENET && min64(set->rows, set->cols) < LENET_MIN_SIDE)
+        return error_set(error, DD_BAD_INPUT,
+                         "model: lenet needs sides of at least %d, and the images are %ld x %ld",
+                         LENET_MIN_SIDE, set->rows, set->cols);
+    State network = {0};
+    Graph graph = graph_create(&network);
+    add_network(&graph, task, 1, NORM_RUNNING);
+    bool ok = pranc_plan(task, &network, error);
+    graph_free(&graph);
+    state_free(&network);
+    return ok;
+}
+
+static size_t resident_bytes(const Task *task)
+{
+    size_t bytes = 0;
+    for (SplitId split = SPLIT_TRAIN; split < SPLIT_COUNT; split++)
+        bytes += album_bytes_to_keep(&set_of(task)->splits[split].album);
+    return bytes;
+}
+
+static bool load(Task *task, bool resident, DdError *error)
+{
+    pranc_load(task);
+    for (SplitId split = SPLIT_TRAIN; resident && split < SPLIT_COUNT; split++)
+        if (!album_keep(&set_of(task)->splits[split].album, (int)task->config->threads,
+                        task->observer, error))
+            return false;
+    return true;
+}
+
 static Graph step(Task *task, Share share)
 {
     int64_t samples = max64(share.own_samples, 1);
@@ -135,6 +146,7 @@ static Graph step(Task *task, Share share)
     graph_tally(&graph, "loss", loss, samples);
     graph_tally(&graph, "accuracy", graph_accuracy(&graph, logits, labels), samples);
     task_train(&graph, task->config, loss, share);
+    pranc_step(task, &graph);
     return graph;
 }
 
@@ -258,6 +270,7 @@ const TaskKind classification_task = {
     .open_data = open_data,
     .close_data = close_data,
     .plan = plan,
+    .release = pranc_release,
     .resident_bytes = resident_bytes,
     .load = load,
     .step = step,
@@ -269,4 +282,7 @@ const TaskKind classification_task = {
     .best_by = "accuracy",
     .cannot_narrow = "its shortcuts tie the channels of many layers together",
     .describe = describe,
+    .adopt = pranc_adopt,
+    .weights_set = pranc_weights_set,
+    .saved_best = pranc_saved_best,
 };

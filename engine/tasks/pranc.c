@@ -5,6 +5,12 @@
 #include "engine/support/alloc.h"
 #include "engine/tasks/pranc_tables.h"
 #include "engine/tasks/signature.h"
+#include "engine/train/prune.h"
+
+typedef struct {
+    Derivation derivation;
+    TensorSet signature; /* that `init` named */
+} Pranc;
 
 static bool check_count(const char *key, int64_t count, int most, DdError *error)
 {
@@ -17,7 +23,7 @@ bool pranc_check(const DdConfig *config, DdError *error)
     DdMethod method = config->method;
     if (method == DD_METHOD_NORMAL)
         return true;
-    if (config->retrain > 0 && config->prune.type == DD_PRUNE_L1_STRUC)
+    if (prune_narrows(config))
         return error_set(error, DD_BAD_INPUT,
                          "prune.type: l1_struc cannot be used with method %s, as the coefficients "
                          "give every weight of the whole network; choose a type that masks weights",
@@ -61,8 +67,9 @@ static void place_basis(Derivation *derivation, const Task *task, const State *n
                      needed, each);
 }
 
-bool pranc_plan(Pranc *pranc, const Task *task, const State *network, DdError *error)
+bool pranc_plan(Task *task, const State *network, DdError *error)
 {
+    Pranc *pranc = task->own = alloc_zeroed(1, sizeof *pranc);
     DdMethod method = task->config->method;
     Derivation *derivation = &pranc->derivation;
     *derivation = derivation_of(task->config);
@@ -82,19 +89,23 @@ bool pranc_plan(Pranc *pranc, const Task *task, const State *network, DdError *e
     return true;
 }
 
-void pranc_release(Pranc *pranc)
+void pranc_release(Task *task)
 {
+    Pranc *pranc = task->own;
     tensor_set_free(&pranc->signature);
+    free(pranc);
 }
 
-void pranc_load(const Pranc *pranc, const Task *task)
+void pranc_load(const Task *task)
 {
+    const Pranc *pranc = task->own;
     if (pranc->derivation.method != DD_METHOD_NORMAL)
         pranc_load_tables(task->state, &pranc->derivation, task->observer);
 }
 
-void pranc_step(const Pranc *pranc, Graph *graph)
+void pranc_step(const Task *task, Graph *graph)
 {
+    const Pranc *pranc = task->own;
     if (pranc->derivation.method == DD_METHOD_NORMAL)
         return;
     graph->state->holds_weights = true; /* a signature that it starts from may bring a mask */
@@ -120,8 +131,9 @@ static bool check_same_derivation(const DdConfig *made, const DdConfig *config, 
     return false;
 }
 
-bool pranc_adopt(Pranc *pranc, const Task *task, TensorSet *weights, DdError *error)
+bool pranc_adopt(Task *task, TensorSet *weights, DdError *error)
 {
+    Pranc *pranc = task->own;
     const DdConfig *config = task->config;
     bool derives = config->method != DD_METHOD_NORMAL;
     if (!is_signature(weights))
@@ -130,7 +142,7 @@ bool pranc_adopt(Pranc *pranc, const Task *task, TensorSet *weights, DdError *er
                                      "have; give a run's " SIGNATURE_FILE ", or method=normal",
                                      METHOD_NAMES[config->method]);
     DdConfig made;
-    pranc_release(pranc);
+    tensor_set_free(&pranc->signature);
     pranc->signature = *weights;
     *weights = (TensorSet){0};
     return signature_settings(&pranc->signature, &made, error) &&
@@ -169,8 +181,9 @@ static void draw_coefficients(const State *state, const Derivation *derivation)
     pranc_upload(state, COEFFICIENTS_ENTRY, coefficients);
 }
 
-bool pranc_weights_set(const Pranc *pranc, const Task *task, bool drawn, DdError *error)
+bool pranc_weights_set(Task *task, bool drawn, DdError *error)
 {
+    const Pranc *pranc = task->own;
     if (pranc->derivation.method == DD_METHOD_NORMAL)
         return true;
     if (!drawn) {
@@ -190,6 +203,7 @@ bool pranc_saved_best(const Task *task, const Snapshot *snapshot, const char *di
         return true;
     json_t *description = json_object();
     task->kind->describe(task, description);
+    json_object_set_new(description, "data_fingerprint", json_string(task->data->fingerprint));
     TensorSet signature = signature_of(snapshot, task->config, description);
     Bytes bytes = safetensors_encode(&signature, 0);
     char *path = text_format("%s/%s", dir, SIGNATURE_FILE);

@@ -9,7 +9,7 @@
 #include "engine/tasks/task.h"
 #include "engine/train/weights.h"
 
-enum { SIGNATURE_VERSION = 1, MAX_SIDE = 4096 };
+enum { SIGNATURE_VERSION = 1, MAX_WIDTH = 4096 };
 
 const char *const METHOD_NAMES[] = {"normal", "pranc", "pranc_bin", "ppb", "pranc_otf", NULL};
 
@@ -26,8 +26,11 @@ static const struct {
     unsigned methods;
 } NUMBERS[] = {
     {"seed", offsetof(DdConfig, seed), INT64_MIN, INT64_MAX, ~0U},
-    {"width", offsetof(DdConfig, width), 0, MAX_SIDE, ~0U},
-    {"depth", offsetof(DdConfig, depth), 0, MAX_SIDE, ~0U},
+    {"width", offsetof(DdConfig, width), 0, MAX_WIDTH, ~0U},
+    {"data.phantoms", offsetof(DdConfig, data.phantoms), 0, INT64_MAX, ~0U},
+    {"data.size", offsetof(DdConfig, data.size), 0, INT64_MAX, ~0U},
+    {"data.seed", offsetof(DdConfig, data.seed), INT64_MIN, INT64_MAX, ~0U},
+    {"data.limit", offsetof(DdConfig, data.limit), 0, INT64_MAX, ~0U},
     {"num_alpha", offsetof(DdConfig, num_alpha), 1, MAX_COEFFICIENTS, ~METHOD(PRANC_OTF)},
     {"num_beta", offsetof(DdConfig, num_beta), 1, MAX_MAPS, METHOD(PPB)},
     {"num_alpha_enc", offsetof(DdConfig, num_alpha_enc), 1, MAX_COEFFICIENTS, METHOD(PRANC_OTF)},

@@ -9,7 +9,7 @@
 
 #define SIGNATURE_FILE "signature.safetensors"
 
-enum { MAX_COEFFICIENTS = 1000000, MAX_MAPS = 64 }; /* for a map or a layer; for ppb */
+enum { MAX_COEFFICIENTS = 10000000, MAX_MAPS = 1024 }; /* for a map or a layer; for ppb */
 
 extern const char *const METHOD_NAMES[]; /* by DdMethod, ending with NULL */
 
