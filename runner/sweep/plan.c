@@ -61,11 +61,13 @@ static void identify(const Spec *spec, const RunInputs *inputs, char identity[DD
                   inputs->vgg_fingerprint, identity);
 }
 
-/* No schedule looks ahead to the last epoch, and with no retraining the prune settings are idle. */
+/* Only the linear schedule looks ahead to the last epoch, and with no retraining the prune settings
+ * are idle. */
 static void find_lineage(PlannedRun *run)
 {
     Spec dense = spec_copy(run->spec);
-    json_object_set_new(dense.values, "epochs", json_integer(0));
+    bool looks_ahead = spec_config(run->spec).schedule == DD_SCHEDULE_LINEAR;
+    json_object_set_new(dense.values, "epochs", json_integer(looks_ahead ? run->epochs : 0));
     json_object_set_new(dense.values, "retrain", json_integer(0));
     identify(&dense, &run->inputs, run->lineage);
     spec_free(&dense);

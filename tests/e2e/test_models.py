@@ -1,0 +1,136 @@
+"""What every model gets from the one training loop."""
+
+import shutil
+import signal
+import time
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from tests.e2e.models import MODELS, assert_step_matches_pytorch, tiny
+from tests.e2e.test_ranks import CAN_RUN
+from tests.e2e.test_resume import position
+
+every_model = pytest.mark.parametrize("model", MODELS)
+# ResNet-56 differs from ResNet-20 only in its length.
+every_kind = pytest.mark.parametrize("model", [model for model in MODELS if model != "resnet56"])
+
+
+def numbers(user, run):
+    """Each epoch's row, but for what the machine decides."""
+    timed = ("seconds", "per_second", "peak_bytes", "slowest_rank", "run_id")
+    return [{k: v for k, v in row.items() if not k.endswith(timed)} for row in user.epochs(run)]
+
+
+@every_model
+def test_a_step_matches_pytorch(user, model):
+    assert_step_matches_pytorch(user, model)
+
+
+def test_sgd_with_decay_matches_pytorch(fast_user):
+    assert_step_matches_pytorch(fast_user, "resnet20", "optimizer=sgd", "weight_decay=0.1")
+    assert_step_matches_pytorch(fast_user, "lenet", "weight_decay=0.1", "beta1=0.5")
+
+
+def kill_mid_epoch(user, words):
+    """Looks at the checkpoint only while the run is frozen. False if the run ended first."""
+    process = user.start("run", *words, "checkpoint_minutes=0")
+    while process.poll() is None:
+        process.send_signal(signal.SIGSTOP)
+        for path in user.results.glob("runs/*/last.ckpt"):
+            try:
+                steps_done = position(path.read_bytes(), "steps_done")
+            except FileNotFoundError:
+                continue
+            if steps_done:
+                process.kill()
+                return process.wait() == -signal.SIGKILL
+        process.send_signal(signal.SIGCONT)
+        time.sleep(0.001)
+    user.finish(process)
+    shutil.rmtree(user.results)
+    return False
+
+
+@every_model
+def test_a_killed_run_resumes_byte_for_byte(fast_user, model):
+    def outcome(run):
+        return fast_user.export(), fast_user.export("last", "--best"), numbers(fast_user, run)
+
+    words = tiny(model)
+    unbroken = outcome(fast_user.train(*words))
+    shutil.rmtree(fast_user.results)
+    assert any(kill_mid_epoch(fast_user, words) for _ in range(20))
+    assert outcome(fast_user.train(*words)) == unbroken
+    assert [row["status"] for row in fast_user.select("SELECT * FROM attempts")] == [
+        "lost",
+        "finished",
+    ]
+
+
+@every_model
+@pytest.mark.skipif(not CAN_RUN, reason="needs PMIx and Open MPI")
+def test_two_ranks_train_as_one_does_on_both_their_batches(fast_user, model):
+    same = "sync_bn=true lr_scaling=none warmup_steps=0 optimizer=sgd lr=0.001 epochs=1".split()
+    one = fast_user.train(*tiny(model, *same, "data.crops_per_rank=12"))
+    two = fast_user.train(*tiny(model, *same, "data.crops_per_rank=6", "ranks=2", "batch_size=2"))
+    assert (two["status"], two["ranks_used"]) == ("finished", 2)
+    (alone,), (together,) = numbers(fast_user, one), numbers(fast_user, two)
+    for name in ("train_loss", "val_loss"):
+        assert together[name] == pytest.approx(alone[name], rel=1e-3)
+
+
+@every_kind
+@pytest.mark.parametrize("mp", ["bf16", "fp16"])
+def test_sixteen_bits_follow_fp32(fast_user, model, mp):
+    exact, rounded = (
+        fast_user.epochs(fast_user.train(*tiny(model, "epochs=1", "lr=0", f"mp={mode}")))[0]
+        for mode in ("false", mp)
+    )
+    assert rounded["train_loss"] != exact["train_loss"]
+    assert rounded["train_loss"] == pytest.approx(exact["train_loss"], rel=0.03)
+    assert (rounded["loss_scale"] > 1) == (mp == "fp16")
+
+
+@every_kind
+def test_masks_hold_through_retraining(user, model):
+    run = user.train(*tiny(model, "epochs=1", "retrain=1", "prune.type=mag", "prune.amount=0.5"))
+    assert [epoch["phase"] for epoch in user.epochs(run)] == ["dense", "sparse"]
+    filters = [w for w in safetensors.numpy.load(user.export()).values() if w.ndim > 1]
+    zeros = sum(np.count_nonzero(w == 0) for w in filters) / sum(w.size for w in filters)
+    assert zeros == pytest.approx(run["sparsity"]) == pytest.approx(0.5, abs=0.01)
+
+
+@every_kind
+def test_l1_struc_saves_work_or_says_why_not(fast_user, model):
+    words = tiny(model, "epochs=1", "retrain=1", "prune.type=l1_struc")
+    process = fast_user.start("check", *words)
+    _, message = process.communicate()
+    if process.returncode:
+        assert process.returncode == 2
+        assert "l1_struc cannot narrow" in message and ", as " in message
+        return
+    dense, sparse = fast_user.epochs(fast_user.train(*words))
+    assert sparse["flops"] < 0.8 * dense["flops"]
+
+
+@every_kind
+def test_threads_tuning_and_profiles_change_only_rounding(fast_user, model):
+    plain, tuned = (
+        fast_user.train(*tiny(model, "epochs=1", "lr=0", *more))
+        for more in ([], ["threads=2", "gr_mode=max-autotune", "profile=true"])
+    )
+    for name in ("train_loss", "val_loss"):
+        expected = fast_user.epochs(plain)[0][name]
+        assert fast_user.epochs(tuned)[0][name] == pytest.approx(expected, rel=1e-4)
+    phases = {row["phase"] for row in fast_user.select("SELECT phase FROM timings")}
+    assert phases >= {"data", "forward", "backward", "update", "evaluation"}
+
+
+@every_kind
+def test_an_export_starts_another_run(fast_user, model):
+    first = fast_user.train(*tiny(model, "epochs=1"))
+    weights = fast_user.export()
+    fast_user.train(*tiny(model, "epochs=0", "init=weights.safetensors", "seed=5"))
+    assert first["status"] == "finished" and fast_user.export() == weights
