@@ -12,6 +12,8 @@ dependencies:
   - git
   - curl
   - jansson
+  - hdf5
+  - libjpeg-turbo
   - libpng
   - libsqlite
   - libtiff

@@ -57,6 +57,9 @@ struct TaskKind {
     TaskData *(*open_data)(const DdDataConfig *config, int threads, const DdObserver *observer,
                            DdError *error);
     void (*close_data)(TaskData *data);
+    /* ? Before data is planned on, only to be scored: suits it to weights that `describe` gave this
+     * metadata, or says why they cannot score it. */
+    bool (*conform)(TaskData *data, json_t *metadata, DdError *error);
     /* ? Checks the data against the settings, and may change the sample counts and set `own`. */
     bool (*plan)(Task *task, DdError *error);
     void (*release)(Task *task); /* ? Frees `own`. */

@@ -300,7 +300,7 @@ static DdOutcome test(Run *run, DdRecord *result)
     DdRecord means = {0};
     DdOutcome outcome =
         trainer->driver->evaluate(trainer, (Scoring){split, true, run->dir}, &means, run->error);
-    for (int i = 0; split == SPLIT_TEST && i < means.count; i++) {
+    for (int i = 0; (split == SPLIT_TEST || trainer->tests_on_val) && i < means.count; i++) {
         const char *name = means.numbers[i].name;
         record_add(result, strncmp(name, "input_", strlen("input_")) == 0 ? "" : "test_", name,
                    means.numbers[i].value);

@@ -21,7 +21,8 @@ struct DdTrainer {
     TensorSet initial_weights; /* empty unless they come from a file */
     Task task;
     bool borrows_data;
-    bool resident; /* the data, as with the doll loader */
+    bool tests_on_val; /* with no test split, the validation split's scores are the result */
+    bool resident;     /* the data, as with the doll loader */
     const Driver *driver;
     void *feeding;        /* the driver's, from its `start` to its `stop` */
     int threads, workers; /* on the host */
@@ -41,7 +42,7 @@ struct DdTrainer {
 /* The refusals that need neither the data nor a device. */
 bool trainer_check_config(const DdConfig *config, DdError *error);
 
-/* dd_trainer_create, unless `data` is given: then the trainer only plans, on that open data. */
+/* dd_trainer_create, but on `data` if that is given. Of the trainers that share it, one may run. */
 DdTrainer *trainer_create_on(const DdConfig *config, TaskData *data, const DdObserver *observer,
                              DdError *error);
 

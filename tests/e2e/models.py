@@ -15,6 +15,17 @@ MODELS = {
     "lenet": ("torch_classifier", CLASSIFIER),
     "resnet20": ("torch_classifier", CLASSIFIER),
     "resnet56": ("torch_classifier", CLASSIFIER),
+    "pix2pix": ("torch_pix2pix", "width=2 depth=3 data.patch=24 data.size=32 data.phantoms=10"),
+    "segnet": (
+        "torch_segnet",
+        "width=4 depth=2 permutations=6 data.phantoms=4 data.size=24 data.patch=8"
+        " data.epoch_images=14 data.val_crops=6",
+    ),
+    "unet3d": (
+        "torch_unet3d",
+        "width=4 depth=2 data.patch=8 data.size=12 data.phantoms=2 data.crops_per_rank=14"
+        " data.val_crops=2",
+    ),
 }
 
 

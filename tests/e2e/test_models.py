@@ -72,7 +72,14 @@ def test_a_killed_run_resumes_byte_for_byte(fast_user, model):
 @every_model
 @pytest.mark.skipif(not CAN_RUN, reason="needs PMIx and Open MPI")
 def test_two_ranks_train_as_one_does_on_both_their_batches(fast_user, model):
-    same = "sync_bn=true lr_scaling=none warmup_steps=0 optimizer=sgd lr=0.001 epochs=1".split()
+    same = (
+        "sync_bn=true",
+        "lr_scaling=none",
+        "warmup_steps=0",
+        "optimizer=sgd",
+        "lr=0.001",
+        "epochs=1",
+    )
     one = fast_user.train(*tiny(model, *same, "data.crops_per_rank=12"))
     two = fast_user.train(*tiny(model, *same, "data.crops_per_rank=6", "ranks=2", "batch_size=2"))
     assert (two["status"], two["ranks_used"]) == ("finished", 2)
