@@ -80,9 +80,8 @@ static bool list(Album albums[], const DdDataConfig *config, const DdObserver *o
     bool ok = album_find(config->dir, observer, &paths, error);
     if (ok)
         share_out(albums, &paths, config, observer);
-    if (ok && !albums[SPLIT_TRAIN].count)
-        ok = error_set(error, DD_BAD_INPUT, "data.dir: %s: has no PNG or JPEG files%s", config->dir,
-                       paths.count ? " to train on, but only those in val or test" : "");
+    if (ok && !paths.count)
+        ok = error_set(error, DD_BAD_INPUT, "data.dir: %s: has no PNG or JPEG files", config->dir);
     listing_free(&paths);
     return ok;
 }

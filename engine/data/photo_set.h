@@ -5,8 +5,8 @@
 #include "engine/data/album.h"
 #include "engine/data/split.h"
 
-/* Fills an album for each split, of which only the first is sure to have pictures. Folders directly
- * in config->dir may name the splits. The albums must be freed even on failure. */
+/* Fills an album for each split, and may leave some empty. Folders directly in config->dir may name
+ * the splits. The albums must be freed even on failure. */
 bool photo_set_open(Album albums[SPLIT_COUNT], const DdDataConfig *config, int threads,
                     const DdObserver *observer, DdError *error);
 

@@ -1,17 +1,13 @@
 /* Training SegNet to rebuild photographs, and to solve jigsaws of them. */
 #include "engine/models/segnet.h"
 
-#include <math.h>
-
 #include "engine/data/jigsaw.h"
 #include "engine/data/photo_set.h"
 #include "engine/support/alloc.h"
-#include "engine/tasks/segnet_picture.h"
-#include "engine/tasks/task.h"
+#include "engine/tasks/segnet_scores.h"
 
-enum { TILE_SIDE = 96, WHOLE_SIDE = 224, IMAGES_SHOWN = 4 };
+enum { TILE_SIDE = 96, WHOLE_SIDE = 224 };
 enum { FED_INPUT, FED_LABEL };
-enum { METRIC_LOSS, METRIC_L1, METRIC_MSE, METRIC_CROSS_ENTROPY, METRIC_ACCURACY };
 
 typedef struct {
     TaskData base;
@@ -23,10 +19,14 @@ static Album *album_of(const Task *task, SplitId split)
     return &((Photos *)task->data)->albums[split];
 }
 
+static int64_t usual_side(const DdConfig *config)
+{
+    return config->variant == DD_VARIANT_VANILLA ? WHOLE_SIDE : TILE_SIDE;
+}
+
 static int64_t side_of(const DdConfig *config)
 {
-    int64_t usual = config->variant == DD_VARIANT_VANILLA ? WHOLE_SIDE : TILE_SIDE;
-    return config->data.patch ? config->data.patch : usual;
+    return config->data.patch ? config->data.patch : usual_side(config);
 }
 
 static SegnetSize size_of(const DdConfig *config)
@@ -36,11 +36,6 @@ static SegnetSize size_of(const DdConfig *config)
                         .tiles = config->variant == DD_VARIANT_VANILLA ? 1 : JIGSAW_TILES,
                         .orders =
                             config->variant == DD_VARIANT_JIGSAW ? (int)config->permutations : 0};
-}
-
-static Shape batch_shape(const DdConfig *config, int64_t images)
-{
-    return (Shape){images * size_of(config).tiles, 1, side_of(config), side_of(config), CHANNELS};
 }
 
 static void recipe(DdConfig *config)
@@ -59,7 +54,7 @@ static void recipe(DdConfig *config)
 static void follow(DdConfig *config)
 {
     config->batch_size = config->variant == DD_VARIANT_VANILLA ? 64 : 32;
-    config->data.patch = config->variant == DD_VARIANT_VANILLA ? WHOLE_SIDE : TILE_SIDE;
+    config->data.patch = usual_side(config);
 }
 
 static bool check(const DdConfig *config, DdError *error)
@@ -105,7 +100,7 @@ static bool plan(Task *task, DdError *error)
 {
     (void)error;
     const DdDataConfig *data = &task->config->data;
-    if (data->epoch_images)
+    if (task->samples[SPLIT_TRAIN] && data->epoch_images)
         task->samples[SPLIT_TRAIN] = data->epoch_images;
     for (SplitId split = SPLIT_VAL; split < SPLIT_COUNT; split++)
         if (task->samples[split] && data->val_crops)
@@ -172,63 +167,57 @@ static bool fill(const Task *task, Sample sample, float *const values[], DdError
     return true;
 }
 
-/* With the ports input and output, and for a jigsaw, label and logits. */
 static Graph network(State *state, const DdConfig *config, int64_t images, NormMode mode)
 {
     Graph graph = graph_create(state);
-    ValueId input = graph_input(&graph, "input", batch_shape(config, images));
-    Segnet net = segnet(&graph, input, size_of(config), mode);
-    graph_output(&graph, "output", net.output);
+    SegnetSize size = size_of(config);
+    Shape batch = {images * size.tiles, 1, side_of(config), side_of(config), CHANNELS};
+    Segnet net = segnet(&graph, graph_input(&graph, SEGNET_INPUT, batch), size, mode);
+    graph_output(&graph, SEGNET_OUTPUT, net.output);
     if (net.logits) {
-        graph_input(&graph, "label", (Shape){images, 1, 1, 1, 1});
-        graph_output(&graph, "logits", net.logits);
+        graph_input(&graph, SEGNET_LABEL, (Shape){images, 1, 1, 1, 1});
+        graph_output(&graph, SEGNET_LOGITS, net.logits);
     }
     return graph;
 }
 
-/* A jigsaw's loss is the sum of its two terms times these, and of the offset. */
-typedef struct {
-    ValueId l1, jigsaw, offset;
-} LossWeights;
-
-static LossWeights loss_weights(Graph *graph, const DdConfig *config)
+static void weigh_losses(Graph *graph, const DdConfig *config, ValueId weights[WEIGHT_COUNT])
 {
-    Shape one = shape_rows(1, 1);
-    LossWeights weights;
     if (config->loss_weights == DD_LOSS_WEIGHTS_FIXED) {
-        weights.l1 = graph_fill(graph, one, (float)config->loss_l1);
-        weights.jigsaw = graph_fill(graph, one, (float)config->loss_jigsaw);
-        weights.offset = graph_fill(graph, one, 0);
-        return weights;
+        weights[WEIGHT_L1] = graph_fill(graph, shape_rows(1, 1), (float)config->loss_l1);
+        weights[WEIGHT_JIGSAW] = graph_fill(graph, shape_rows(1, 1), (float)config->loss_jigsaw);
+        weights[WEIGHT_OFFSET] = graph_fill(graph, shape_rows(1, 1), 0);
+        return;
     }
     ValueId jigsaw = layer_scalar(graph, "log_variance_jigsaw", -1.2);
     ValueId l1 = layer_scalar(graph, "log_variance_l1", 0);
-    weights.l1 = graph_exp(graph, l1, -1);
-    weights.jigsaw = graph_exp(graph, jigsaw, -1);
-    weights.offset = graph_add(graph, jigsaw, l1);
-    return weights;
+    weights[WEIGHT_L1] = graph_exp(graph, l1, -1);
+    weights[WEIGHT_JIGSAW] = graph_exp(graph, jigsaw, -1);
+    weights[WEIGHT_OFFSET] = graph_add(graph, jigsaw, l1);
 }
 
 static ValueId jigsaw_loss(Graph *graph, const DdConfig *config, ValueId l1, int64_t images)
 {
-    ValueId logits = graph_port(graph, "logits"), label = graph_port(graph, "label");
+    ValueId logits = graph_port(graph, SEGNET_LOGITS), label = graph_port(graph, SEGNET_LABEL);
     ValueId entropy = graph_cross_entropy(graph, logits, label);
-    LossWeights weights = loss_weights(graph, config);
+    ValueId weights[WEIGHT_COUNT];
+    weigh_losses(graph, config, weights);
     graph_tally(graph, "cross_entropy", entropy, images);
     graph_tally(graph, "accuracy", graph_accuracy(graph, logits, label), images);
     if (config->loss_weights == DD_LOSS_WEIGHTS_LEARNED) {
-        graph_tally(graph, "weight_l1", weights.l1, images);
-        graph_tally(graph, "weight_jigsaw", weights.jigsaw, images);
+        graph_tally(graph, "weight_l1", weights[WEIGHT_L1], images);
+        graph_tally(graph, "weight_jigsaw", weights[WEIGHT_JIGSAW], images);
     }
-    ValueId loss = graph_add(graph, graph_multiply(graph, l1, weights.l1), weights.offset);
-    return graph_add(graph, loss, graph_multiply(graph, entropy, weights.jigsaw));
+    ValueId loss =
+        graph_add(graph, graph_multiply(graph, l1, weights[WEIGHT_L1]), weights[WEIGHT_OFFSET]);
+    return graph_add(graph, loss, graph_multiply(graph, entropy, weights[WEIGHT_JIGSAW]));
 }
 
 static Graph step(Task *task, Share share)
 {
     int64_t images = max64(share.own_samples, 1);
     Graph graph = network(task->state, task->config, images, NORM_TRAIN);
-    ValueId input = graph_port(&graph, "input"), output = graph_port(&graph, "output");
+    ValueId input = graph_port(&graph, SEGNET_INPUT), output = graph_port(&graph, SEGNET_OUTPUT);
     ValueId l1 = graph_mae(&graph, output, input);
     graph_tally(&graph, "l1", l1, images);
     graph_tally(&graph, "mse", graph_mse(&graph, output, input), images);
@@ -243,9 +232,9 @@ static Graph scorer(Task *task, SplitId split, int64_t samples)
     (void)split;
     Graph graph = network(task->state, task->config, samples, NORM_RUNNING);
     if (task->own) {
-        LossWeights weights = loss_weights(&graph, task->config);
-        ValueId all[] = {weights.l1, weights.jigsaw, weights.offset};
-        graph_output(&graph, "loss_weights", graph_concat(&graph, all, COUNT_OF(all)));
+        ValueId weights[WEIGHT_COUNT];
+        weigh_losses(&graph, task->config, weights);
+        graph_output(&graph, SEGNET_LOSS_WEIGHTS, graph_concat(&graph, weights, WEIGHT_COUNT));
     }
     pass_precision(&graph, task_activation_type(task->config));
     return graph;
@@ -254,99 +243,6 @@ static Graph scorer(Task *task, SplitId split, int64_t samples)
 static Graph traced(State *state, const DdConfig *config)
 {
     return network(state, config, 1, NORM_RUNNING);
-}
-
-/* NULL on failure. The caller frees it. */
-static float *read_port(const Program *program, const char *port, DdError *error)
-{
-    Shape shape = graph_shape(&program->graph, graph_port(&program->graph, port));
-    float *values = alloc_zeroed((size_t)shape_elements(shape), sizeof *values);
-    if (program_read(program, port, values, error))
-        return values;
-    free(values);
-    return NULL;
-}
-
-static bool score_pixels(const Task *task, const Program *program, int64_t count,
-                         double rows[][MAX_METRICS], DdError *error)
-{
-    float *input = read_port(program, "input", error);
-    float *output = input ? read_port(program, "output", error) : NULL;
-    bool ok = output != NULL;
-    int64_t values = shape_elements(batch_shape(task->config, 1));
-    for (int64_t n = 0; ok && n < count; n++) {
-        double absolute = 0, squared = 0;
-        for (int64_t i = n * values; i < (n + 1) * values; i++) {
-            double difference = output[i] - input[i];
-            absolute += fabs(difference);
-            squared += difference * difference;
-        }
-        rows[n][METRIC_LOSS] = rows[n][METRIC_L1] = absolute / (double)values;
-        rows[n][METRIC_MSE] = squared / (double)values;
-    }
-    free(input);
-    free(output);
-    return ok;
-}
-
-static bool score_orders(const Task *task, const Program *program, int64_t count,
-                         double rows[][MAX_METRICS], DdError *error)
-{
-    float weights[3], *labels = read_port(program, "label", error);
-    float *all_logits = labels ? read_port(program, "logits", error) : NULL;
-    bool ok = all_logits && program_read(program, "loss_weights", weights, error);
-    int64_t orders = task->config->permutations;
-    for (int64_t n = 0; ok && n < count; n++) {
-        const float *logits = all_logits + n * orders;
-        int64_t label = (int64_t)labels[n], best = 0;
-        for (int64_t i = 1; i < orders; i++)
-            best = logits[i] > logits[best] ? i : best;
-        double total = 0, *row = rows[n];
-        for (int64_t i = 0; i < orders; i++)
-            total += exp((double)logits[i] - logits[best]);
-        row[METRIC_CROSS_ENTROPY] = log(total) + logits[best] - logits[label];
-        row[METRIC_ACCURACY] = best == label;
-        row[METRIC_LOSS] =
-            weights[0] * row[METRIC_L1] + weights[1] * row[METRIC_CROSS_ENTROPY] + weights[2];
-    }
-    free(labels);
-    free(all_logits);
-    return ok;
-}
-
-static bool score(Task *task, const Program *program, Sample first, int64_t count,
-                  double rows[][MAX_METRICS], DdError *error)
-{
-    (void)first;
-    return score_pixels(task, program, count, rows, error) &&
-           (!task->own || score_orders(task, program, count, rows, error));
-}
-
-/* NULL on failure. The caller frees them. */
-static Colour *read_colours(const Program *program, const char *port, int64_t count, DdError *error)
-{
-    float *values = read_port(program, port, error);
-    Colour *colours = values ? alloc_zeroed((size_t)count, sizeof *colours) : NULL;
-    for (int64_t i = 0; colours && i < count; i++)
-        colours[i] = jigsaw_colour(values + i * CHANNELS);
-    free(values);
-    return colours;
-}
-
-static bool picture(Task *task, const Program *program, Sample first, int64_t count,
-                    const char *path, DdError *error)
-{
-    (void)first;
-    count = min64(count, IMAGES_SHOWN);
-    int64_t pixels = shape_pixels(batch_shape(task->config, count));
-    Colour *inputs = read_colours(program, "input", pixels, error);
-    Colour *outputs = inputs ? read_colours(program, "output", pixels, error) : NULL;
-    Reconstructions shown = {count, size_of(task->config).tiles > 1 ? JIGSAW_SIDE : 1,
-                             side_of(task->config), inputs, outputs};
-    bool ok = outputs && reconstructions_save(&shown, path, error);
-    free(inputs);
-    free(outputs);
-    return ok;
 }
 
 /* The head's classes mean nothing without the list. */
@@ -379,11 +275,11 @@ const TaskKind segnet_task = {
     .load = load,
     .step = step,
     .scorer = scorer,
-    .ports = {[FED_INPUT] = "input", [FED_LABEL] = "label"},
+    .ports = {[FED_INPUT] = SEGNET_INPUT, [FED_LABEL] = SEGNET_LABEL},
     .fill = fill,
-    .metrics = {"loss", "l1", "mse", "cross_entropy", "accuracy"},
-    .score = score,
-    .picture = picture,
+    .metrics = SEGNET_METRICS,
+    .score = segnet_score,
+    .picture = segnet_picture,
     .traced = traced,
     .describe = describe,
 };
