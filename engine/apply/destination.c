@@ -6,6 +6,18 @@
 
 #include "engine/support/alloc.h"
 
+void sources_add(Sources *sources, const char *path, const char *name)
+{
+    *ARRAY_PUSH(sources->paths.names, sources->paths.count) = text_copy(path);
+    *ARRAY_PUSH(sources->names.names, sources->names.count) = text_copy(name);
+}
+
+void sources_free(Sources *sources)
+{
+    listing_free(&sources->paths);
+    listing_free(&sources->names);
+}
+
 typedef struct {
     dev_t device;
     ino_t inode;
@@ -34,12 +46,12 @@ bool destination_is_taken(const char *path)
     return lstat(path, &status) == 0;
 }
 
-char *destination_of(const Destination *destination, const ImageFile *file)
+char *destination_of(const Destination *destination, const char *name)
 {
     const char *path = destination->path;
     if (!destination->is_folder)
         return text_copy(path);
-    return text_format("%s%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/", file->name);
+    return text_format("%s%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/", name);
 }
 
 /* The absolute path with no links that it will have, once its missing folders are made. */
@@ -90,21 +102,21 @@ static bool check_place(const Input *input, const char *path, DdError *error)
     return ok;
 }
 
-static bool check_places(const Destination *destination, const char *given, const Catalog *catalog,
+static bool check_places(const Destination *destination, const char *given, const Sources *sources,
                          DdError *error)
 {
-    Input input = {given, NULL, alloc_zeroed(catalog->file_count, sizeof(Identity)), 0};
+    Input input = {given, NULL, alloc_zeroed(sources->paths.count, sizeof(Identity)), 0};
     if (folder_exists(given)) {
         char *resolved = resolve(given);
         input.folder = text_format("%s/", resolved);
         free(resolved);
     }
-    for (size_t i = 0; i < catalog->file_count; i++)
-        input.count += identify(catalog->files[i]->path, &input.files[input.count]);
+    for (size_t i = 0; i < sources->paths.count; i++)
+        input.count += identify(sources->paths.names[i], &input.files[input.count]);
     qsort(input.files, input.count, sizeof *input.files, compare_identities);
     bool ok = true;
-    for (size_t i = 0; ok && i < catalog->file_count; i++) {
-        char *path = destination_of(destination, catalog->files[i]);
+    for (size_t i = 0; ok && i < sources->paths.count; i++) {
+        char *path = destination_of(destination, sources->names.names[i]);
         ok = check_place(&input, path, error);
         free(path);
     }
@@ -114,21 +126,20 @@ static bool check_places(const Destination *destination, const char *given, cons
 }
 
 bool destination_choose(Destination *destination, const char *output, const char *input,
-                        const Catalog *catalog, DdError *error)
+                        const Sources *sources, DdError *error)
 {
     bool said_folder = folder_exists(output) || output[strlen(output) - 1] == '/';
     *destination = (Destination){output, said_folder || folder_exists(input)};
     ImageFormat named = said_folder ? IMAGE_FORMAT_COUNT : image_format_by_name(output);
-    const ImageFile *first = catalog->files[0];
     if (destination->is_folder && !said_folder &&
         (named != IMAGE_FORMAT_COUNT || destination_is_taken(output)))
         return error_set(error, DD_BAD_INPUT,
                          "%s names a file, but the input is a folder, so the output is one too",
                          output);
-    if (named != IMAGE_FORMAT_COUNT && named != first->format &&
-        named != image_format_by_name(first->name))
+    if (named != IMAGE_FORMAT_COUNT && named != sources->format &&
+        named != image_format_by_name(sources->names.names[0]))
         return error_set(error, DD_BAD_INPUT,
                          "%s names a %s file, but the output has the input's format, which is %s",
-                         output, IMAGE_FORMAT_NAMES[named], IMAGE_FORMAT_NAMES[first->format]);
-    return check_places(destination, input, catalog, error);
+                         output, IMAGE_FORMAT_NAMES[named], IMAGE_FORMAT_NAMES[sources->format]);
+    return check_places(destination, input, sources, error);
 }

@@ -2,32 +2,24 @@
 
 #include <math.h>
 
+#include "engine/apply/inference.h"
 #include "engine/data/sampler.h"
 #include "engine/models/ddnet.h"
 #include "engine/models/enhancement.h"
 #include "engine/passes/narrow.h"
-#include "engine/passes/program.h"
 #include "engine/support/alloc.h"
-#include "engine/train/device.h"
+#include "engine/tissue/cutout.h"
 #include "engine/train/prune.h"
 #include "engine/train/weights.h"
 
 struct Enhancer {
-    DdConfig config;
-    DdObserver observer;
-    Backend backend;
-    State state;
-    /* For the latest size. */
-    Program *program;
-    void *workspace;
-    Image scaled;
+    Inference inference;
+    Image scaled; /* of the latest size */
 };
 
-static void declare_dense(Enhancer *enhancer)
+static Graph ddnet_graph(State *state, const DdConfig *config, int64_t rows, int64_t cols)
 {
-    Shape image = {1, 1, DDNET_MIN_SIDE, DDNET_MIN_SIDE, 1};
-    Graph graph = enhancement_apply(&enhancer->state, &enhancer->config, image);
-    graph_free(&graph);
+    return enhancement_apply(state, config, (Shape){1, 1, rows, cols, 1});
 }
 
 /* Flags the output channels of a filter that have any weight, and at least one. */
@@ -46,89 +38,52 @@ static void flag_live_channels(const StateEntry *filter, const TensorSet *weight
 
 /* A file has zeros where l1_struc removed channels. Leaving those out again gives the run's own
  * narrow network, and its speed. Other zeros may still have readers, and then all must stay. */
-static void declare_network(Enhancer *enhancer, const TensorSet *weights)
+static void declare_network(Inference *inference, const TensorSet *weights)
 {
-    State *state = &enhancer->state;
-    declare_dense(enhancer);
+    State *state = &inference->state;
+    inference_declare(inference, DDNET_MIN_SIDE);
     TensorSet kept = {0};
     for (size_t i = 0; i < state->count; i++)
         if (state_is_trained_filter(&state->entries[i]))
             flag_live_channels(&state->entries[i], weights, &kept);
-    prune_narrow_to(state, &enhancer->config, &kept);
+    prune_narrow_to(state, &inference->config, &kept);
     tensor_set_free(&kept);
     if (weights_filters_fit(state, weights))
         return;
     state_free(state);
-    declare_dense(enhancer);
-}
-
-static bool load_network(Enhancer *enhancer, const TensorSet *weights, DdError *error)
-{
-    declare_network(enhancer, weights);
-    if (!state_allocate(&enhancer->state))
-        return error_set(error, DD_FAILED, "cannot allocate the %zu bytes that the model needs",
-                         state_bytes(&enhancer->state));
-    weights_load_bank(&enhancer->state, BANK_PARAMETERS, "", weights);
-    weights_load_bank(&enhancer->state, BANK_BUFFERS, "", weights);
-    return true;
+    inference_declare(inference, DDNET_MIN_SIDE);
 }
 
 Enhancer *enhancer_create(const TrainedModel *model, const DdObserver *observer, DdError *error)
 {
     Enhancer *enhancer = alloc_zeroed(1, sizeof *enhancer);
-    enhancer->config = model->config;
-    enhancer->state = (State){.backend = &enhancer->backend};
-    if (observer)
-        enhancer->observer = *observer;
-    if (device_open(&enhancer->config, &enhancer->backend, &enhancer->observer, error) &&
-        load_network(enhancer, &model->weights, error))
+    Inference *inference = &enhancer->inference;
+    bool ok = inference_open(inference, &model->config, ddnet_graph, observer, error);
+    if (ok)
+        declare_network(inference, &model->weights);
+    if (ok && inference_load(inference, &model->weights, error))
         return enhancer;
     enhancer_destroy(enhancer);
     return NULL;
-}
-
-static void discard_program(Enhancer *enhancer)
-{
-    program_destroy(enhancer->program);
-    if (enhancer->workspace)
-        enhancer->backend.free(&enhancer->backend, enhancer->workspace);
-    free(enhancer->scaled.pixels);
-    enhancer->program = NULL;
-    enhancer->workspace = NULL;
-    enhancer->scaled = (Image){0};
 }
 
 void enhancer_destroy(Enhancer *enhancer)
 {
     if (!enhancer)
         return;
-    discard_program(enhancer);
-    state_free(&enhancer->state);
-    device_close(&enhancer->backend);
+    inference_close(&enhancer->inference);
+    free(enhancer->scaled.pixels);
     free(enhancer);
 }
 
 static bool prepare_size(Enhancer *enhancer, int64_t rows, int64_t cols, DdError *error)
 {
-    if (enhancer->scaled.rows == rows && enhancer->scaled.cols == cols)
-        return true;
-    Backend *backend = &enhancer->backend;
-    do {
-        discard_program(enhancer);
-        Graph graph =
-            enhancement_apply(&enhancer->state, &enhancer->config, (Shape){1, 1, rows, cols, 1});
-        enhancer->program = program_compile(&graph, (CompileOptions){0}, error);
-        if (!enhancer->program)
-            return false;
-    } while (device_drops_kernels(backend, &enhancer->observer));
-    size_t needed = enhancer->program->workspace_bytes, spare = backend->available_bytes(backend);
-    enhancer->workspace = needed <= spare ? backend->alloc(backend, needed) : NULL;
-    if (!enhancer->workspace)
-        return error_set(error, DD_FAILED,
-                         "a slice of %ld x %ld needs %.0f MB on %s, and %.0f MB is free", rows,
-                         cols, (double)needed / 1e6, backend->device_name, (double)spare / 1e6);
-    program_bind(enhancer->program, enhancer->workspace);
-    enhancer->scaled = (Image){rows, cols, alloc_zeroed((size_t)(rows * cols), sizeof(float))};
+    if (!inference_prepare(&enhancer->inference, rows, cols, error))
+        return false;
+    if (enhancer->scaled.rows != rows || enhancer->scaled.cols != cols) {
+        free(enhancer->scaled.pixels);
+        enhancer->scaled = (Image){rows, cols, alloc_zeroed((size_t)(rows * cols), sizeof(float))};
+    }
     return true;
 }
 
@@ -150,21 +105,13 @@ static bool find_scale(const DdDataConfig *config, const Image *image, HuScale *
 }
 
 /* The graph reflects once, which is not enough to fill out the smallest images. */
-static int64_t mirrored(int64_t index, int64_t length)
-{
-    if (index < length)
-        return index;
-    int64_t period = max64(1, 2 * (length - 1)), place = index % period;
-    return min64(place, period - place);
-}
-
 static void scale_input(const Image *input, HuScale scale, const Image *scaled)
 {
     float *next = scaled->pixels, range = hu_scale_divisor(scale);
     for (int64_t row = 0; row < scaled->rows; row++) {
-        const float *line = input->pixels + mirrored(row, input->rows) * input->cols;
+        const float *line = input->pixels + cutout_mirror(row, input->rows) * input->cols;
         for (int64_t col = 0; col < scaled->cols; col++) {
-            float value = line[mirrored(col, input->cols)];
+            float value = line[cutout_mirror(col, input->cols)];
             *next++ = ((value < HU_FLOOR ? HU_FLOOR : value) - scale.offset) / range;
         }
     }
@@ -185,14 +132,14 @@ static bool restore_output(const Image *scaled, HuScale scale, const Image *outp
 bool enhancer_apply(Enhancer *enhancer, const Image *input, float *output, DdError *error)
 {
     HuScale scale;
-    if (!find_scale(&enhancer->config.data, input, &scale, error) ||
+    if (!find_scale(&enhancer->inference.config.data, input, &scale, error) ||
         !prepare_size(enhancer, max64(input->rows, DDNET_MIN_SIDE),
                       max64(input->cols, DDNET_MIN_SIDE), error))
         return false;
     const Image *scaled = &enhancer->scaled;
     scale_input(input, scale, scaled);
-    program_write(enhancer->program, PORT_INPUT, 0, scaled->pixels, image_pixels(scaled));
-    program_run(enhancer->program);
-    return program_read(enhancer->program, PORT_OUTPUT, scaled->pixels, error) &&
+    program_write(enhancer->inference.program, PORT_INPUT, 0, scaled->pixels, image_pixels(scaled));
+    program_run(enhancer->inference.program);
+    return program_read(enhancer->inference.program, PORT_OUTPUT, scaled->pixels, error) &&
            restore_output(scaled, scale, &(Image){input->rows, input->cols, output}, error);
 }

@@ -8,6 +8,7 @@
 #include "engine/apply/destination.h"
 #include "engine/apply/enhancer.h"
 #include "engine/apply/padding.h"
+#include "engine/formats/catalog.h"
 #include "engine/formats/draft.h"
 #include "engine/formats/rewrite.h"
 #include "engine/support/alloc.h"
@@ -15,8 +16,8 @@
 #include "kernels/machine.h"
 
 typedef struct {
-    const ScansOrder *order;
-    ScansDone *done;
+    const Order *order;
+    OrderDone *done;
     Catalog catalog;
     Destination destination;
     bool *is_due; /* for each series */
@@ -49,7 +50,7 @@ static Outputs outputs_of(const Work *work, const Series *series)
         const ImageFile *file = series->frames[i]->file;
         if (series->frames[i]->number == 0)
             *ARRAY_PUSH(outputs.files, outputs.count) =
-                (Output){file, destination_of(&work->destination, file)};
+                (Output){file, destination_of(&work->destination, file->name)};
     }
     return outputs;
 }
@@ -126,14 +127,24 @@ static void allocate_slices(Work *work)
     work->stored = alloc_zeroed(largest, sizeof(double));
 }
 
+static bool choose_destination(Work *work, DdError *error)
+{
+    const Catalog *catalog = &work->catalog;
+    Sources sources = {.format = catalog->files[0]->format};
+    for (size_t i = 0; i < catalog->file_count; i++)
+        sources_add(&sources, catalog->files[i]->path, catalog->files[i]->name);
+    bool ok = destination_choose(&work->destination, work->order->output, work->order->input,
+                                 &sources, error);
+    sources_free(&sources);
+    return ok;
+}
+
 static bool prepare(Work *work, const TrainedModel *model, DdError *error)
 {
-    const ScansOrder *order = work->order;
+    const Order *order = work->order;
     int threads = model->config.threads ? (int)model->config.threads : machine_usable_cores();
     if (!catalog_find(&work->catalog, order->input, threads, order->observer, error) ||
-        !destination_choose(&work->destination, order->output, order->input, &work->catalog,
-                            error) ||
-        !choose_series(work, error))
+        !choose_destination(work, error) || !choose_series(work, error))
         return false;
     note_idle_floats(work);
     allocate_slices(work);
@@ -145,23 +156,11 @@ static bool prepare(Work *work, const TrainedModel *model, DdError *error)
     return work->enhancer != NULL;
 }
 
-static void count_slice(Work *work)
-{
-    const DdObserver *observer = work->order->observer;
-    DdProgress *progress = &work->progress;
-    progress->images_per_second = (double)++progress->step / (clock_seconds() - work->started);
-    progress->seconds_left =
-        (double)(progress->steps - progress->step) / progress->images_per_second;
-    if (observer->progress)
-        observer->progress(observer->context, progress);
-}
-
 static const void *enhance_frame(void *context, const Frame *frame, const Encoding *encoding,
                                  DdError *error)
 {
     Work *work = context;
-    const DdObserver *observer = work->order->observer;
-    work->stopped = observer->should_stop && observer->should_stop(observer->context);
+    work->stopped = order_should_stop(work->order);
     if (work->stopped || !frame_read(frame, work->input, error))
         return NULL;
     Image input = {frame->rows, frame->cols, work->input};
@@ -175,7 +174,7 @@ static const void *enhance_frame(void *context, const Frame *frame, const Encodi
         work->saw_negative = work->input[i] < 0;
     padding_keep(frame, work->input, work->output);
     work->clipped += encoding_store(encoding, work->output, frame_pixels(frame), work->stored);
-    count_slice(work);
+    order_count_image(work->order, &work->progress, work->started);
     return work->stored;
 }
 
@@ -209,7 +208,7 @@ static bool enhance_series(Work *work, const Series *series, DdError *error)
         if (!ok)
             draft_discard(output->path);
         work->done->files += ok;
-        work->done->slices += ok ? output->source->count : 0;
+        work->done->images += ok ? output->source->count : 0;
     }
     outputs_free(&outputs);
     return ok;
@@ -240,10 +239,10 @@ static bool enhance_all(Work *work, DdError *error)
     return true;
 }
 
-DdOutcome scans_enhance(const TrainedModel *model, const ScansOrder *order, ScansDone *done,
+DdOutcome scans_enhance(const TrainedModel *model, const Order *order, OrderDone *done,
                         DdError *error)
 {
-    *done = (ScansDone){0};
+    *done = (OrderDone){0};
     Work work = {.order = order, .done = done};
     bool ok = prepare(&work, model, error) && enhance_all(&work, error);
     enhancer_destroy(work.enhancer);

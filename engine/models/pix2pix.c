@@ -4,6 +4,7 @@
 
 #include "engine/passes/passes.h"
 
+enum { PUBLISHED_WIDTH = 64, PUBLISHED_DEPTH = 8 };
 enum { COLOURS = 3, DOUBLINGS = 3, MOST_DROPOUTS = 3, JUDGING_LAYERS = 4 };
 
 static const float LEAK = 0.2F;
@@ -17,6 +18,12 @@ typedef struct {
 typedef struct {
     char text[32];
 } Name;
+
+Pix2pixSize pix2pix_size(const DdConfig *config)
+{
+    return (Pix2pixSize){config->width ? (int)config->width : PUBLISHED_WIDTH,
+                         config->depth ? (int)config->depth : PUBLISHED_DEPTH};
+}
 
 static Name numbered(const char *prefix, int number)
 {

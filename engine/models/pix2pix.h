@@ -3,6 +3,7 @@
 #ifndef ENGINE_MODELS_PIX2PIX_H
 #define ENGINE_MODELS_PIX2PIX_H
 
+#include "engine/engine.h"
 #include "engine/graph/layers.h"
 
 /* The names of each network's entries begin with these. */
@@ -12,18 +13,14 @@
 #define PIX2PIX_PORT_MASK "mask"
 #define PIX2PIX_PORT_OUTPUT "output"
 
-enum {
-    PIX2PIX_WIDTH = 64,
-    PIX2PIX_DEPTH = 8,
-    PIX2PIX_MIN_DEPTH = 2,
-    PIX2PIX_MAX_DEPTH = 12,
-    DISCRIMINATOR_MIN_SIDE = 24
-};
+enum { PIX2PIX_MIN_DEPTH = 2, PIX2PIX_MAX_DEPTH = 12, DISCRIMINATOR_MIN_SIDE = 24 };
 
 typedef struct {
     int width; /* the first layer's channels, in both networks */
     int depth; /* how often the generator halves the sides */
 } Pix2pixSize;
+
+Pix2pixSize pix2pix_size(const DdConfig *config);
 
 static inline int64_t pix2pix_side_multiple(Pix2pixSize size)
 {

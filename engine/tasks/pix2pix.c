@@ -30,15 +30,9 @@ static void recipe(DdConfig *config)
     config->data.augment = true;
 }
 
-static Pix2pixSize size_of(const DdConfig *config)
-{
-    return (Pix2pixSize){config->width ? (int)config->width : PIX2PIX_WIDTH,
-                         config->depth ? (int)config->depth : PIX2PIX_DEPTH};
-}
-
 static bool check(const DdConfig *config, DdError *error)
 {
-    Pix2pixSize size = size_of(config);
+    Pix2pixSize size = pix2pix_size(config);
     int64_t patch = config->data.patch;
     if (size.depth < PIX2PIX_MIN_DEPTH || size.depth > PIX2PIX_MAX_DEPTH)
         return error_set(error, DD_BAD_INPUT, "depth: pix2pix has from %d to %d levels",
@@ -66,7 +60,7 @@ static void close_data(TaskData *data)
 
 static bool plan(Task *task, DdError *error)
 {
-    return samples_plan(task, pix2pix_side_multiple(size_of(task->config)), error);
+    return samples_plan(task, pix2pix_side_multiple(pix2pix_size(task->config)), error);
 }
 
 static Shape as_images(Shape masks)
@@ -111,7 +105,7 @@ static void update(Graph *graph, const DdConfig *config, ValueId loss, const cha
 static Graph step(Task *task, Share share)
 {
     const DdConfig *config = task->config;
-    Pix2pixSize size = size_of(config);
+    Pix2pixSize size = pix2pix_size(config);
     int64_t samples = max64(share.own_samples, 1);
     Shape masks = samples_shape(task, SPLIT_TRAIN, samples);
     Graph whole = graph_create(task->state), *graph = &whole;
@@ -151,7 +145,7 @@ static Graph step(Task *task, Share share)
 static Graph scorer(Task *task, SplitId split, int64_t samples)
 {
     Shape masks = samples_shape(task, split, samples);
-    Graph graph = pix2pix_apply(task->state, size_of(task->config), masks,
+    Graph graph = pix2pix_apply(task->state, pix2pix_size(task->config), masks,
                                 task_activation_type(task->config));
     graph_input(&graph, PORT_IMAGE, as_images(masks));
     return graph;

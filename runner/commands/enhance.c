@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "engine/apply/masks.h"
 #include "engine/apply/scans.h"
 #include "engine/support/alloc.h"
 #include "engine/support/clock.h"
@@ -10,9 +11,14 @@
 #include "runner/present/progress.h"
 #include "runner/store/query.h"
 
-/* Where the network runs, and then what a bare state dict does not say. */
-static const char *const SETTABLE[] = {"device",     "threads",        "mp",          "residual",
-                                       "eval_stats", "data.normalize", "data.window", NULL};
+/* What enhance does with one kind of network. */
+typedef struct {
+    const char *keys[8]; /* where it runs, and then what a bare state dict does not say */
+    void (*settle)(const Spec *spec, TrainedModel *model); /* takes the latter; may be NULL */
+    DdOutcome (*apply)(const TrainedModel *model, const Order *order, OrderDone *done,
+                       DdError *error);
+    const char *verb, *unit, *units, *whole;
+} Use;
 
 static bool looks_like_a_path(const char *word)
 {
@@ -55,7 +61,7 @@ static bool read_model(Job *job, const Arguments *arguments, TrainedModel *model
 }
 
 /* A run keeps its precision, so that it gives what it scored. */
-static bool read_settings(Job *job, const Arguments *arguments, DdError *error)
+static bool read_settings(Job *job, const Use *use, const Arguments *arguments, DdError *error)
 {
     json_t *precision = json_object_get(json_object_get(job->history.start, "settings"), "mp");
     json_t *stored = json_pack("{s:O*}", "mp", precision);
@@ -63,8 +69,8 @@ static bool read_settings(Job *job, const Arguments *arguments, DdError *error)
         spec_from_stored(&job->spec, stored, arguments->words + 2, arguments->count - 2, error);
     json_decref(stored);
     for (const Setting *setting = SETTINGS; ok && setting->key; setting++)
-        if (spec_origin(&job->spec, setting->key) && words_find(SETTABLE, setting->key) < 0) {
-            char *keys = words_join(SETTABLE);
+        if (spec_origin(&job->spec, setting->key) && words_find(use->keys, setting->key) < 0) {
+            char *keys = words_join(use->keys);
             ok = error_set(error, DD_BAD_INPUT, "enhance has no use for %s; it takes %s",
                            setting->key, keys);
             free(keys);
@@ -82,15 +88,12 @@ static void override(const Spec *spec, const TrainedModel *model, const char *ke
     memcpy(field, given, size);
 }
 
-static void apply_settings(const Spec *spec, TrainedModel *model)
+static void settle_ddnet(const Spec *spec, TrainedModel *model)
 {
     DdConfig given = spec_config(spec), *config = &model->config;
     /* The weights, and not the spec, say whether this one has an effect. */
     setting_store(setting_find("data.window"), json_object_get(spec->values, "data.window"),
                   &given);
-    config->device = given.device;
-    config->threads = given.threads;
-    config->mp = given.mp;
 #define OVERRIDE(key) override(spec, model, #key, &config->key, &given.key, sizeof given.key)
     OVERRIDE(residual);
     OVERRIDE(eval_stats);
@@ -108,6 +111,27 @@ static void apply_settings(const Spec *spec, TrainedModel *model)
                      setting_find("data.normalize")->choices[config->data.normalize]);
 }
 
+static const Use DENOISING = {
+    {"device", "threads", "mp", "residual", "eval_stats", "data.normalize", "data.window"},
+    settle_ddnet,
+    scans_enhance,
+    "enhanced",
+    "slice",
+    "slices",
+    ", of whole series"};
+static const Use PAINTING = {
+    {"device", "threads", "mp"}, NULL, masks_paint, "made", "image", "images", ""};
+
+static void apply_settings(const Spec *spec, const Use *use, TrainedModel *model)
+{
+    DdConfig given = spec_config(spec);
+    model->config.device = given.device;
+    model->config.threads = given.threads;
+    model->config.mp = given.mp;
+    if (use->settle)
+        use->settle(spec, model);
+}
+
 static bool should_stop(void *context)
 {
     (void)context;
@@ -119,34 +143,37 @@ static const char *plural(size_t count)
     return count == 1 ? "" : "s";
 }
 
-static int carry_out(const TrainedModel *model, const Arguments *arguments, DdError *error)
+static int carry_out(const TrainedModel *model, const Use *use, const Arguments *arguments,
+                     DdError *error)
 {
-    DdObserver observer = {
-        .message = message_observe, .progress = progress_show_slices, .should_stop = should_stop};
-    ScansOrder order = {.input = arguments->words[1],
-                        .output = option_value(arguments, "--output"),
-                        .existing = option_given(arguments, "--overwrite")       ? EXISTING_REPLACE
-                                    : option_given(arguments, "--skip-existing") ? EXISTING_SKIP
-                                                                                 : EXISTING_REFUSE,
-                        .as_floats = option_given(arguments, "--float"),
-                        .observer = &observer};
-    ScansDone done;
+    DdObserver observer = {.context = (void *)use->units,
+                           .message = message_observe,
+                           .progress = progress_show_slices,
+                           .should_stop = should_stop};
+    Order order = {.input = arguments->words[1],
+                   .output = option_value(arguments, "--output"),
+                   .existing = option_given(arguments, "--overwrite")       ? EXISTING_REPLACE
+                               : option_given(arguments, "--skip-existing") ? EXISTING_SKIP
+                                                                            : EXISTING_REFUSE,
+                   .as_floats = option_given(arguments, "--float"),
+                   .observer = &observer};
+    OrderDone done;
     double started = clock_seconds();
     signals_catch();
-    DdOutcome outcome = scans_enhance(model, &order, &done, error);
+    DdOutcome outcome = use->apply(model, &order, &done, error);
     if (done.skipped_files)
         message_note("skipped %zu file%s that %s had already", done.skipped_files,
                      plural(done.skipped_files), order.output);
     if (outcome == DD_FINISHED) {
-        message_line("enhanced %zu slice%s in %zu file%s, in %.1f s", done.slices,
-                     plural(done.slices), done.files, plural(done.files),
+        message_line("%s %zu %s%s in %zu file%s, in %.1f s", use->verb, done.images, use->unit,
+                     plural(done.images), done.files, plural(done.files),
                      clock_seconds() - started);
         puts(order.output);
         return DD_OK;
     }
     if (done.files)
-        message_note("%s has %zu new file%s, of whole series; --skip-existing goes on from there",
-                     order.output, done.files, plural(done.files));
+        message_note("%s has %zu new file%s%s; --skip-existing goes on from there", order.output,
+                     done.files, plural(done.files), use->whole);
     if (outcome != DD_STOPPED)
         return (int)error->status;
     message_line("stopped by %s", signals_received());
@@ -172,11 +199,12 @@ static int enhance(const Arguments *arguments, DdError *error)
 {
     Job job = {.results = arguments->results};
     TrainedModel model = {0};
-    bool ready = check_usage(arguments, error) && read_model(&job, arguments, &model, error) &&
-                 read_settings(&job, arguments, error);
+    bool ready = check_usage(arguments, error) && read_model(&job, arguments, &model, error);
+    const Use *use = model.config.model == DD_MODEL_PIX2PIX ? &PAINTING : &DENOISING;
+    ready = ready && read_settings(&job, use, arguments, error);
     if (ready)
-        apply_settings(&job.spec, &model);
-    int status = ready ? carry_out(&model, arguments, error) : (int)error->status;
+        apply_settings(&job.spec, use, &model);
+    int status = ready ? carry_out(&model, use, arguments, error) : (int)error->status;
     trained_model_free(&model);
     job_free(&job);
     return status;
@@ -187,7 +215,7 @@ static const Option OPTIONS[] = {
     {"--best", 0, NULL, "use the run's weights from the epoch with the lowest val_loss"},
     {"--float", 0, NULL, "write TIFF and NIfTI as 32-bit HU, not in the input's type"},
     {"--overwrite", 0, NULL, "replace output files that exist"},
-    {"--skip-existing", 0, NULL, "pass over each series whose output exists"},
+    {"--skip-existing", 0, NULL, "pass over each series or mask whose output exists"},
     {0},
 };
 
@@ -195,10 +223,12 @@ const Command enhance_command = {
     .name = "enhance",
     .usage = "RUN_OR_WEIGHTS INPUT -o OUTPUT [key=value ...]",
     .summary = "Apply a model to a file, a folder or a series",
-    .details = "The weights are a run's, an export, or a PyTorch state dict. The output has the\n"
-               "input's format, names and geometry; DICOM becomes a new derived series. The input\n"
-               "is never changed. The keys are device, threads and mp; and, for weights that do\n"
-               "not carry them, residual, eval_stats, data.normalize and data.window.\n",
+    .details =
+        "The weights are a run's, an export, or a PyTorch state dict. DDNet's output has the\n"
+        "input's format, names and geometry; DICOM becomes a new derived series. pix2pix\n"
+        "makes a PNG from each colour mask. The input is never changed. The keys are device,\n"
+        "threads and mp; and, for DDNet's weights that do not carry them, residual,\n"
+        "eval_stats, data.normalize and data.window.\n",
     .min_words = 2,
     .max_words = ANY_NUMBER,
     .options = OPTIONS,
