@@ -65,7 +65,8 @@ static const Option OPTIONS[] = {
      "the table's columns; the first is plotted against time and sparsity"},
     {"--baseline", 0, "FILTER", "add the speed-up over these runs; repeat it to narrow them"},
     {"--pool", 0, "KEYS", "let runs that differ in these share a row"},
-    {"--slices", 0, "RUN|none", "whose test slices to show; by default, the best run's"},
+    {"--slices", 0, "RUN|none",
+     "whose test slices, or picture, to show; by default, the best run's"},
     {"--data", 0, "FOLDER", "where that run's data is now, if it has moved"},
     {0},
 };
@@ -73,7 +74,7 @@ static const Option OPTIONS[] = {
 const Command report_command = {
     .name = "report",
     .usage = "[FILTER ...] -o FILE.html",
-    .summary = "Write tables, curves and slices as one page",
+    .summary = "Write tables, curves and pictures as one page",
     .details =
         "The page needs no other file and no network. Runs are grouped as 'ddrun table'\n"
         "groups them. For example:\n"

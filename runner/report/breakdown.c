@@ -125,7 +125,7 @@ static void draw_bar(FILE *out, const Breakdown *kind, const Bar *bar, const Axi
 static void draw_bars(const Groups *groups, const Bars *bars, Figure *figure)
 {
     *figure = (Figure){.width = FIGURE_WIDTH};
-    snprintf(figure->name, sizeof figure->name, "%s", bars->kind->name);
+    figure_name(figure, groups, bars->kind->name);
     snprintf(figure->title, sizeof figure->title, "%s", bars->kind->title);
     double longest = 0, widest = 0;
     for (size_t i = 0; i < bars->count; i++) {

@@ -1,14 +1,16 @@
-/* The report's charts. Each function adds those that the runs have numbers for. */
+/* The report's charts. Each function takes the groups of one contest, and adds those that the runs
+ * have numbers for. */
 #ifndef RUNNER_REPORT_CHARTS_H
 #define RUNNER_REPORT_CHARTS_H
 
 #include "runner/report/figure.h"
 
-/* Scores and losses by epoch go to `by_epoch`, and the validation PSNR by time to `by_time`. */
+/* Scores and losses by epoch go to `by_epoch`, and the first validation score by time to `by_time`.
+ */
 bool chart_curves(sqlite3 *db, const Groups *groups, Figures *by_epoch, Figures *by_time,
                   DdError *error);
 
-/* The comparison's first metric against time, and against sparsity. */
+/* The comparison's first metric that the groups have, against time, and against sparsity. */
 void chart_tradeoffs(const Groups *groups, Figures *figures);
 
 /* Where the time went, by the epochs' own clocks and by any profiles. */

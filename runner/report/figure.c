@@ -4,6 +4,12 @@
 
 #include "engine/support/alloc.h"
 
+void figure_name(Figure *figure, const Groups *groups, const char *name)
+{
+    snprintf(figure->name, sizeof figure->name, "%s%s%s", groups->prefix,
+             *groups->prefix ? "-" : "", name);
+}
+
 FILE *figure_begin(Figure *figure, const char *subtitle)
 {
     FILE *out = markup_open(&figure->body);
@@ -111,7 +117,7 @@ void draw_legend(FILE *out, Figure *figure, const Groups *groups)
         free(label);
     }
     if (groups->muted) {
-        char *rest = text_format(MUTED_LEGEND, groups->muted);
+        char *rest = groups_explain_muted(groups);
         draw_text(out, FIGURE_MARGIN, figure->height + LINE * ((double)lines++ + 0.7), "start",
                   FAINT_INK, rest);
         free(rest);

@@ -10,12 +10,10 @@
 #define FAINT_INK "#66707d"
 #define GRID_INK "#e6e9ee"
 
-#define MUTED_LEGEND "These have the best test PSNR. The other %zu rows are grey."
-
 enum { FIGURE_WIDTH = 600, FIGURE_MARGIN = 16, FIGURE_TOP = 62 };
 
 typedef struct {
-    char name[48]; /* its file's stem */
+    char name[64]; /* its file's stem */
     char title[96];
     double width, height;
     double legend_height; /* below `height`. The page has one legend for all, and crops this */
@@ -26,6 +24,9 @@ typedef struct {
     Figure *figures;
     size_t count;
 } Figures;
+
+/* Where the groups are one of several contests, their figures' names begin with that. */
+void figure_name(Figure *figure, const Groups *groups, const char *name);
 
 /* Opens the body, and writes the headings. The figure must not move until the stream is closed. */
 FILE *figure_begin(Figure *figure, const char *subtitle);

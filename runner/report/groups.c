@@ -69,7 +69,9 @@ static size_t classify(const Groups *groups, const bool *chosen, size_t *kinds)
 
 static bool speaks_for_itself(const char *key)
 {
-    return words_find((const char *[]){"model", "prune_type", "mp", "name", NULL}, key) >= 0;
+    return words_find(
+               (const char *[]){"model", "prune_type", "mp", "name", "method", "variant", NULL},
+               key) >= 0;
 }
 
 /* A label leaves out the keys that the others imply, such as `retrain` beside `prune_type`. */
@@ -151,20 +153,27 @@ static bool dress_as_grid(Groups *groups, bool *chosen)
     return found;
 }
 
+static double merit(const Group *group)
+{
+    return contest_merit(group->contest, group->score);
+}
+
 static void dress_only_the_best(Groups *groups)
 {
     for (Group *group = groups->groups; group < groups->groups + groups->count; group++) {
         group->muted = true;
         group->colour = MUTED;
     }
-    for (size_t place = 0; place < COLOURS; place++) {
+    /* The contests take turns, so that each has its best in colour. */
+    for (size_t place = 0, turn = 0; place < COLOURS; turn++) {
+        const Contest *contest = &groups->contests[turn % groups->contest_count];
         Group *best = NULL;
         for (Group *group = groups->groups; group < groups->groups + groups->count; group++)
-            if (group->muted && (!best || group->test_psnr > fmax(best->test_psnr, -INFINITY)))
+            if (group->muted && group->contest == contest && (!best || merit(group) > merit(best)))
                 best = group;
         if (best) {
             best->muted = false;
-            best->colour = PALETTE[place];
+            best->colour = PALETTE[place++];
         }
     }
     groups->muted = groups->count - COLOURS;
@@ -181,31 +190,47 @@ static void dress(Groups *groups, bool *chosen)
         }
 }
 
-#define MEAN(column) \
-    ", sum(member.weight * " column ") / sum(member.weight * (" column " NOT NULL)) AS " column
+static bool query_means(sqlite3 *db, const Group *group, Table *means, DdError *error)
+{
+    const Contest *contest = group->contest;
+    bool has_input = contest->metric && metric_has_input(contest->metric);
+    char *input = has_input ? text_format("input_%s", contest->metric->name) : text_copy("NULL");
+#define MEAN(column) ", sum(weight * " column ") / sum(weight * (" column " NOT NULL)) AS " column
+    char *sql = text_format(
+        "SELECT min(name) AS name, max(status = 'diverged') AS diverged" MEAN("score") MEAN("input")
+            MEAN("sparsity") " FROM (SELECT member.weight, name, status, sparsity, %s AS score, %s "
+                             "AS input FROM " MEMBERS " AS member JOIN runs ON id = member.run_id)",
+        contest->metric ? contest->score.sql : "NULL", input);
+    bool ok = group_query(db, group, sql, means, error);
+    free(sql);
+    free(input);
+    return ok;
+}
 
 bool groups_build(sqlite3 *db, const RunComparison *comparison, Groups *groups, DdError *error)
 {
-    static const char MEANS[] =
-        "SELECT min(name) AS name, max(status = 'diverged') AS diverged" MEAN("test_psnr")
-            MEAN("input_psnr") MEAN("sparsity") " FROM " MEMBERS
-                                                " AS member JOIN runs ON id = member.run_id";
-    *groups =
-        (Groups){.comparison = comparison, .table = comparison_table(comparison, FORMAT_LATEX)};
+    *groups = (Groups){.comparison = comparison,
+                       .table = comparison_table(comparison, FORMAT_LATEX),
+                       .prefix = ""};
+    if (!contests_find(db, comparison, &groups->contests, &groups->contest_count, error))
+        return false;
     for (const ComparisonRow *row = comparison->rows; row < comparison->rows + comparison->count;
          row++)
         if (!row->is_input) {
             Group group = {
                 .row = row, .number = groups->count, .ids = row->n ? row->finished : row->run_ids};
+            group.contest = groups->contests;
+            while (group.contest->family != model_family(row->models))
+                group.contest++;
             *ARRAY_PUSH(groups->groups, groups->count) = group;
         }
     bool *chosen = choose_label_keys(groups), ok = true;
     for (size_t i = 0; ok && i < groups->count; i++) {
         Group *group = &groups->groups[i];
         Table means;
-        ok = group_query(db, group, MEANS, &means, error);
-        group->test_psnr = table_number(&means, 0, "test_psnr");
-        group->input_psnr = table_number(&means, 0, "input_psnr");
+        ok = query_means(db, group, &means, error);
+        group->score = table_number(&means, 0, "score");
+        group->input_score = table_number(&means, 0, "input");
         group->sparsity = table_number(&means, 0, "sparsity");
         group->diverged = table_number(&means, 0, "diverged") == 1;
         char *name = value_to_text(table_get(&means, 0, "name"));
@@ -219,11 +244,48 @@ bool groups_build(sqlite3 *db, const RunComparison *comparison, Groups *groups, 
     return ok;
 }
 
+Groups groups_in(const Groups *groups, Contest *contest)
+{
+    Groups view = {.comparison = groups->comparison,
+                   .table = groups->table,
+                   .contests = contest,
+                   .contest_count = 1,
+                   .prefix = groups->contest_count > 1 ? contest->family->name : ""};
+    for (const Group *group = groups->groups; group < groups->groups + groups->count; group++)
+        if (group->contest == contest) {
+            *ARRAY_PUSH(view.groups, view.count) = *group;
+            view.muted += group->muted;
+        }
+    return view;
+}
+
+const Group *groups_best(const Groups *groups)
+{
+    const Group *best = NULL;
+    for (const Group *group = groups->groups; group < groups->groups + groups->count; group++)
+        if (merit(group) > (best ? merit(best) : -INFINITY))
+            best = group;
+    return best;
+}
+
+char *groups_explain_muted(const Groups *groups)
+{
+    const Contest *contest = groups->contests;
+    char *score = groups->contest_count == 1 && contest->metric
+                      ? score_title(contest->stage, contest->metric, false)
+                      : text_copy("scores of their task");
+    char *text =
+        text_format("These have the best %s. The other %zu rows are grey.", score, groups->muted);
+    free(score);
+    return text;
+}
+
 void groups_free(Groups *groups)
 {
     for (size_t i = 0; i < groups->count; i++)
         free(groups->groups[i].label);
     free(groups->groups);
+    free(groups->contests);
     table_free(&groups->table);
     *groups = (Groups){0};
 }

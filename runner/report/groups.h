@@ -3,7 +3,7 @@
 #ifndef RUNNER_REPORT_GROUPS_H
 #define RUNNER_REPORT_GROUPS_H
 
-#include "runner/tables/comparison.h"
+#include "runner/report/contest.h"
 
 enum { VARIANT_COUNT = 3 };
 
@@ -12,6 +12,7 @@ enum { VARIANT_COUNT = 3 };
 
 typedef struct {
     const ComparisonRow *row;
+    const Contest *contest;
     size_t number; /* ties together all that shows this group */
     char *label;
     const char *colour;
@@ -20,7 +21,7 @@ typedef struct {
     bool diverged; /* and has no run that finished */
     /* Its finished runs or, if it has none, the others. */
     json_t *ids;
-    double test_psnr, input_psnr, sparsity; /* means, or NaN */
+    double score, input_score, sparsity; /* means, or NaN; the scores are its contest's */
 } Group;
 
 typedef struct {
@@ -28,12 +29,24 @@ typedef struct {
     Table table;   /* of the comparison, with a paper's headings */
     Group *groups; /* without the rows of the untouched input */
     size_t count, muted;
+    Contest *contests;
+    size_t contest_count;
+    const char *prefix;                /* of the names of their figures */
     bool devices_differ, data_differs; /* for the caller to set */
 } Groups;
 
 /* Valid while the comparison is. They must be freed even on failure. */
 bool groups_build(sqlite3 *db, const RunComparison *comparison, Groups *groups, DdError *error);
 void groups_free(Groups *groups);
+
+/* A view of one contest's groups, of which only `groups` is the caller's to free. */
+Groups groups_in(const Groups *groups, Contest *contest);
+
+/* Of one contest's groups, the one with the best score, or NULL. */
+const Group *groups_best(const Groups *groups);
+
+/* What a legend says of the muted groups. */
+char *groups_explain_muted(const Groups *groups);
 
 /* The title of an axis of time, in this unit. */
 char *groups_time_title(const Groups *groups, const char *what, const char *unit);

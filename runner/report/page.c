@@ -20,7 +20,7 @@ static const char HEAD[] =
 
 static const char *title_of(const Report *report)
 {
-    const char *name = json_string_value(report_shared(report, "name"));
+    const char *name = json_string_value(report_shared(report, NULL, "name"));
     return report->request->title ? report->request->title : name ? name : "ddrun report";
 }
 
@@ -41,7 +41,7 @@ static void write_header(FILE *out, const Report *report)
         markup_text(out, ", started ", days, "");
         free(days);
     }
-    const char *device = json_string_value(report_shared(report, "device_name"));
+    const char *device = json_string_value(report_shared(report, NULL, "device_name"));
     if (device)
         markup_text(out, " · ", device, "");
     fputs("</p></header>\n", out);
@@ -95,21 +95,26 @@ static void write_time_card(FILE *out, const Table *runs)
 }
 
 /* Scores on different images do not rank, so then there is no best. */
-static void write_quality_cards(FILE *out, const Report *report)
+static void write_quality_cards(FILE *out, const Groups *groups)
 {
-    const Group *best = NULL;
-    for (size_t i = 0; i < report->groups.count; i++)
-        if (report->groups.groups[i].test_psnr > (best ? best->test_psnr : -INFINITY))
-            best = &report->groups.groups[i];
-    if (!best || report->groups.data_differs)
+    const Group *best = groups_best(groups);
+    if (!best || groups->data_differs)
         return;
-    write_card(out, report->groups.count > 1 ? "Best test PSNR" : "Test PSNR",
-               text_format("%.2f dB", best->test_psnr), best->label);
-    char *from = text_format("over the input's %.2f dB", best->input_psnr);
-    if (!isnan(best->input_psnr))
-        write_card(out, "Its gain", text_format("%+.2f dB", best->test_psnr - best->input_psnr),
-                   from);
-    free(from);
+    const MetricKind *metric = best->contest->metric;
+    char *score = score_title(best->contest->stage, metric, groups->count == 1),
+         *heading = text_format("%s%s", groups->count > 1 ? "Best " : "", score);
+    write_card(out, heading, metric_figure(metric, best->score), best->label);
+    if (!isnan(best->input_score) && !*groups->prefix) {
+        char *input = metric_figure(metric, best->input_score),
+             *gain = metric_figure(metric, best->score - best->input_score),
+             *from = text_format("over the input's %s", input);
+        write_card(out, "Its gain", text_format("%s%s", *gain == '-' ? "" : "+", gain), from);
+        free(from);
+        free(gain);
+        free(input);
+    }
+    free(heading);
+    free(score);
 }
 
 static void write_legend(FILE *out, const Groups *groups)
@@ -121,8 +126,11 @@ static void write_legend(FILE *out, const Groups *groups)
             page_swatch(out, group);
             markup_text(out, "<span>", group->label, "</span></button>\n");
         }
-    if (groups->muted)
-        fprintf(out, "<p>" MUTED_LEGEND "</p>", groups->muted);
+    if (groups->muted) {
+        char *rest = groups_explain_muted(groups);
+        markup_text(out, "<p>", rest, "</p>");
+        free(rest);
+    }
     fputs("</div>\n", out);
 }
 
@@ -135,45 +143,77 @@ static void write_figures(FILE *out, const Figures *figures)
     }
 }
 
-static void write_charts(FILE *out, const char *heading, const Figures *figures)
+/* Where there are several chapters, a heading says whose it is. */
+static void write_heading(FILE *out, const Groups *groups, const char *heading)
+{
+    fprintf(out, "<h2>%s%s%s</h2>", *groups->prefix ? groups->contests->family->title : "",
+            *groups->prefix ? " · " : "", heading);
+}
+
+static void write_charts(FILE *out, const Chapter *chapter, const char *heading,
+                         const Figures *figures)
 {
     if (figures->count == 0)
         return;
-    fprintf(out, "<h2>%s</h2>\n<div class='charts'>\n", heading);
+    write_heading(out, &chapter->groups, heading);
+    fputs("\n<div class='charts'>\n", out);
     write_figures(out, figures);
     fputs("</div>\n", out);
 }
 
-static void write_slices(FILE *out, const Report *report)
+static void write_pictures(FILE *out, const Chapter *chapter)
 {
-    if (!report->slices_note && !report->layered_slices.count)
+    if (!chapter->picture_note && !chapter->layered_slices.count)
         return;
-    fputs("<section id='slices'><div class='bar'><h2>Slices</h2>", out);
-    if (!report->slices_note) {
+    const ModelFamily *family = chapter->pictured;
+    bool of_slices = family->models & FOR_DDNET;
+    fprintf(out, "<section%s><div class='bar'>", of_slices ? " id='slices'" : "");
+    write_heading(out, &chapter->groups, of_slices ? "Slices" : "Sample");
+    if (!chapter->picture_note) {
         fputs("<div class='controls'><span>Click an image to zoom</span>", out);
-        for (size_t i = 0; i < json_array_size(report->windows); i++)
+        for (size_t i = 0; i < json_array_size(chapter->windows); i++)
             fprintf(out, "<button data-show='%zu' aria-pressed='%s'>%s</button>", i,
-                    i ? "false" : "true", json_string_value(json_array_get(report->windows, i)));
+                    i ? "false" : "true", json_string_value(json_array_get(chapter->windows, i)));
         fputs("</div>", out);
     }
     fputs("</div>\n", out);
-    if (report->slices_note)
-        markup_text(out, "<p class='aside'>", report->slices_note, "</p>\n");
-    else
-        write_figures(out, &report->layered_slices);
-    if (report->saved_picture.size) {
-        fputs("<figure><img alt='The input, the output, the target and the difference' src='", out);
-        markup_png(out, &report->saved_picture);
-        fputs("'></figure>\n", out);
+    if (chapter->picture_note)
+        markup_text(out, "<p class='aside'>", chapter->picture_note, "</p>\n");
+    write_figures(out, &chapter->layered_slices);
+    if (chapter->saved_picture.size) {
+        markup_text(out, "<figure><img alt='", family->picture, "' src='");
+        markup_png(out, &chapter->saved_picture);
+        markup_text(out, "'><figcaption>", family->picture, "</figcaption></figure>\n");
     }
     fputs("</section>\n", out);
+}
+
+/* The legend stays in view for as long as its section does. */
+static void write_chapters(FILE *out, const Report *report)
+{
+    const Chapter *last = &report->chapters[report->chapter_count - 1];
+    size_t charts = 0;
+    for (const Chapter *chapter = report->chapters; chapter <= last; chapter++)
+        charts += chapter->curves.count + chapter->costs.count;
+    fputs("<section>\n", out);
+    if (charts && report->groups.count > 1)
+        write_legend(out, &report->groups);
+    for (const Chapter *chapter = report->chapters; chapter <= last; chapter++) {
+        write_charts(out, chapter, "Training", &chapter->curves);
+        write_charts(out, chapter, "Quality and cost", &chapter->costs);
+        if (chapter < last)
+            write_pictures(out, chapter);
+    }
+    fputs("</section>\n", out);
+    write_pictures(out, last);
 }
 
 static void write_body(FILE *out, const Report *report)
 {
     write_header(out, report);
     fputs("<div class='cards'>\n", out);
-    write_quality_cards(out, report);
+    for (size_t i = 0; i < report->chapter_count; i++)
+        write_quality_cards(out, &report->chapters[i].groups);
     write_runs_card(out, &report->runs.table);
     write_time_card(out, &report->runs.table);
     fputs("</div>\n<section><div class='bar'><h2>Results</h2><span>Mean ± sample sd over the seeds "
@@ -185,15 +225,7 @@ static void write_body(FILE *out, const Report *report)
         markup_text(out, "<p class='note'>Note: ", json_string_value(json_array_get(notes, i)),
                     "</p>\n");
     fputs("</section>\n", out);
-    if (report->curves.count + report->costs.count) {
-        fputs("<section>\n", out);
-        if (report->groups.count > 1)
-            write_legend(out, &report->groups);
-        write_charts(out, "Training", &report->curves);
-        write_charts(out, "Quality and cost", &report->costs);
-        fputs("</section>\n", out);
-    }
-    write_slices(out, report);
+    write_chapters(out, report);
     fputs("<section><div class='bar'><h2>Runs</h2><input id='find' class='controls' type='search' "
           "placeholder='Find' aria-label='Find runs'></div>\n",
           out);
@@ -202,7 +234,12 @@ static void write_body(FILE *out, const Report *report)
         "</section>\n<section><div class='bar'><h2>In common</h2><span>Settings at their defaults "
         "are left out</span></div>\n",
         out);
-    page_shared(out, report);
+    for (size_t i = 0; i < report->chapter_count; i++) {
+        const ModelFamily *family = report->groups.contests[i].family;
+        if (report->chapter_count > 1)
+            fprintf(out, "<h3>%s</h3>\n", family->title);
+        page_shared(out, report, family);
+    }
     fprintf(out, "</section>\n<footer>Made by ddrun %s. For research, not diagnosis.</footer>\n",
             ddrun_version);
 }

@@ -87,7 +87,7 @@ void page_comparison(FILE *out, const Report *report)
 
 static void add_column(Table *shown, const Report *report, const char *name)
 {
-    if (json_is_null(report_shared(report, name)) || table_column(shown, name) >= 0)
+    if (json_is_null(report_shared(report, NULL, name)) || table_column(shown, name) >= 0)
         return;
     json_array_append_new(shown->columns, json_string(name));
     size_t column = run_set_column(&report->runs, name);
@@ -100,21 +100,25 @@ static void add_column(Table *shown, const Report *report, const char *name)
 static Table choose_columns(const Report *report)
 {
     static const char *const FIRST[] = {"id", "name", "status"};
-    static const char *const OUTCOME[] = {"epochs_done", "test_psnr", "test_ssim", "sparsity",
-                                          "seconds",     "tags",      "notes",     "reason"};
+    static const char *const OUTCOME[] = {"sparsity", "seconds", "tags", "notes", "reason"};
     const RunSet *runs = &report->runs;
     Table shown = table_create((const char *[]){NULL});
     for (size_t run = 0; run < runs->count; run++)
         json_array_append_new(shown.rows, json_array());
     for (size_t i = 0; i < COUNT_OF(FIRST); i++)
         add_column(&shown, report, FIRST[i]);
-    Partition all = partition_create(runs);
+    if (report->chapter_count > 1)
+        add_column(&shown, report, "model");
+    Partition families = partition_by_family(runs);
     for (size_t column = 0; column < runs->column_count; column++)
-        if (runs->columns[column].setting && partition_is_mixed(&all, column))
+        if (runs->columns[column].setting && partition_is_mixed(&families, column))
             add_column(&shown, report, runs->columns[column].name);
-    partition_free(&all);
+    partition_free(&families);
     if (report->groups.devices_differ)
         add_column(&shown, report, "device_name");
+    add_column(&shown, report, "epochs_done");
+    for (size_t i = 0; i < json_array_size(report->scores); i++)
+        add_column(&shown, report, json_string_value(json_array_get(report->scores, i)));
     for (size_t i = 0; i < COUNT_OF(OUTCOME); i++)
         add_column(&shown, report, OUTCOME[i]);
     return shown;
@@ -140,28 +144,30 @@ void page_runs(FILE *out, const Report *report)
     json_decref(number_of_run);
 }
 
-static void write_fact(FILE *out, const char *name, const json_t *value, const char *usual)
+static void write_fact(FILE *out, const char *name, const json_t *value)
 {
     char *text = value_to_text(value);
-    if (value && !json_is_null(value) && strcmp(text, usual) != 0) {
+    if (value && !json_is_null(value) && *text) {
         markup_text(out, "<div><dt>", name, "</dt>");
         markup_text(out, "<dd>", text, "</dd></div>\n");
     }
     free(text);
 }
 
-void page_shared(FILE *out, const Report *report)
+void page_shared(FILE *out, const Report *report, const ModelFamily *family)
 {
     static const char *const FACTS[] = {"parameters", "device_name", "threads_used",    "version",
                                         "git_commit", "libraries",   "data_fingerprint"};
     const RunSet *runs = &report->runs;
+    ModelSet model = model_named(json_string_value(report_shared(report, family, "model")));
     fputs("<dl>\n", out);
     for (const Column *column = runs->columns; column < runs->columns + runs->column_count;
-         column++)
-        if (column->setting)
-            write_fact(out, column->setting->key, report_shared(report, column->name),
-                       column->setting->fallback);
+         column++) {
+        const json_t *value = column->setting ? report_shared(report, family, column->name) : NULL;
+        if (value && setting_is_unusual(column->setting, value, model ? model : family->models))
+            write_fact(out, column->setting->key, value);
+    }
     for (size_t i = 0; i < COUNT_OF(FACTS); i++)
-        write_fact(out, FACTS[i], report_shared(report, FACTS[i]), "");
+        write_fact(out, FACTS[i], report_shared(report, family, FACTS[i]));
     fputs("</dl>\n", out);
 }

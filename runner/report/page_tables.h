@@ -11,6 +11,6 @@ void page_comparison(FILE *out, const Report *report);
 void page_runs(FILE *out, const Report *report);
 
 /* The settings and the environment that all the runs have in common. */
-void page_shared(FILE *out, const Report *report);
+void page_shared(FILE *out, const Report *report, const ModelFamily *family);
 
 #endif

@@ -165,7 +165,7 @@ static void draw_series(FILE *out, const Plot *plot, const Series *series)
 static void draw_plot(Plot *plot, const Groups *groups, Figure *figure)
 {
     *figure = (Figure){.width = FIGURE_WIDTH, .height = HEIGHT};
-    snprintf(figure->name, sizeof figure->name, "%s", plot->name);
+    figure_name(figure, groups, plot->name);
     snprintf(figure->title, sizeof figure->title, "%s", plot->title);
     fit_axes(plot);
     FILE *out = figure_begin(figure, plot->subtitle);

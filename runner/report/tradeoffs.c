@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <math.h>
 #include <string.h>
 
@@ -5,26 +6,40 @@
 #include "runner/report/charts.h"
 #include "runner/report/plot.h"
 
-/* The table's own heading, which follows that of the count. */
-static char *metric_title(const Groups *groups)
+/* The comparison's first, unless that is only for other models' rows. */
+static size_t choose_metric(const Groups *groups)
 {
-    const char *metric = json_string_value(json_array_get(groups->comparison->metrics, 0));
-    const char *heading = json_string_value(
-        json_array_get(groups->table.columns, (size_t)table_column(&groups->table, "n") + 1));
-    bool is_test = strncmp(metric, "test_", 5) == 0 && strcmp(metric, heading) != 0;
-    return text_format("%s%s%s", is_test ? "Test " : "", heading,
+    const json_t *keys = groups->comparison->metrics;
+    for (size_t metric = 0; *groups->prefix && metric < json_array_size(keys); metric++)
+        for (size_t i = 0; i < groups->count; i++)
+            if (groups->groups[i].row->metrics[metric].n > 0 &&
+                !value_is_word(json_array_get(keys, metric), "seconds"))
+                return metric;
+    return 0;
+}
+
+/* The table's own heading; those of the metrics follow that of the count. */
+static char *metric_title(const Groups *groups, size_t metric)
+{
+    const char *key = json_string_value(json_array_get(groups->comparison->metrics, metric));
+    const char *heading = json_string_value(json_array_get(
+        groups->table.columns, (size_t)table_column(&groups->table, "n") + 1 + metric));
+    bool is_test = strncmp(key, "test_", 5) == 0 && strcmp(key, heading) != 0;
+    bool is_word = is_test && islower((unsigned char)heading[1]);
+    return text_format("%s%c%s%s", is_test ? "Test " : "",
+                       is_word ? tolower((unsigned char)*heading) : *heading, heading + 1,
                        groups->data_differs ? ", on different data" : "");
 }
 
-/* NaN unless all the runs share one test set. */
-static double input_score(const RunComparison *comparison)
+/* NaN unless all the runs that have an input share one test set. */
+static double input_score(const RunComparison *comparison, size_t metric)
 {
     bool one =
         comparison->count > 1 && comparison->rows[0].is_input && !comparison->rows[1].is_input;
-    return one ? comparison->rows[0].metrics[0].mean : NAN;
+    return one ? comparison->rows[0].metrics[metric].mean : NAN;
 }
 
-static char *explain(const Groups *groups, double input)
+static char *explain(const Groups *groups, size_t metric, double input)
 {
     bool repeated = false;
     for (size_t i = 0; i < groups->count; i++)
@@ -32,7 +47,7 @@ static char *explain(const Groups *groups, double input)
     const char *spread = repeated ? "Mean ± 1 sd over seeds" : "One seed for each point";
     return isnan(input) ? text_copy(spread)
                         : text_format("%s. The untouched input scores %.*f", spread,
-                                      groups->comparison->decimals[0], input);
+                                      groups->comparison->decimals[metric], input);
 }
 
 void chart_tradeoffs(const Groups *groups, Figures *figures)
@@ -40,16 +55,18 @@ void chart_tradeoffs(const Groups *groups, Figures *figures)
     const RunComparison *comparison = groups->comparison;
     if (json_array_size(comparison->metrics) == 0)
         return;
-    double input = input_score(comparison), longest = 0;
+    size_t metric = choose_metric(groups);
+    bool has_input = groups->contests->family->models & FOR_DDNET;
+    double input = has_input ? input_score(comparison, metric) : NAN, longest = 0;
     bool pruned = false;
     for (size_t i = 0; i < groups->count; i++) {
         longest = fmax(longest, groups->groups[i].row->seconds.mean);
         pruned |= groups->groups[i].row->n > 0 && groups->groups[i].sparsity >= LEAST_SPARSITY;
     }
     TimeUnit unit = time_unit_for(longest);
-    char *subtitle = explain(groups, input);
+    char *subtitle = explain(groups, metric, input);
     char *x_title = groups_time_title(groups, "Training and validation time", unit.symbol);
-    char *y_title = metric_title(groups);
+    char *y_title = metric_title(groups, metric);
     Guide guide = {input, isnan(input) ? NULL : "untouched input"};
     Plot by_time = {"quality-time", "Quality against time", subtitle, x_title,
                     y_title,        .across = guide};
@@ -63,7 +80,7 @@ void chart_tradeoffs(const Groups *groups, Figures *figures)
     axis_include(&by_sparsity.x, 0);
     axis_include(&by_sparsity.x, 100);
     for (const Group *group = groups->groups; group < groups->groups + groups->count; group++) {
-        Statistic quality = group->row->metrics[0], seconds = group->row->seconds;
+        Statistic quality = group->row->metrics[metric], seconds = group->row->seconds;
         plot_add(&by_time, group,
                  (PlotPoint){seconds.mean / unit.seconds, quality.mean, seconds.sd / unit.seconds,
                              quality.sd});
