@@ -41,12 +41,13 @@ static void flag_live_channels(const StateEntry *filter, const TensorSet *weight
 static void declare_network(Inference *inference, const TensorSet *weights)
 {
     State *state = &inference->state;
-    inference_declare(inference, DDNET_MIN_SIDE);
+    Shape image = {1, 1, DDNET_MIN_SIDE, DDNET_MIN_SIDE, 1};
+    Graph dense = enhancement_apply(state, &inference->config, image);
     TensorSet kept = {0};
     for (size_t i = 0; i < state->count; i++)
         if (state_is_trained_filter(&state->entries[i]))
             flag_live_channels(&state->entries[i], weights, &kept);
-    prune_narrow_to(state, &inference->config, &kept);
+    prune_narrow_to(dense, &kept);
     tensor_set_free(&kept);
     if (weights_filters_fit(state, weights))
         return;

@@ -83,19 +83,31 @@ static void trace_concat(const Tracer *tracer, const Node *node)
 static bool treats_channels_apart(OpKind op)
 {
     static const bool APART[OP_COUNT] = {
-        [OP_COPY] = true,      [OP_ADD] = true,           [OP_SCALE] = true,
-        [OP_LEAKY] = true,     [OP_MOMENTS] = true,       [OP_NORM_COEFFS] = true,
-        [OP_NORMALIZE] = true, [OP_TRACK_MOMENTS] = true, [OP_MAX_POOL] = true,
-        [OP_HALVE] = true,     [OP_UPSAMPLE] = true,      [OP_REFRAME] = true,
-        [OP_MULTIPLY] = true,  [OP_EXP] = true,           [OP_TANH] = true,
-        [OP_BIAS] = true,      [OP_RESHAPE] = true,       [OP_MAX_POOL_BACK] = true,
-        [OP_AVG_POOL] = true,  [OP_REFLECT] = true,
+        [OP_COPY] = true,          [OP_ADD] = true,           [OP_SCALE] = true,
+        [OP_LEAKY] = true,         [OP_MOMENTS] = true,       [OP_NORMALIZE] = true,
+        [OP_TRACK_MOMENTS] = true, [OP_MAX_POOL] = true,      [OP_HALVE] = true,
+        [OP_UPSAMPLE] = true,      [OP_REFRAME] = true,       [OP_MULTIPLY] = true,
+        [OP_EXP] = true,           [OP_TANH] = true,          [OP_BIAS] = true,
+        [OP_RESHAPE] = true,       [OP_MAX_POOL_BACK] = true, [OP_AVG_POOL] = true,
+        [OP_REFLECT] = true,
     };
     return APART[op];
 }
 
+/* Running statistics have no channels of their own to follow, so a norm takes its input's. */
+static void trace_norm(const Tracer *tracer, const Node *node)
+{
+    const Node *coeffs = graph_producer(tracer->graph, node->in[1]);
+    for (int i = 0; coeffs && coeffs->op == OP_NORM_COEFFS && coeffs->in[i]; i++)
+        tie(tracer, coeffs->in[i], node->in[0]);
+}
+
 static void trace_node(const Tracer *tracer, const Node *node)
 {
+    if (node->op == OP_NORM_COEFFS)
+        return;
+    if (node->op == OP_NORMALIZE)
+        trace_norm(tracer, node);
     if (node->attrs.weights_are_parameters) {
         trace_conv(tracer, node);
     } else if (node->op == OP_DROPOUT) {

@@ -280,7 +280,6 @@ const TaskKind classification_task = {
     .metrics = {[LOSS] = "loss", [ACCURACY] = "accuracy"},
     .score = score,
     .best_by = "accuracy",
-    .cannot_narrow = "its shortcuts tie the channels of many layers together",
     .describe = describe,
     .adopt = pranc_adopt,
     .weights_set = pranc_weights_set,

@@ -112,15 +112,6 @@ static Graph step(Task *task, Share share)
     return graph;
 }
 
-/* In the mode that touches all of the network's state. */
-static Graph traced(State *state, const DdConfig *config)
-{
-    Graph graph = graph_create(state);
-    ValueId input = graph_input(&graph, "input", (Shape){1, 1, DDNET_MIN_SIDE, DDNET_MIN_SIDE, 1});
-    graph_output(&graph, "output", ddnet(&graph, input, NORM_TRAIN, config->residual));
-    return graph;
-}
-
 static void set_text(json_t *metadata, const char *key, const char *text)
 {
     json_object_set_new(metadata, key, json_string(text));
@@ -162,7 +153,6 @@ const TaskKind enhancement_task = {
     .plan = plan,
     .release = release,
     .step = step,
-    .traced = traced,
     .describe = describe,
     .adopt = adopt,
     .driver = &slice_driver,

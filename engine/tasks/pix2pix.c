@@ -235,5 +235,4 @@ const TaskKind pix2pix_task = {
     .score = score,
     .name_of = samples_name,
     .picture = picture,
-    .cannot_narrow = "channels are traced through one network, and it trains two",
 };

@@ -240,11 +240,6 @@ static Graph scorer(Task *task, SplitId split, int64_t samples)
     return graph;
 }
 
-static Graph traced(State *state, const DdConfig *config)
-{
-    return network(state, config, 1, NORM_RUNNING);
-}
-
 /* The head's classes mean nothing without the list. */
 static void describe(const Task *task, json_t *metadata)
 {
@@ -280,6 +275,5 @@ const TaskKind segnet_task = {
     .metrics = SEGNET_METRICS,
     .score = segnet_score,
     .picture = segnet_picture,
-    .traced = traced,
     .describe = describe,
 };

@@ -70,7 +70,8 @@ struct TaskKind {
     bool (*load)(Task *task, bool resident, DdError *error);
 
     /* One rank's whole training step, on max(share.own_samples, 1) samples: see task_train. Every
-     * tally, of which one is `loss`, becomes a column train_NAME. */
+     * tally, of which one is `loss`, becomes a column train_NAME. l1_struc builds it again on a
+     * narrower state, so a layer must take its input's width from the graph. */
     Graph (*step)(Task *task, Share share);
     Graph (*scorer)(Task *task, SplitId split, int64_t samples); /* changes no state */
 
@@ -94,10 +95,6 @@ struct TaskKind {
     bool (*picture)(Task *task, const Program *scorer, Sample first, int64_t count,
                     const char *path, DdError *error);
     const char *best_by; /* the metric whose highest makes an epoch the best; NULL: lowest loss */
-
-    /* ? The network alone, for l1_struc to trace. If NULL, `cannot_narrow` says why not. */
-    Graph (*traced)(State *state, const DdConfig *config);
-    const char *cannot_narrow;
 
     /* ? Adds what it takes to apply the weights, as strings, to a checkpoint's metadata. */
     void (*describe)(const Task *task, json_t *metadata);

@@ -88,7 +88,7 @@ static bool write_set(const char *dir, DdWeights which, const TensorSet *set, Dd
 
 static void add_kept_channels(const StateEntry *entry, TensorSet *set)
 {
-    const Selection *kept = &entry->kept_n;
+    const Selection *kept = filter_kept_outputs(entry);
     uint8_t *flags =
         tensor_set_add(set, KEPT_PREFIX, entry->name, DTYPE_U8, (Dims){1, {kept->dense_count}});
     for (int64_t i = 0; i < kept->count; i++)

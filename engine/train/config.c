@@ -60,9 +60,5 @@ bool trainer_check_config(const DdConfig *config, DdError *error)
         return error_set(error, DD_BAD_INPUT,
                          "prune.hold cannot be false with prune.type l1_struc, as the channels "
                          "that it removes are gone and cannot grow back");
-    if (prune_narrows(config) && !kind->traced)
-        return error_set(error, DD_BAD_INPUT,
-                         "prune.type l1_struc cannot narrow %s, as %s; the other types work",
-                         model_name(config->model), kind->cannot_narrow);
     return !kind->check || kind->check(config, error);
 }

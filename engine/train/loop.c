@@ -48,7 +48,7 @@ static bool load_checkpoint(Run *run, const TensorSet *checkpoint)
 {
     DdTrainer *trainer = run->trainer;
     if (in_narrow_phase(run) && !pruning_is_due(run)) {
-        prune_narrow_to(&trainer->state, &trainer->config, checkpoint);
+        prune_narrow_to(trainer_traced_step(trainer), checkpoint);
         if (state_parameter_count(&trainer->state) != trainer->plan.sparse_parameters)
             return error_set(run->error, DD_FAILED,
                              "%s: the checkpoint was not pruned as this run is", run->dir);
@@ -249,7 +249,11 @@ static DdOutcome prune(Run *run)
 {
     DdTrainer *trainer = run->trainer;
     const DdObserver *observer = &trainer->observer;
-    if (!prune_state(&trainer->state, &trainer->config, run->error))
+    const DdConfig *config = &trainer->config;
+    bool pruned = prune_narrows(config) ? prune_channels(trainer_traced_step(trainer),
+                                                         config->prune.amount, run->error)
+                                        : prune_weights(&trainer->state, config, run->error);
+    if (!pruned)
         return DD_ABORTED;
     DdOutcome outcome = DD_FINISHED;
     if (in_narrow_phase(run))

@@ -30,6 +30,11 @@ Program *trainer_compile(DdTrainer *trainer, Graph graph, DdError *error)
     return program;
 }
 
+Graph trainer_traced_step(DdTrainer *trainer)
+{
+    return trainer->task.kind->step(&trainer->task, (Share){1, 1, 1});
+}
+
 static bool compile_step(DdTrainer *trainer, int64_t samples, Program **step, DdError *error)
 {
     Graph graph = trainer->task.kind->step(&trainer->task, team_share(&trainer->team, samples));
@@ -111,7 +116,7 @@ static bool plan_steps(DdTrainer *trainer, DdError *error)
     bool narrows = prune_narrows(&trainer->config);
     trainer->state.holds_weights = prune_holds(&trainer->config);
     if (narrows)
-        prune_declare_narrow(&trainer->state, &trainer->config);
+        prune_declare_narrow(trainer_traced_step(trainer), trainer->config.prune.amount);
     if (!compile_programs(trainer, error))
         return false;
     trainer->plan.sparse_parameters = state_parameter_count(&trainer->state);

@@ -4,7 +4,6 @@
 
 #include "engine/passes/narrow.h"
 #include "engine/support/alloc.h"
-#include "engine/tasks/task.h"
 #include "engine/train/checkpoint.h"
 #include "engine/train/mask.h"
 #include "engine/train/weights.h"
@@ -65,45 +64,45 @@ static void choose_channels(const State *state, const float *bank, double amount
     }
 }
 
-void prune_narrow_to(State *state, const DdConfig *config, const TensorSet *kept)
+void prune_narrow_to(Graph dense, const TensorSet *kept)
 {
-    Graph network = task_kind(config->model)->traced(state, config);
-    pass_narrow(&network, kept);
-    graph_free(&network);
+    pass_narrow(&dense, kept);
+    graph_free(&dense);
 }
 
-void prune_declare_narrow(State *state, const DdConfig *config)
+void prune_declare_narrow(Graph dense, double amount)
 {
-    Graph network = task_kind(config->model)->traced(state, config);
     TensorSet kept = {0};
-    choose_channels(state, NULL, config->prune.amount, &kept);
-    pass_narrow(&network, &kept);
+    choose_channels(dense.state, NULL, amount, &kept);
+    prune_narrow_to(dense, &kept);
     tensor_set_free(&kept);
-    graph_free(&network);
 }
 
 /* A narrow state loads its own share of dense tensors, which carries everything across. */
-static bool remove_channels(State *state, const Snapshot *dense, const DdConfig *config,
-                            DdError *error)
+bool prune_channels(Graph dense, double amount, DdError *error)
 {
+    State *state = dense.state;
+    Snapshot snapshot;
     TensorSet set = {0};
-    checkpoint_add_state(dense, &set);
-    choose_channels(state, dense->banks[BANK_PARAMETERS], config->prune.amount, &set);
-    prune_narrow_to(state, config, &set);
+    bool ok = snapshot_take(&snapshot, state, error);
+    if (ok) {
+        checkpoint_add_state(&snapshot, &set);
+        choose_channels(state, snapshot.banks[BANK_PARAMETERS], amount, &set);
+    }
+    snapshot_free(&snapshot);
+    prune_narrow_to(dense, &set);
     /* No step writes the padding between gradients, which has moved. */
     weights_load_bank(state, BANK_GRADIENTS, "", &(TensorSet){0});
-    bool ok = checkpoint_load_state(&set, state, error);
+    ok = ok && checkpoint_load_state(&set, state, error);
     tensor_set_free(&set);
     return ok;
 }
 
-bool prune_state(State *state, const DdConfig *config, DdError *error)
+bool prune_weights(State *state, const DdConfig *config, DdError *error)
 {
     Snapshot snapshot;
     bool ok = snapshot_take(&snapshot, state, error);
-    if (ok && prune_narrows(config)) {
-        ok = remove_channels(state, &snapshot, config, error);
-    } else if (ok) {
+    if (ok) {
         mask_weights(&snapshot, config);
         snapshot_put_back(&snapshot);
     }

@@ -65,6 +65,9 @@ CompileOptions trainer_compile_options(const DdTrainer *trainer);
 /* A program that shares the workspace. The trainer must come to own it. */
 Program *trainer_compile(DdTrainer *trainer, Graph graph, DdError *error);
 
+/* A step of one sample on one rank, through which l1_struc follows the channels. */
+Graph trainer_traced_step(DdTrainer *trainer);
+
 /* Replaces every program, once the state has been narrowed. The workspace has room for them. */
 bool trainer_recompile(DdTrainer *trainer, DdError *error);
 

@@ -108,7 +108,7 @@ int main(int argc, char **argv)
         return 1;
     }
     if (prune_narrows(&config))
-        prune_declare_narrow(&state, &config);
+        prune_declare_narrow(enhancement_step(&state, &config, batch), config.prune.amount);
     Graph graph = enhancement_step(&state, &config, batch);
     Program *program = program_compile(&graph, (CompileOptions){0}, &error);
     void *workspace = program ? backend.alloc(&backend, program->workspace_bytes) : NULL;
@@ -118,7 +118,7 @@ int main(int argc, char **argv)
     }
     program_bind(program, workspace);
     start_state(&state, (float)config.lr);
-    if (state.holds_weights && !prune_state(&state, &config, &error)) {
+    if (state.holds_weights && !prune_weights(&state, &config, &error)) {
         fprintf(stderr, "bench-step: %s\n", error.message);
         return 1;
     }
