@@ -6,7 +6,9 @@
 #include "engine/data/survey.h"
 #include "engine/formats/helper.h"
 #include "engine/support/alloc.h"
+#include "engine/volumes/volume_file.h"
 #include "kernels/machine.h"
+#include "runner/commands/arrays.h"
 #include "runner/commands/command.h"
 #include "runner/present/message.h"
 #include "runner/spec/value.h"
@@ -61,10 +63,40 @@ static char *join_path(const char *folder, const char *name)
     return text_format("%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name);
 }
 
+static void add_rows(Inspection *inspection, json_t *rows)
+{
+    json_array_extend(inspection->table.rows, rows);
+    json_decref(rows);
+}
+
+/* A folder of scans may hold HDF5 files of other kinds. */
+static void add_volume(Inspection *inspection, const char *path, bool asked_for)
+{
+    DdError error;
+    json_t *rows = arrays_survey_volume(path, &error);
+    if (rows)
+        add_rows(inspection, rows);
+    else if (asked_for)
+        report_failure(inspection, error.message);
+    else
+        message_warning("skipped %s", error.message);
+}
+
+/* Takes over the path. */
+static void sort_file(Inspection *inspection, char *path, bool asked_for, Listing *scans)
+{
+    if (volume_file_is_hdf5(path)) {
+        add_volume(inspection, path, asked_for);
+        free(path);
+    } else {
+        *ARRAY_PUSH(scans->names, scans->count) = path;
+    }
+}
+
 static void list_files(Inspection *inspection, const char *path, Listing *files)
 {
     if (!folder_exists(path)) {
-        *ARRAY_PUSH(files->names, files->count) = text_copy(path);
+        sort_file(inspection, text_copy(path), true, files);
         return;
     }
     Listing below;
@@ -72,11 +104,22 @@ static void list_files(Inspection *inspection, const char *path, Listing *files)
     if (!catalog_walk(path, &below, &error))
         report_failure(inspection, error.message);
     for (size_t i = 0; i < below.count; i++)
-        *ARRAY_PUSH(files->names, files->count) = join_path(path, below.names[i]);
+        sort_file(inspection, join_path(path, below.names[i]), false, files);
     listing_free(&below);
 }
 
-/* Unlike a search for scans, this keeps scouts, and goes on past a damaged file. */
+static void add_array(Inspection *inspection, const char *path)
+{
+    DdError error;
+    json_t *rows = arrays_survey(path, &error);
+    if (rows)
+        add_rows(inspection, rows);
+    else
+        report_failure(inspection, error.message);
+}
+
+/* Unlike a search for scans, this keeps scouts, and goes on past a damaged file. Pictures and IDX
+ * files are strays among scans, and get rows only where there are none. */
 static const Catalog *open_files(Inspection *inspection, const Listing *paths)
 {
     ImageFile **files = alloc_zeroed(paths->count, sizeof(ImageFile *));
@@ -89,10 +132,15 @@ static const Catalog *open_files(Inspection *inspection, const Listing *paths)
     }
     Catalog *catalog = ARRAY_PUSH(inspection->catalogs, inspection->catalog_count);
     catalog->files = files;
+    bool has_scans = false;
+    for (size_t i = 0; i < paths->count; i++)
+        has_scans |= files[i] && files[i]->count;
     for (size_t i = 0; i < paths->count; i++) {
         ImageFile *file = files[i];
         if (!file)
             report_failure(inspection, failures[i]);
+        else if (!has_scans && arrays_is_named(file->path))
+            add_array(inspection, file->path);
         else if (file->header.content != CONTENT_SLICES)
             message_note("%s: %s %s", file->path, file->count ? "is" : "skipped, as it is",
                          CONTENT_NAMES[file->header.content]);
@@ -168,7 +216,7 @@ static void inspect_files(Inspection *inspection, char **paths, int count)
         free(surveys[i].frames);
     }
     free(surveys);
-    for (int i = 0; i < count && !inspection->failures; i++)
+    for (int i = 0; i < count && !inspection->failures && catalog->file_count; i++)
         check_if_data_set(inspection, paths[i]);
 }
 
@@ -325,14 +373,17 @@ static int inspect(const Arguments *arguments, DdError *error)
     view->inspect(&inspection, arguments->words, arguments->count);
 
     bool ok = true;
-    if (inspection.tile_count)
+    if (json_array_size(inspection.table.rows))
         table_print(&inspection.table, arguments->format);
     else if (!inspection.failures)
-        ok = error_set(error, DD_BAD_INPUT, "%s: has no image in TIFF, PNG, DICOM or NIfTI",
-                       arguments->words[0]);
+        ok =
+            error_set(error, DD_BAD_INPUT, "%s: has no image in TIFF, PNG, DICOM or NIfTI%s",
+                      arguments->words[0], view == VIEWS ? ", nor any JPEG, IDX or HDF5 file" : "");
     if (sheet && inspection.tile_count)
         ok =
             sheet_save(inspection.tiles, inspection.tile_count, view->tiles_together, sheet, error);
+    else if (sheet && ok && !inspection.failures)
+        message_note("--sheet has no effect, as it draws only scans");
     int status = ok && inspection.failures ? DD_BAD_INPUT : exit_status(ok, error);
     inspection_free(&inspection);
     return status;
@@ -348,8 +399,11 @@ const Command inspect_command = {
     .name = "data inspect",
     .usage = "PATH ...",
     .summary = "Show the size and HU of scans, and check a data set",
-    .details = "A path is a TIFF, PNG, DICOM or NIfTI file, or a folder. Values are in HU, before\n"
-               "padding is raised to -1024. Each damaged file is named, and makes the status 2.\n",
+    .details =
+        "A path is a TIFF, PNG, DICOM or NIfTI file, or a folder. Values are in HU, before\n"
+        "padding is raised to -1024. Each damaged file is named, and makes the status 2.\n"
+        "An HDF5 volume gets a row for each channel, with its values as stored. Where the paths\n"
+        "hold no scans, each picture and IDX file gets one too.\n",
     .min_words = 1,
     .max_words = ANY_NUMBER,
     .options = OPTIONS,

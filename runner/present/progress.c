@@ -42,14 +42,14 @@ void progress_show(const DdProgress *progress)
 
 void progress_show_slices(void *context, const DdProgress *progress)
 {
-    (void)context;
     enum { LOG_SECONDS = 10 };
     static double logged_at;
     char bar[BAR_WIDTH + 1], left[32], line[160];
     format_bar(progress, bar);
     format_duration(progress->seconds_left, left, sizeof left);
-    snprintf(line, sizeof line, "%ld/%ld slices [%s]  %.1f a second  %s left", progress->step,
-             progress->steps, bar, progress->images_per_second, left);
+    snprintf(line, sizeof line, "%ld/%ld %s [%s]  %.1f a second  %s left", progress->step,
+             progress->steps, context ? (const char *)context : "slices", bar,
+             progress->images_per_second, left);
     double now = clock_seconds();
     if (message_has_screen()) {
         message_status(line);

@@ -165,8 +165,7 @@ static void write_pictures(FILE *out, const Chapter *chapter)
 {
     if (!chapter->picture_note && !chapter->layered_slices.count)
         return;
-    const ModelFamily *family = chapter->pictured;
-    bool of_slices = family->models & FOR_DDNET;
+    bool of_slices = !chapter->is_sample;
     fprintf(out, "<section%s><div class='bar'>", of_slices ? " id='slices'" : "");
     write_heading(out, &chapter->groups, of_slices ? "Slices" : "Sample");
     if (!chapter->picture_note) {
@@ -181,9 +180,9 @@ static void write_pictures(FILE *out, const Chapter *chapter)
         markup_text(out, "<p class='aside'>", chapter->picture_note, "</p>\n");
     write_figures(out, &chapter->layered_slices);
     if (chapter->saved_picture.size) {
-        markup_text(out, "<figure><img alt='", family->picture, "' src='");
+        fputs("<figure><img alt='The input and the output, side by side' src='", out);
         markup_png(out, &chapter->saved_picture);
-        markup_text(out, "'><figcaption>", family->picture, "</figcaption></figure>\n");
+        fputs("'></figure>\n", out);
     }
     fputs("</section>\n", out);
 }

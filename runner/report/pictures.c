@@ -97,6 +97,7 @@ static bool show_picture_of(const Report *report, Chapter *chapter, const Table 
 {
     if (!read_picture(run_text(runs, row, "dir"), chapter, error))
         return error_prefix(error, "run %s has no picture to show", run_text(runs, row, "id"));
+    chapter->is_sample = true;
     chapter->picture_note = describe_run(report, runs, row, "From the latest scoring", why);
     return true;
 }
@@ -118,7 +119,6 @@ static bool add_chosen_run(sqlite3 *db, Report *report, Chapter **taken, DdError
     for (size_t i = 0; i < report->chapter_count; i++)
         if (family_of(&report->chapters[i]) == model_family(model))
             *taken = &report->chapters[i];
-    (*taken)->pictured = model_family(model);
     ok = ok && (model & FOR_DDNET ? draw_slices_of(db, report, *taken, &run, 0, "", error)
                                   : show_picture_of(report, *taken, &run, 0, "", error));
     table_free(&run);

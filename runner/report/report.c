@@ -66,7 +66,6 @@ static bool add_chapter(sqlite3 *db, Report *report, Contest *contest, DdError *
     Chapter *chapter = ARRAY_PUSH(report->chapters, report->chapter_count);
     Groups *groups = &chapter->groups;
     chapter->windows = json_array();
-    chapter->pictured = contest->family;
     *groups = groups_in(&report->groups, contest);
     groups->devices_differ = known_values_differ(report, contest->family, "device_name");
     groups->data_differs = known_values_differ(report, contest->family, "data_fingerprint");

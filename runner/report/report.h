@@ -21,7 +21,7 @@ typedef struct {
     /* In place of those: a picture that a run saved, and what that is or why there is none. */
     Bytes saved_picture;
     char *picture_note;
-    const ModelFamily *pictured; /* that of the run, which need not be one of the report's */
+    bool is_sample; /* another model's picture, and no slice */
 } Chapter;
 
 typedef struct {

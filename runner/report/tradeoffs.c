@@ -6,16 +6,21 @@
 #include "runner/report/charts.h"
 #include "runner/report/plot.h"
 
-/* The comparison's first, unless that is only for other models' rows. */
+/* The comparison's first; but beside other contests, the groups' own score or else any they have.
+ */
 static size_t choose_metric(const Groups *groups)
 {
     const json_t *keys = groups->comparison->metrics;
-    for (size_t metric = 0; *groups->prefix && metric < json_array_size(keys); metric++)
+    size_t chosen = 0;
+    for (size_t metric = json_array_size(keys); *groups->prefix && metric-- > 0;) {
+        if (value_is_word(json_array_get(keys, metric), groups->contests->score.name))
+            return metric;
         for (size_t i = 0; i < groups->count; i++)
             if (groups->groups[i].row->metrics[metric].n > 0 &&
                 !value_is_word(json_array_get(keys, metric), "seconds"))
-                return metric;
-    return 0;
+                chosen = metric;
+    }
+    return chosen;
 }
 
 /* The table's own heading; those of the metrics follow that of the count. */

@@ -4,13 +4,9 @@
 #include "runner/spec/settings.h"
 
 const ModelFamily MODEL_FAMILIES[] = {
-    {FOR_DDNET, "ddnet", "DDNet", "The input, the output, the target and the difference"},
-    {FOR_UNET3D, "unet3d", "3D U-Net",
-     "The middle slice of a crop: the input, the prediction and the target"},
-    {FOR_PIX2PIX, "pix2pix", "pix2pix", "The mask, the real image and the generated one"},
-    {FOR_CLASSIFIERS, "classifiers", "Classifiers", "A sample"},
-    {FOR_SEGNET, "segnet", "SegNet", "The input and its reconstruction"},
-    {0, "others", "Models of a newer ddrun", "A sample"},
+    {FOR_DDNET, "ddnet", "DDNet"},       {FOR_UNET3D, "unet3d", "3D U-Net"},
+    {FOR_PIX2PIX, "pix2pix", "pix2pix"}, {FOR_CLASSIFIERS, "classifiers", "Classifiers"},
+    {FOR_SEGNET, "segnet", "SegNet"},    {0, "others", "Models of a newer ddrun"},
 };
 
 static const char *const *model_names(void)

@@ -21,7 +21,6 @@ enum {
 typedef struct {
     ModelSet models;
     const char *name, *title;
-    const char *picture; /* what a run's DD_PICTURE_FILE shows */
 } ModelFamily;
 
 /* The last has no models. It stands for any that only a newer ddrun knows. */

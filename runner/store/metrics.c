@@ -6,8 +6,8 @@
 
 #define CHANNEL_L1(channel)                                                                  \
     {                                                                                        \
-        "l1_" #channel, "L1 of channel " #channel, -1, "The same, of channel " #channel ".", \
-            .scored = FOR_UNET3D                                                             \
+        "l1_" #channel, "L1 of channel " #channel, -1,                                       \
+            "L1 of channel " #channel " alone, if the volume has one.", .scored = FOR_UNET3D \
     }
 
 // clang-format off
@@ -28,8 +28,6 @@ const MetricKind METRIC_KINDS[] = {
      .tallied = FOR_UNET3D | FOR_PIX2PIX | FOR_SEGNET, .scored = FOR_UNET3D | FOR_PIX2PIX | FOR_SEGNET,
      .headline = FOR_UNET3D | FOR_PIX2PIX | FOR_SEGNET},
     CHANNEL_L1(0), CHANNEL_L1(1), CHANNEL_L1(2), CHANNEL_L1(3), CHANNEL_L1(4),
-    {"density", "Density L1", -1, "Mean absolute error of the physical density, before its weight.",
-     .tallied = FOR_UNET3D},
     {"chi2", "Chi-squared", -1, "How far the histogram of the predicted density is from the target's.",
      .scored = FOR_UNET3D, .headline = FOR_UNET3D},
     {"mse", "MSE", -1, "Mean squared error.",
@@ -42,9 +40,9 @@ const MetricKind METRIC_KINDS[] = {
      .tallied = FOR_PIX2PIX},
     {"discriminator", "Discriminator loss", 0, "The discriminator's loss.",
      .tallied = FOR_PIX2PIX},
-    {"d_real", "D of real images", 0, "The discriminator's mean belief that a real image is real.", .decimals = 3,
+    {"d_real", "D(real)", 0, "The discriminator's mean belief that a real image is real.", .decimals = 3,
      .tallied = FOR_PIX2PIX},
-    {"d_fake", "D of generated images", 0, "Its mean belief that a generated one is.", .decimals = 3,
+    {"d_fake", "D(fake)", 0, "Its mean belief that a generated one is.", .decimals = 3,
      .tallied = FOR_PIX2PIX},
     {"weight_l1", "Weight of L1", 0, "With loss.weights: learned, the weight of the L1 term.",
      .tallied = FOR_SEGNET},
