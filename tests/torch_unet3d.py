@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from tests.torch_classifier import optimizer_for
+
 
 class UNet3d(nn.Module):
     def __init__(self, inputs: int = 4, outputs: int = 5, width: int = 64, depth: int = 6) -> None:
@@ -43,9 +45,7 @@ def build(
     sizes = {key: settings[key] for key in ("width", "depth") if settings[key] != "auto"}
     model = UNet3d(source.shape[1], target.shape[1], **sizes)
     model.load_state_dict({name: dump[f"before.{name}"] for name in model.state_dict()})
-    optimizer = torch.optim.Adam(
-        model.parameters(), settings["lr"], (settings["beta1"], settings["beta2"])
-    )
+    optimizer = optimizer_for(settings, model.parameters())
 
     def step() -> dict[str, Tensor]:
         optimizer.zero_grad()

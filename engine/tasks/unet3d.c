@@ -62,6 +62,8 @@ static bool turns_vector(const Task *task, Field field)
 
 static void recipe(DdConfig *config)
 {
+    config->width = UNET3D_WIDTH;
+    config->depth = UNET3D_DEPTH;
     config->epochs = 2;
     config->schedule = DD_SCHEDULE_PIECEWISE;
     config->lr_scaling = DD_LR_SCALING_LINEAR;

@@ -81,7 +81,7 @@ static int64_t choose_slab_planes(const Reader *reader)
 {
     int64_t plane = (int64_t)grid_plane_bytes(&reader->grid), chunk = 1;
     for (Field field = 0; field < FIELD_COUNT; field++)
-        chunk = max64(chunk, (int64_t)reader->layouts[field].chunk_planes);
+        chunk = max64(chunk, min64((int64_t)reader->layouts[field].chunk_planes, reader->grid.d));
     int64_t planes = round_up(divide_up(USUAL_SLAB_BYTES, plane), chunk);
     return min64(min64(planes, reader->grid.d), divide_up(LARGEST_SLAB_BYTES, plane));
 }

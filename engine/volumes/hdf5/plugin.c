@@ -38,7 +38,7 @@ static bool open_file(Hdf5Dataset *dataset, const char *path, DdError *error)
     setenv("HDF5_USE_FILE_LOCKING", "FALSE", 1);
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
     dataset->file = H5Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT);
-    return dataset->file >= 0 || fail("is not an HDF5 file, or is damaged or cut short", error);
+    return dataset->file >= 0 || fail("is not an HDF5 file, or is damaged or unfinished", error);
 }
 
 static bool fail_as_absent(const Hdf5Dataset *dataset, DdError *error)
