@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "engine/tasks/measures.h"
 #include "engine/volumes/crop_pick.h"
 #include "engine/volumes/histogram.h"
 #include "engine/volumes/slices.h"
@@ -119,7 +120,9 @@ static bool plan(Task *task, DdError *error)
     for (SplitId split = 0; split < SPLIT_COUNT; split++)
         if (counts[split] && !check_volume(task, split, error))
             return false;
-    if (!counts[SPLIT_VAL])
+    bool only_tests = volumes_of(task)->is_for_testing;
+    volume_set_remark(volumes_of(task), task->observer);
+    if (!counts[SPLIT_VAL] && !only_tests)
         observer_say(task->observer, DD_NOTE,
                      "data.dir: has no val file, so the val scores are of crops of the training "
                      "volume, and are not held out");
@@ -130,7 +133,7 @@ static bool plan(Task *task, DdError *error)
                          FIELD_DATASETS[field]);
     task->samples[SPLIT_TRAIN] = data->crops_per_rank * task->team->count;
     task->samples[SPLIT_VAL] = data->val_crops ? data->val_crops : USUAL_VAL_CROPS;
-    task->samples[SPLIT_TEST] = counts[SPLIT_TEST] ? task->samples[SPLIT_VAL] : 0;
+    task->samples[SPLIT_TEST] = counts[SPLIT_TEST] || only_tests ? task->samples[SPLIT_VAL] : 0;
     task->scored_together = 1; /* so that the device's means are a sample's */
     task->own = alloc_zeroed(1, sizeof(DensityTally));
     return true;
@@ -284,14 +287,15 @@ static Graph scorer(Task *task, SplitId split, int64_t samples)
 static bool count_densities(Task *task, const Program *program, SplitId split, DdError *error)
 {
     DensityTally *tally = task->own;
-    int64_t side = task->config->data.patch, voxels = side * side * side;
-    float *values = malloc((size_t)voxels * sizeof *values);
-    bool ok = values || error_set(error, DD_FAILED, "no memory is left to score a crop");
-    for (int i = 0; ok && i < DENSITIES; i++)
-        if ((ok = program_read(program, DENSITY_PORTS[i], values, error)))
-            histogram_add(&tally->densities[i], tally->bins[split], values, voxels);
-    free(values);
-    return ok;
+    for (int i = 0; i < DENSITIES; i++) {
+        float *values = port_read(program, DENSITY_PORTS[i], error);
+        if (!values)
+            return false;
+        histogram_add(&tally->densities[i], tally->bins[split], values,
+                      shape_elements(port_shape(program, DENSITY_PORTS[i])));
+        free(values);
+    }
+    return true;
 }
 
 static bool score(Task *task, const Program *program, Sample first, int64_t count,
@@ -334,12 +338,18 @@ static bool picture(Task *task, const Program *program, Sample first, int64_t co
     return slices_save(program, path, error);
 }
 
+static void describe(const Task *task, json_t *metadata)
+{
+    volume_set_describe(volumes_of(task), metadata);
+}
+
 const TaskKind unet3d_task = {
     .unit = "volumes",
     .recipe = recipe,
     .check = check,
     .open_data = volume_set_open,
     .close_data = volume_set_close,
+    .conform = volume_set_conform,
     .plan = plan,
     .release = release,
     .load = load,
@@ -351,4 +361,5 @@ const TaskKind unet3d_task = {
     .score = score,
     .pool_scores = pool_scores,
     .picture = picture,
+    .describe = describe,
 };

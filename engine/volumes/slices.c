@@ -2,6 +2,7 @@
 
 #include "engine/formats/colours.h"
 #include "engine/support/alloc.h"
+#include "engine/tasks/measures.h"
 #include "engine/train/caption.h"
 #include "engine/volumes/histogram.h"
 
@@ -15,7 +16,7 @@ typedef struct {
 
 static bool read_middle(const Program *program, const char *port, Plane *plane, DdError *error)
 {
-    Shape cubes = graph_shape(&program->graph, graph_port(&program->graph, port));
+    Shape cubes = port_shape(program, port);
     int64_t count = cubes.h * cubes.w * cubes.c;
     *plane = (Plane){cubes.w, cubes.c, alloc_zeroed((size_t)count, sizeof(float))};
     return device_read(program->graph.state->backend, plane->values,

@@ -13,6 +13,9 @@ enum { MAX_STACKED_PLANES = 1 << 24 };
 /* Targets are said to be "about" within [-1, 1]. */
 static const float FARTHEST_USUAL_TARGET = 1.5F;
 
+static const char *const DIVISOR_KEYS[FIELD_COUNT] = {"input_divisor", "target_divisor"};
+static const char TRAINED_ON_KEY[] = "volumes";
+
 static bool make_up(VolumeSet *set, const DdDataConfig *config, DdError *error)
 {
     if (config->size < 1 || config->size > MAX_VOLUME_SIDE)
@@ -100,17 +103,12 @@ static float farthest_value(const VolumeFile *file, Field field)
 }
 
 /* Whole numbers cannot have been scaled already. Every split gets the training file's scale. */
-static void choose_divisors(VolumeSet *set, const DdObserver *observer)
+static void choose_divisors(VolumeSet *set)
 {
     const VolumeFile *file = &set->files[SPLIT_TRAIN];
-    for (Field field = 0; field < FIELD_COUNT; field++) {
-        if (!file->holds_integers[field] || farthest_value(file, field) <= 1)
-            continue;
-        set->divisors[field] = farthest_value(file, field);
-        observer_say(observer, DD_NOTE,
-                     "%s: '%s' holds integers, which are divided by %.0f to lie within [-1, 1]",
-                     file->path, FIELD_DATASETS[field], set->divisors[field]);
-    }
+    for (Field field = 0; field < FIELD_COUNT; field++)
+        if (file->holds_integers[field])
+            set->divisors[field] = fmaxf(farthest_value(file, field), 1);
 }
 
 static void warn_of_targets(const VolumeSet *set, const VolumeFile *file,
@@ -127,23 +125,36 @@ static void warn_of_targets(const VolumeSet *set, const VolumeFile *file,
                      FIELD_DATASETS[FIELD_TARGET]);
 }
 
-static bool compare_with_training(const VolumeSet *set, SplitId split, const DdObserver *observer,
-                                  DdError *error)
+void volume_set_remark(const VolumeSet *set, const DdObserver *observer)
 {
-    const VolumeFile *file = &set->files[split], *train = &set->files[SPLIT_TRAIN];
+    const VolumeFile *train = &set->files[SPLIT_TRAIN];
+    for (Field field = 0; field < FIELD_COUNT; field++)
+        if (set->divisors[field] != 1)
+            observer_say(observer, DD_NOTE,
+                         "data.dir: '%s' is divided by %.0f, the largest of the integers that it "
+                         "holds in training",
+                         FIELD_DATASETS[field], set->divisors[field]);
+    for (const VolumeFile *file = train; file < set->files + SPLIT_COUNT; file++) {
+        if (file->path)
+            warn_of_targets(set, file, observer);
+        if (file->path && file != train && file->hash == train->hash)
+            observer_say(observer, DD_WARNING,
+                         "%s: has the values of %s, so its scores are not held out", file->path,
+                         train->path);
+    }
+}
+
+static bool check_channels(const VolumeFile *file, const VolumeFile *train, DdError *error)
+{
     for (Field field = 0; field < FIELD_COUNT; field++)
         if (file->grid.channels[field] != train->grid.channels[field])
             return error_set(error, DD_BAD_INPUT, "%s: '%s' has %ld channels, but %ld in %s",
                              file->path, FIELD_DATASETS[field], file->grid.channels[field],
                              train->grid.channels[field], train->path);
-    if (file->hash == train->hash)
-        observer_say(observer, DD_WARNING,
-                     "%s: has the values of %s, so its scores are not held out", file->path,
-                     train->path);
     return true;
 }
 
-static bool open_files(VolumeSet *set, const char *dir, const DdObserver *observer, DdError *error)
+static bool open_files(VolumeSet *set, const char *dir, DdError *error)
 {
     if (!find_files(set, dir, error))
         return false;
@@ -156,17 +167,14 @@ static bool open_files(VolumeSet *set, const char *dir, const DdObserver *observ
         VolumeFile *file = &set->files[split];
         if (!set->paths[split])
             continue;
-        if (!volume_file_survey(file, set->paths[split], error))
+        if (!volume_file_survey(file, set->paths[split], error) ||
+            !check_channels(file, &set->files[SPLIT_TRAIN], error))
             return false;
-        if (split == SPLIT_TRAIN)
-            choose_divisors(set, observer);
-        else if (!compare_with_training(set, split, observer, error))
-            return false;
-        warn_of_targets(set, file, observer);
         set->listed.counts[split] = 1;
         content.grids[split] = set->grids[split] = file->grid;
         content.hashes[split] = file->hash;
     }
+    choose_divisors(set);
     memcpy(content.divisors, set->divisors, sizeof content.divisors);
     fingerprint_of(&content, sizeof content, set->listed.fingerprint);
     return true;
@@ -175,10 +183,10 @@ static bool open_files(VolumeSet *set, const char *dir, const DdObserver *observ
 TaskData *volume_set_open(const DdDataConfig *config, int threads, const DdObserver *observer,
                           DdError *error)
 {
-    (void)threads; /* libhdf5 lets in one at a time */
+    (void)threads, (void)observer;
     VolumeSet *set = alloc_zeroed(1, sizeof *set);
     set->divisors[FIELD_INPUT] = set->divisors[FIELD_TARGET] = 1;
-    if (config->dir ? open_files(set, config->dir, observer, error) : make_up(set, config, error))
+    if (config->dir ? open_files(set, config->dir, error) : make_up(set, config, error))
         return &set->listed;
     volume_set_close(&set->listed);
     return NULL;
@@ -190,6 +198,34 @@ void volume_set_close(TaskData *data)
     for (SplitId split = 0; split < SPLIT_COUNT; split++)
         free(set->paths[split]);
     free(set);
+}
+
+void volume_set_describe(const VolumeSet *set, json_t *metadata)
+{
+    char text[32];
+    for (Field field = 0; field < FIELD_COUNT; field++) {
+        snprintf(text, sizeof text, "%.0f", set->divisors[field]);
+        json_object_set_new(metadata, DIVISOR_KEYS[field], json_string(text));
+    }
+    json_object_set_new(metadata, TRAINED_ON_KEY, json_string(set->listed.fingerprint));
+}
+
+bool volume_set_conform(TaskData *data, json_t *metadata, DdError *error)
+{
+    VolumeSet *set = (VolumeSet *)data;
+    if (!set->paths[SPLIT_TRAIN])
+        return true;
+    for (Field field = 0; field < FIELD_COUNT; field++) {
+        const char *text = json_string_value(json_object_get(metadata, DIVISOR_KEYS[field]));
+        set->divisors[field] = text ? strtof(text, NULL) : set->divisors[field];
+        if (!(set->divisors[field] >= 1 && isfinite(set->divisors[field])))
+            return error_set(error, DD_BAD_INPUT, "the weights' %s is damaged",
+                             DIVISOR_KEYS[field]);
+    }
+    const char *trained_on = json_string_value(json_object_get(metadata, TRAINED_ON_KEY));
+    set->is_for_testing = !set->paths[SPLIT_VAL] && !set->paths[SPLIT_TEST] &&
+                          !(trained_on && strcmp(trained_on, set->listed.fingerprint) == 0);
+    return true;
 }
 
 static bool read_made_up(const VolumeSet *set, SplitId split, int threads, PlaneReceiver *receive,

@@ -12,12 +12,20 @@ typedef struct {
     VolumeFile files[SPLIT_COUNT];
     float divisors[FIELD_COUNT]; /* which bring whole numbers within [-1, 1]; else 1 */
     uint64_t seed;               /* of made-up volumes */
+    bool is_for_testing;         /* its only volume, which some weights were not trained on */
 } VolumeSet;
 
-/* A TaskKind's open_data and close_data. */
+/* A TaskKind's open_data, close_data and conform. */
 TaskData *volume_set_open(const DdDataConfig *config, int threads, const DdObserver *observer,
                           DdError *error);
 void volume_set_close(TaskData *data);
+bool volume_set_conform(TaskData *data, json_t *metadata, DdError *error);
+
+/* Adds the scale of the values, which weights that learnt on them expect. */
+void volume_set_describe(const VolumeSet *set, json_t *metadata);
+
+/* Says how the values are scaled, and warns of those that are probably a mistake. */
+void volume_set_remark(const VolumeSet *set, const DdObserver *observer);
 
 /* Gives the planes of all the split's volumes, numbered as if they were stacked along d. */
 bool volume_set_read(const VolumeSet *set, SplitId split, int threads, PlaneReceiver *receive,

@@ -204,7 +204,7 @@ def test_integers_are_scaled_and_slabs_join_up(user):
     ramp = np.arange(5, dtype="i2")[:, None, None] + np.zeros((5, side, side), "i2")
     ramp[:, ::2] -= 900
     write(user, ramp.astype(">i2"), ramp > 2, chunks=(2, side, 64))
-    assert "'Nbody' holds integers, which are divided by 900" in user("check", "u.yaml").stderr
+    assert "'Nbody' is divided by 900" in user("check", "u.yaml").stderr
     words = "batch_size=12", "data.crops_per_rank=12", "data.augment=false"
     _, dump = probe(user, "u.yaml", *words)
     corners = dump["port.picks"].numpy()[:, 0, 0, 0, :3].astype(int)
@@ -239,12 +239,7 @@ def test_wrong_contents_are_refused_by_name(user):
     holed = hydro.astype("f8")
     holed[3, 1, 2, 4] = 1e300
     for first, second, options, message in [
-        (
-            nbody,
-            holed,
-            {},
-            "'Hydro' has a NaN, an infinity or a number too large for fp32 in channel 3, at (1, 2, 4)",
-        ),
+        (nbody, holed, {}, "too large for fp32 in channel 3, at (1, 2, 4)"),
         (nbody.T, hydro.T, {}, "their channels must come first"),
         (np.zeros((33, 4, 4, 4)), hydro, {}, "be at most 32"),
         (nbody[0, 0], hydro, {}, "'Nbody' is 2-D"),
