@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "engine/labelled/labelled.h"
+#include "engine/labelled/description.h"
 #include "engine/models/lenet.h"
 #include "engine/models/resnet.h"
 #include "engine/support/alloc.h"
@@ -80,6 +80,11 @@ static TaskData *open_data(const DdDataConfig *config, int threads, const DdObse
                      "come from the test images",
                      config->dir);
     return &data->facts;
+}
+
+static bool conform(TaskData *data, json_t *metadata, DdError *error)
+{
+    return labelled_conform(&((Data *)data)->set, metadata, error);
 }
 
 static ValueId add_network(Graph *graph, const Task *task, int64_t samples, NormMode mode)
@@ -255,11 +260,8 @@ static bool score(Task *task, const Program *program, Sample first, int64_t coun
 
 static void describe(const Task *task, json_t *metadata)
 {
-    const Labelled *set = set_of(task);
     json_object_set_new(metadata, "width", json_sprintf("%ld", task->config->width));
-    json_object_set_new(metadata, "image",
-                        json_sprintf("%ld %ld %ld", set->channels, set->rows, set->cols));
-    json_object_set_new(metadata, "classes", json_sprintf("%ld", set->classes));
+    labelled_describe(set_of(task), metadata);
 }
 
 const TaskKind classification_task = {
@@ -269,6 +271,7 @@ const TaskKind classification_task = {
     .check = check,
     .open_data = open_data,
     .close_data = close_data,
+    .conform = conform,
     .plan = plan,
     .release = pranc_release,
     .resident_bytes = resident_bytes,

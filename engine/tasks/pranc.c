@@ -24,10 +24,11 @@ bool pranc_check(const DdConfig *config, DdError *error)
     if (method == DD_METHOD_NORMAL)
         return true;
     if (prune_narrows(config))
-        return error_set(error, DD_BAD_INPUT,
-                         "prune.type: l1_struc cannot be used with method %s, as the coefficients "
-                         "give every weight of the whole network; choose a type that masks weights",
-                         METHOD_NAMES[method]);
+        return error_set(
+            error, DD_BAD_INPUT,
+            "prune.type: l1_struc cannot narrow a network under method %s, as the "
+            "coefficients give every weight of the whole one; choose a type that masks weights",
+            METHOD_NAMES[method]);
     if (config->retrain > 0 && !config->prune.hold)
         return error_set(error, DD_BAD_INPUT,
                          "prune.hold: cannot be false with method %s, as the coefficients would "

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "engine/formats/state_dict.h"
+#include "engine/support/alloc.h"
 #include "engine/tasks/signature.h"
 #include "engine/tasks/task.h"
 #include "kernels/machine.h"
@@ -57,24 +58,23 @@ static json_t *describe_changes(const Spec *spec)
     return changes;
 }
 
-/* Its own data keeps its split and its limit wherever it now is, or training slices would be
- * scored. */
-static bool holds_own_data(const char *folder, const History *history)
+/* Its own data keeps its split and its limit wherever it now is, or training samples would be
+ * scored. `start` is as a journal's first record. */
+static bool holds_own_data(const char *folder, json_t *start)
 {
     Spec trained;
     DdError ignored; /* scoring reports what is wrong with the folder */
-    bool same = spec_from_stored(&trained, json_object_get(history->start, "settings"), NULL, 0,
-                                 &ignored) &&
-                spec_text(&trained, "data.dir");
-    if (same && strcmp(folder, spec_text(&trained, "data.dir")) != 0) {
+    bool same = spec_from_stored(&trained, json_object_get(start, "settings"), NULL, 0, &ignored) &&
+                !spec_config(&trained).data.phantoms;
+    if (same && !value_is_word(json_object_get(trained.values, "data.dir"), folder)) {
         DdConfig config = spec_config(&trained);
         config.data.dir = folder;
         const TaskKind *kind = task_kind(config.model);
         TaskData *data =
             kind->open_data(&config.data, machine_usable_cores(), &(DdObserver){0}, &ignored);
-        same = data && value_is_word(json_object_get(json_object_get(history->start, "run"),
-                                                     "data_fingerprint"),
-                                     data->fingerprint);
+        same = data &&
+               value_is_word(json_object_get(json_object_get(start, "run"), "data_fingerprint"),
+                             data->fingerprint);
         if (data)
             kind->close_data(data);
     }
@@ -82,19 +82,26 @@ static bool holds_own_data(const char *folder, const History *history)
     return same;
 }
 
-static bool score(const RemarkedRun *run, const History *history, Spec *spec, DdWeights which,
-                  DdError *error)
+static json_t *score_weights(Scored weights, json_t *start, Spec *spec, DdError *error)
 {
     const char *data_dir = spec_text(spec, "data.dir");
-    bool other_data = data_dir && !holds_own_data(data_dir, history);
-    if (data_dir && !file_exists(data_dir))
-        return error_set(error, DD_BAD_INPUT, "data.dir: %s: no such folder%s", data_dir,
-                         other_data ? "" : "; if it has moved, give data.dir=FOLDER");
+    bool other_data = data_dir && !holds_own_data(data_dir, start);
+    if (data_dir && !file_exists(data_dir)) {
+        error_format(error, DD_BAD_INPUT, "data.dir: %s: no such folder%s", data_dir,
+                     other_data ? "" : "; if it has moved, give data.dir=FOLDER");
+        return NULL;
+    }
     /* A limit that kept the training short says nothing about other data. */
     if (other_data && !spec_origin(spec, "data.limit"))
         json_object_set(spec->values, "data.limit", json_null());
+    return rescore(weights, spec, other_data, error);
+}
+
+static bool score(const RemarkedRun *run, const History *history, Spec *spec, DdWeights which,
+                  DdError *error)
+{
     json_t *record =
-        rescore((Scored){.run_dir = run->dir, .which = which}, spec, other_data, error);
+        score_weights((Scored){.run_dir = run->dir, .which = which}, history->start, spec, error);
     if (!record)
         return false;
     json_t *values = json_object_get(record, "values"), *changes = describe_changes(spec);
@@ -142,8 +149,27 @@ static bool eval_run(const Arguments *arguments, DdError *error)
     return ok;
 }
 
-/* Only what shapes the network: it is rebuilt before it is scored. */
-static json_t *signature_spec(const char *path, DdConfig *made, DdError *error)
+/* What a run's journal would begin with, as far as scoring needs it. The method is left out, as the
+ * network is rebuilt before it is scored. */
+static json_t *start_of(const TensorSet *signature, const DdConfig *made)
+{
+    const struct {
+        const char *key;
+        int64_t value;
+    } numbers[] = {{"width", made->width},
+                   {"data.phantoms", made->data.phantoms},
+                   {"data.size", made->data.size},
+                   {"data.seed", made->data.seed},
+                   {"data.limit", made->data.limit}};
+    json_t *settings = json_pack("{s:s}", "model", model_name(made->model));
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        if (numbers[i].value)
+            json_object_set_new(settings, numbers[i].key, json_integer(numbers[i].value));
+    return json_pack("{s:o, s:{s:O*}}", "settings", settings, "run", "data_fingerprint",
+                     json_object_get(signature->metadata, "data_fingerprint"));
+}
+
+static json_t *read_signature(const char *path, DdConfig *made, DdError *error)
 {
     TensorSet set = {0};
     char fingerprint[DD_FINGERPRINT_SIZE];
@@ -154,15 +180,11 @@ static json_t *signature_spec(const char *path, DdConfig *made, DdError *error)
                   : error_set(error, DD_BAD_INPUT,
                               "holds weights, and is not a signature; to score them, give them as "
                               "init to 'ddrun run', with epochs=0");
-    tensor_set_free(&set);
     if (!ok)
-        return error_add_context(error, "%s", path), NULL;
-    json_t *stored = json_pack("{s:s}", "model", model_name(made->model));
-    if (made->width)
-        json_object_set_new(stored, "width", json_integer(made->width));
-    if (made->depth)
-        json_object_set_new(stored, "depth", json_integer(made->depth));
-    return stored;
+        error_add_context(error, "%s", path);
+    json_t *start = ok ? start_of(&set, made) : NULL;
+    tensor_set_free(&set);
+    return start;
 }
 
 static void print_signature_scores(const char *path, const DdConfig *made, json_t *values,
@@ -187,16 +209,18 @@ static bool eval_signature(const Arguments *arguments, DdError *error)
     const char *path = arguments->words[0];
     DdConfig made;
     Spec spec = {0};
-    json_t *stored = signature_spec(path, &made, error), *record = NULL;
-    if (stored && option_given(arguments, "--best"))
+    json_t *start = read_signature(path, &made, error), *record = NULL;
+    if (start && option_given(arguments, "--best"))
         message_note("--best has no effect on a signature, which is of the best epoch");
-    if (stored && change_spec(stored, arguments, &spec, error))
-        record = rescore((Scored){.signature = path}, &spec, true, error);
+    if (start && change_spec(json_object_get(start, "settings"), arguments, &spec, error) &&
+        (spec_text(&spec, "data.dir") || spec_config(&spec).data.phantoms ||
+         error_set(error, DD_BAD_INPUT, "%s: give the images to score, as data.dir=FOLDER", path)))
+        record = score_weights((Scored){.signature = path}, start, &spec, error);
     bool ok = record != NULL;
     if (ok)
         print_signature_scores(path, &made, json_object_get(record, "values"), arguments->format);
     json_decref(record);
-    json_decref(stored);
+    json_decref(start);
     spec_free(&spec);
     return ok;
 }

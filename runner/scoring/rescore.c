@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <string.h>
 
+#include "engine/formats/state_dict.h"
 #include "engine/support/alloc.h"
 #include "engine/train/trainer.h"
+#include "kernels/machine.h"
 #include "runner/launch/job.h"
 #include "runner/launch/signals.h"
 #include "runner/present/message.h"
@@ -15,6 +17,8 @@ typedef struct {
     Job job; /* first, as the observer's context serves both */
     char *scratch;
     StandIn stand_in;
+    const TaskKind *kind;
+    TaskData *data; /* if it was opened here, to be conformed */
 } Rescoring;
 
 static void on_message(void *context, DdSeverity severity, const char *text)
@@ -35,11 +39,6 @@ static DdObserver observer_of(Rescoring *scoring)
                         .result = usual.result};
 }
 
-static bool scores_slices(const Spec *spec)
-{
-    return task_kind(spec_config(spec).model) == &enhancement_task;
-}
-
 /* The weights are taken as they are, however they were trained. */
 static DdConfig plain_config(const Spec *spec)
 {
@@ -55,7 +54,7 @@ static DdConfig plain_config(const Spec *spec)
 
 /* No slice's score depends on the loss or on how samples are cut, so those cost as little as they
  * can. */
-static DdConfig slices_config(const Rescoring *scoring, const Spec *spec)
+static DdConfig slices_config(const Spec *spec)
 {
     enum { SMALLEST_PATCH = 32 };
     DdConfig run = plain_config(spec), config = dd_config_default();
@@ -69,10 +68,6 @@ static DdConfig slices_config(const Rescoring *scoring, const Spec *spec)
     config.data = run.data;
     config.data.patch = SMALLEST_PATCH;
     config.data.patches_per_slice = 1;
-    if (scoring->stand_in.dir) {
-        config.data.dir = scoring->stand_in.dir;
-        config.data.seed = 0;
-    }
     return config;
 }
 
@@ -88,36 +83,84 @@ static bool create_scratch(Rescoring *scoring, DdError *error)
     return false;
 }
 
-static bool prepare(Rescoring *scoring, Scored weights, const Spec *spec, bool other_data,
-                    DdError *error)
+static bool stand_in_if_needed(Rescoring *scoring, const char *data_dir, DdError *error)
+{
+    DdObserver observer = observer_of(scoring);
+    StandIn *stand_in = &scoring->stand_in;
+    if (scoring->kind == &enhancement_task)
+        return stand_in_create(stand_in, data_dir, scoring->scratch, &observer, error);
+    return scoring->kind != &classification_task ||
+           stand_in_for_classes(stand_in, data_dir, scoring->scratch, &observer, error);
+}
+
+static bool conform_data(Rescoring *scoring, const DdConfig *config, const char *weights,
+                         DdError *error)
+{
+    DdObserver observer = observer_of(scoring);
+    TensorSet set = {0};
+    char fingerprint[DD_FINGERPRINT_SIZE];
+    int threads = config->threads ? (int)config->threads : machine_usable_cores();
+    bool ok =
+        trainer_check_config(config, error) && state_dict_read(weights, &set, fingerprint, error) &&
+        (scoring->data = scoring->kind->open_data(&config->data, threads, &observer, error)) &&
+        (scoring->kind->conform(scoring->data, set.metadata, error) ||
+         error_prefix(error, "%s", config->data.dir ? config->data.dir : "data.size"));
+    tensor_set_free(&set);
+    return ok;
+}
+
+static bool create_trainer(Rescoring *scoring, const char *weights, DdError *error)
 {
     Job *job = &scoring->job;
     DdObserver observer = observer_of(scoring);
-    const char *data_dir = spec_text(spec, "data.dir");
-    bool slices = scores_slices(spec);
+    DdConfig config =
+        (scoring->kind == &enhancement_task ? slices_config : plain_config)(&job->spec);
+    if (scoring->stand_in.dir) {
+        config.data.dir = scoring->stand_in.dir;
+        config.data.seed = 0;
+    }
+    return (!scoring->kind->conform || conform_data(scoring, &config, weights, error)) &&
+           (job->trainer = trainer_create_on(&config, scoring->data, &observer, error)) &&
+           dd_trainer_init_from(job->trainer, weights, job->init_fingerprint, error);
+}
+
+static bool choose_split(Rescoring *scoring, DdError *error)
+{
+    DdTrainer *trainer = scoring->job.trainer;
+    const char *dir = spec_text(&scoring->job.spec, "data.dir"), *name = dir ? dir : "the data";
+    bool slices = scoring->kind == &enhancement_task;
+    if (trainer->task.samples[SPLIT_TEST])
+        return true;
+    if (slices || !trainer->task.samples[SPLIT_VAL])
+        return error_set(error, DD_BAD_INPUT,
+                         "%s has no test split; to score other %s, give data.dir=FOLDER, with %s "
+                         "in it",
+                         name, scoring->kind->unit, slices ? "LQ and HQ" : "a folder named test");
+    message_note("%s has no test split, so its validation samples are scored", name);
+    trainer->tests_on_val = true;
+    return true;
+}
+
+static bool prepare(Rescoring *scoring, Scored weights, bool other_data, DdError *error)
+{
+    const char *data_dir = spec_text(&scoring->job.spec, "data.dir");
     char *path = weights.signature ? text_copy(weights.signature)
                                    : text_format("%s/weights.safetensors", scoring->scratch);
     bool ok = (weights.signature || dd_export(weights.run_dir, weights.which, path, error)) &&
-              (!other_data || !slices ||
-               stand_in_create(&scoring->stand_in, data_dir, scoring->scratch, &observer, error));
-    DdConfig config = slices ? slices_config(scoring, spec) : plain_config(spec);
-    ok = ok && (job->trainer = dd_trainer_create(&config, &observer, error)) &&
-         dd_trainer_init_from(job->trainer, path, job->init_fingerprint, error);
+              (!other_data || stand_in_if_needed(scoring, data_dir, error)) &&
+              create_trainer(scoring, path, error) && choose_split(scoring, error);
     free(path);
-    return ok && (job->trainer->task.samples[SPLIT_TEST] > 0 ||
-                  error_set(error, DD_BAD_INPUT,
-                            "%s has no test split; to score other %s, give data.dir=FOLDER%s",
-                            data_dir ? data_dir : "the data", dd_trainer_plan(job->trainer)->unit,
-                            slices ? ", with LQ and HQ in it" : ""));
+    return ok;
 }
 
 static json_t *record_of(Job *job, DdWeights which)
 {
     json_t *start = job_start_record(job);
-    json_t *values =
-        json_pack("{s:s, s:O, s:I}", "weights", which == DD_WEIGHTS_BEST ? "best" : "last",
-                  "data_dir", json_object_get(json_object_get(start, "settings"), "data.dir"),
-                  "images", (json_int_t)job->trainer->task.samples[SPLIT_TEST]);
+    json_t *values = json_pack(
+        "{s:s, s:O, s:I}", "weights", which == DD_WEIGHTS_BEST ? "best" : "last", "data_dir",
+        json_object_get(json_object_get(start, "settings"), "data.dir"), "images",
+        (json_int_t)
+            job->trainer->task.samples[job->trainer->tests_on_val ? SPLIT_VAL : SPLIT_TEST]);
     json_object_update(values, json_object_get(start, "run"));
     json_object_update(values, job->result);
     json_decref(start);
@@ -126,13 +169,14 @@ static json_t *record_of(Job *job, DdWeights which)
 
 json_t *rescore(Scored weights, const Spec *spec, bool other_data, DdError *error)
 {
-    Rescoring scoring = {.job = {.spec = spec_copy(spec), .scores = json_array()}};
+    Rescoring scoring = {.job = {.spec = spec_copy(spec), .scores = json_array()},
+                         .kind = task_kind(spec_config(spec).model)};
     if (!create_scratch(&scoring, error)) {
         job_free(&scoring.job);
         return NULL;
     }
     signals_catch(); /* so that the scratch folder is removed */
-    DdOutcome outcome = prepare(&scoring, weights, spec, other_data, error)
+    DdOutcome outcome = prepare(&scoring, weights, other_data, error)
                             ? dd_trainer_run(scoring.job.trainer, scoring.scratch, error)
                             : DD_ABORTED;
     json_t *record = outcome == DD_FINISHED ? record_of(&scoring.job, weights.which) : NULL;
@@ -142,6 +186,8 @@ json_t *rescore(Scored weights, const Spec *spec, bool other_data, DdError *erro
         free(message);
     }
     job_free(&scoring.job);
+    if (scoring.data)
+        scoring.kind->close_data(scoring.data);
     DdError leftover;
     if (!tree_remove(scoring.scratch, &leftover))
         message_warning("%s", leftover.message);

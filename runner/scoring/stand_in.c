@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "engine/data/album.h"
 #include "engine/formats/tiff_writer.h"
 #include "engine/support/alloc.h"
 
@@ -36,15 +37,20 @@ static bool write_filler(const char *dir, const char *split, int slope, DdError 
     return ok;
 }
 
+static bool link_to(const char *target, char *link, DdError *error)
+{
+    return create_parent(link, error) &&
+           (symlink(target, link) == 0 ||
+            error_set(error, DD_FAILED, "%s: cannot link to it: %s", target, strerror(errno)));
+}
+
 static bool link_shelf(const Shelf *shelf, const char *data_dir, const char *folder, DdError *error)
 {
     bool ok = true;
     for (size_t i = 0; ok && i < shelf->paths.count; i++) {
         char *target = text_format("%s/%s", data_dir, shelf->paths.names[i]),
              *link = text_format("%s/%s", folder, shelf->names.names[i]);
-        ok = create_parent(link, error) &&
-             (symlink(target, link) == 0 ||
-              error_set(error, DD_FAILED, "%s: cannot link to it: %s", target, strerror(errno)));
+        ok = link_to(target, link, error);
         free(link);
         free(target);
     }
@@ -87,6 +93,27 @@ bool stand_in_create(StandIn *stand_in, const char *data_dir, const char *scratc
         observer_say(observer, DD_NOTE, "%s has no splits, so all of it is scored", data_dir);
     layout_free(&layout);
     return ok;
+}
+
+bool stand_in_for_classes(StandIn *stand_in, const char *data_dir, const char *scratch,
+                          const DdObserver *observer, DdError *error)
+{
+    *stand_in = (StandIn){0};
+    Listing paths;
+    bool ok = album_find(data_dir, NULL, &paths, error), unsplit = ok && paths.count > 0;
+    for (size_t i = 0; i < paths.count; i++) {
+        const char *path = paths.names[i], *slash = strchr(path, '/');
+        unsplit &=
+            slash && (slash == strrchr(path, '/') || split_named(path, (size_t)(slash - path)) < 0);
+    }
+    listing_free(&paths);
+    if (!unsplit)
+        return ok;
+    observer_say(observer, DD_NOTE, "%s has no splits, so all of it is scored", data_dir);
+    stand_in->dir = text_format("%s/data", scratch);
+    stand_in->links[0] = text_format("%s/test", stand_in->dir);
+    stand_in->origins[0] = text_copy(data_dir);
+    return link_to(data_dir, stand_in->links[0], error);
 }
 
 void stand_in_free(StandIn *stand_in)

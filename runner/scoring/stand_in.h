@@ -1,5 +1,5 @@
-/* A trainer needs train and val splits. For data that has none, a scratch folder stands in: links
- * to the slices as its test split, beside one tiny pair for each of the others. */
+/* A scratch folder that stands in for data whose layout a trainer would not score as it should be,
+ * and links to that data as its test split. */
 #ifndef RUNNER_SCORING_STAND_IN_H
 #define RUNNER_SCORING_STAND_IN_H
 
@@ -11,9 +11,13 @@ typedef struct {
     char *origins[DOSE_COUNT]; /* the folders that they stand for */
 } StandIn;
 
-/* Data with no splits at all is taken whole. It must be freed even on failure. */
+/* DDNet needs train and val splits, so each gets one tiny pair. Data with no splits at all is taken
+ * whole. It must be freed even on failure. */
 bool stand_in_create(StandIn *stand_in, const char *data_dir, const char *scratch,
                      const DdObserver *observer, DdError *error);
+/* The same for folders of pictures by class, of which a classifier would hold out only a tenth. */
+bool stand_in_for_classes(StandIn *stand_in, const char *data_dir, const char *scratch,
+                          const DdObserver *observer, DdError *error);
 void stand_in_free(StandIn *stand_in);
 
 /* A copy of a message, with the user's own paths in place of the stand-in's. */

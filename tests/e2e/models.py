@@ -26,6 +26,10 @@ MODELS = {
         "width=4 depth=2 data.patch=8 data.size=12 data.phantoms=2 data.crops_per_rank=14"
         " data.val_crops=2",
     ),
+    "pranc": ("torch_pranc", f"{CLASSIFIER} num_alpha=37"),
+    "pranc_bin": ("torch_pranc", f"{CLASSIFIER} num_alpha=37"),
+    "ppb": ("torch_pranc", f"{CLASSIFIER} num_alpha=37"),
+    "pranc_otf": ("torch_pranc", f"{CLASSIFIER} num_alpha_enc=9 num_alpha_cls=14"),
 }
 
 
