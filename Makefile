@@ -86,7 +86,11 @@ endif
 include $(wildcard kernels/mpi/rules.mk engine/*/rules.mk runner/*/rules.mk tests/*/rules.mk)
 all test-programs: $(PLUGINS)
 
-$(BUILD)/bin/ddrun: $(RUNNER_OBJECTS) $(ENGINE_OBJECTS)
+# The sanitized ddrun takes the vector kernels from the plain build. The unit tests sanitize them,
+# on tensors with bounds of their own, which a run's tensors lack in their one block of memory.
+KERNELS_FROM ?= $(BUILD)
+$(BUILD)/bin/ddrun: $(RUNNER_OBJECTS) $(filter-out $(VECTOR_OBJECTS),$(ENGINE_OBJECTS)) \
+	$(VECTOR_OBJECTS:$(BUILD)/%=$(KERNELS_FROM)/%)
 	@mkdir -p $(@D)
 	@echo "  link    $@"; $(LINK)
 
@@ -154,7 +158,8 @@ test-packages:
 
 test: test-packages
 	+@$(SUBMAKE) all test-programs $(BUILD)/bin/bench-step
-	+@$(SUBMAKE) test-programs BUILD=$(BUILD)/sanitized EXTRA_FLAGS='$(SANITIZERS)'
+	+@$(SUBMAKE) test-programs BUILD=$(BUILD)/sanitized EXTRA_FLAGS='$(SANITIZERS)' \
+		KERNELS_FROM=$(BUILD)
 	DDRUN_BUILD=$(abspath $(BUILD)) TESTDATA=$(abspath $(TESTDATA)) $(PYTHON) -m pytest tests \
 		-n $(TEST_JOBS) $(PYTEST_FLAGS)
 

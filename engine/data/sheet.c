@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "engine/formats/colours.h"
 #include "engine/support/alloc.h"
 #include "engine/train/caption.h"
 #include "kernels/tensor.h"
@@ -36,10 +37,8 @@ static bool draw_tile(const Canvas *canvas, int64_t top, int64_t left, const Til
     for (int64_t row = 0; row < SIDE * frame->rows / longest; row++)
         for (int64_t col = 0; col < SIDE * frame->cols / longest; col++) {
             float hu = pixels[row * longest / SIDE * frame->cols + col * longest / SIDE];
-            uint8_t level =
-                (uint8_t)lrintf(255 * fminf(fmaxf((hu - black) / (white - black), 0), 1));
             canvas->pixels[(top + BAND + row) * canvas->cols + left + col] =
-                (Colour){level, level, level};
+                colour_grey(hu, black, white);
         }
     free(pixels);
     char caption[48];

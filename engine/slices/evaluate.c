@@ -2,10 +2,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "engine/slices/picture.h"
 #include "engine/slices/slices.h"
 #include "engine/support/alloc.h"
 #include "engine/train/pace.h"
-#include "engine/train/picture.h"
 #include "engine/train/record.h"
 
 /* One pass over a split. The ranks take its images in turn, and then pool their scores, so the

@@ -1,11 +1,13 @@
-"""Installing from an archive and from a clone, and using the result from elsewhere."""
+"""Installing from this tree and from an archive, and using the result from elsewhere."""
 
+import os
 import re
+import shutil
 import subprocess
 
 import pytest
 
-from tests.conftest import ROOT
+from tests.conftest import BUILD, ROOT
 from tests.e2e.user import User
 
 pytestmark = pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
@@ -18,18 +20,13 @@ def shell(*command, cwd):
 def install(source, folder, *options):
     prefix = folder / "my tools"
     shell("make", "-j2", "install", f"PREFIX={prefix}", *options, cwd=source)
-    shell("rm", "-rf", source, cwd=folder)
     commit = shell("git", "rev-parse", "--short=12", "HEAD", cwd=ROOT).strip()
     assert commit in shell(prefix / "bin/ddrun", "--version", cwd=folder)
     return prefix
 
 
-def test_the_archive_installs_and_its_demo_gains_three_decibels(tmp_path):
-    shell("make", "dist", f"BUILD={tmp_path}", cwd=ROOT)
-    shell(
-        "tar", "xf", next(tmp_path.glob("ddrun-*.tar.gz")), "--one-top-level=unpacked", cwd=tmp_path
-    )
-    prefix = install(next(tmp_path.glob("unpacked/*")), tmp_path, "NVCC=", "CFLAGS=-O1")
+def test_this_tree_installs_and_its_demo_gains_three_decibels(tmp_path):
+    prefix = install(ROOT, tmp_path, f"BUILD={os.path.relpath(BUILD, ROOT)}", "NVCC=")
     with User(prefix / "bin/ddrun", tmp_path / "elsewhere") as user:
         shown = user("run", prefix / "share/ddrun/configs/demo.yaml").stdout
         (run,) = user.rows("ls")
@@ -37,11 +34,15 @@ def test_the_archive_installs_and_its_demo_gains_three_decibels(tmp_path):
     assert "test_psnr" in shown and shown.endswith(f"picture: {run['dir']}/sample.png\n")
 
 
-def test_a_clone_installs_with_a_library_that_the_documented_program_links(tmp_path):
-    shell("git", "clone", "-q", f"file://{ROOT}", "clone", cwd=tmp_path)
+def test_the_archive_installs_with_a_library_that_the_documented_program_links(tmp_path):
+    shell("make", "dist", f"BUILD={tmp_path}", cwd=ROOT)
+    archive = next(tmp_path.glob("ddrun-*.tar.gz"))
+    shell("tar", "xf", archive, "--one-top-level=unpacked", cwd=tmp_path)
     # As quick a build as can be, and with none of the optional libraries.
-    bare = "NVCC=", "PMIX=", "MPI_LIBS=", "GDCM_INCLUDE=", "CFLAGS=-O0", "VECTOR_FLAGS=-O0"
-    prefix = install(tmp_path / "clone", tmp_path, *bare)
+    bare = "NVCC=", "PMIX=", "MPI_LIBS=", "GDCM_INCLUDE=", "HDF5_PACKAGE="
+    bare += "CFLAGS=-O0", "VECTOR_FLAGS=-O0"
+    prefix = install(next(tmp_path.glob("unpacked/*")), tmp_path, *bare)
+    shutil.rmtree(tmp_path / "unpacked")
     with User(prefix / "bin/ddrun", tmp_path / "elsewhere") as user:
         assert user.train("tiny.yaml")["status"] == "finished"
         assert "built without PMIx" in user.refused("run", "tiny.yaml", "ranks=2")

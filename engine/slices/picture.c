@@ -1,8 +1,9 @@
-#include "engine/train/picture.h"
+#include "engine/slices/picture.h"
 
 #include <math.h>
 #include <stdio.h>
 
+#include "engine/formats/colours.h"
 #include "engine/support/alloc.h"
 #include "engine/train/caption.h"
 #include "kernels/tensor.h"
@@ -23,26 +24,6 @@ static GreyWindow choose_window(const Image *target)
         range = (GreyWindow){fminf(range.black, target->pixels[i]),
                              fmaxf(range.white, target->pixels[i])};
     return range.black < -500 || range.black == range.white ? (GreyWindow){-160, 240} : range;
-}
-
-/* NaN becomes 0. */
-static uint8_t to_byte(float fraction)
-{
-    return (uint8_t)lrintf(255 * fminf(fmaxf(fraction, 0), 1));
-}
-
-static Colour grey(float hu, GreyWindow window)
-{
-    uint8_t level = to_byte((hu - window.black) / (window.white - window.black));
-    return (Colour){level, level, level};
-}
-
-/* Blue at -1, white at 0, red at 1. */
-static Colour diverging(float error)
-{
-    uint8_t faded = to_byte(1 - 0.85F * fminf(fabsf(error), 1));
-    uint8_t strong = to_byte(1 - 0.25F * fminf(fabsf(error), 1));
-    return error > 0 ? (Colour){strong, faded, faded} : (Colour){faded, faded, strong};
 }
 
 /* Whole factors only: interpolation would smooth the very noise that is being compared. */
@@ -70,11 +51,11 @@ bool picture_save(const Comparison *comparison, const char *path, DdError *error
             int64_t i =
                 (int64_t)((double)row / zoom) * target->cols + (int64_t)((double)col / zoom);
             Colour *pixel = &canvas.pixels[(CAPTION_BAND + row) * canvas.cols + MARGIN + col];
-            pixel[0] = grey(comparison->input.pixels[i], window);
-            pixel[pitch] = grey(comparison->output.pixels[i], window);
-            pixel[2 * pitch] = grey(target->pixels[i], window);
+            pixel[0] = colour_grey(comparison->input.pixels[i], window.black, window.white);
+            pixel[pitch] = colour_grey(comparison->output.pixels[i], window.black, window.white);
+            pixel[2 * pitch] = colour_grey(target->pixels[i], window.black, window.white);
             pixel[3 * pitch] =
-                diverging((comparison->output.pixels[i] - target->pixels[i]) / error_range);
+                colour_diverging((comparison->output.pixels[i] - target->pixels[i]) / error_range);
         }
 
     char captions[PANELS][64];

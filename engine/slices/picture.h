@@ -1,6 +1,6 @@
 /* The picture that each run saves: input, output, target and difference, side by side. */
-#ifndef ENGINE_TRAIN_PICTURE_H
-#define ENGINE_TRAIN_PICTURE_H
+#ifndef ENGINE_SLICES_PICTURE_H
+#define ENGINE_SLICES_PICTURE_H
 
 #include "engine/engine.h"
 #include "engine/formats/image.h"
