@@ -2,8 +2,10 @@
 #include "engine/models/pix2pix.h"
 
 #include <math.h>
+#include <stdlib.h>
 
-#include "engine/support/alloc.h"
+#include "engine/support/error.h"
+#include "engine/tasks/measures.h"
 #include "engine/tissue/mask.h"
 #include "engine/tissue/preview.h"
 #include "engine/tissue/samples.h"
@@ -159,17 +161,6 @@ static bool fill(const Task *task, Sample sample, float *const values[], DdError
     return samples_fill(task, sample, values[FED_MASK], values[FED_IMAGE], error);
 }
 
-/* The caller frees it. NULL on failure. */
-static float *read_port(const Program *program, const char *port, DdError *error)
-{
-    Shape shape = graph_shape(&program->graph, graph_port(&program->graph, port));
-    float *values = alloc_zeroed((size_t)shape_elements(shape), sizeof *values);
-    if (program_read(program, port, values, error))
-        return values;
-    free(values);
-    return NULL;
-}
-
 static void compare(const float *real, const float *fake, int64_t cols, Box box, double row[])
 {
     double absolute = 0, squared = 0, count = (double)(box.rows * box.cols * IMAGE_CHANNELS);
@@ -189,8 +180,8 @@ static void compare(const float *real, const float *fake, int64_t cols, Box box,
 static bool score(Task *task, const Program *program, Sample sample, int64_t count,
                   double rows[][MAX_METRICS], DdError *error)
 {
-    float *real = read_port(program, PORT_IMAGE, error);
-    float *fake = real ? read_port(program, PIX2PIX_PORT_OUTPUT, error) : NULL;
+    float *real = port_read(program, PORT_IMAGE, error);
+    float *fake = real ? port_read(program, PIX2PIX_PORT_OUTPUT, error) : NULL;
     bool ok = fake != NULL;
     if (ok) {
         compare(real, fake, samples_shape(task, sample.split, count).w,
@@ -205,9 +196,9 @@ static bool score(Task *task, const Program *program, Sample sample, int64_t cou
 static bool picture(Task *task, const Program *program, Sample sample, int64_t count,
                     const char *path, DdError *error)
 {
-    float *mask = read_port(program, PIX2PIX_PORT_MASK, error);
-    float *real = mask ? read_port(program, PORT_IMAGE, error) : NULL;
-    float *fake = real ? read_port(program, PIX2PIX_PORT_OUTPUT, error) : NULL;
+    float *mask = port_read(program, PIX2PIX_PORT_MASK, error);
+    float *real = mask ? port_read(program, PORT_IMAGE, error) : NULL;
+    float *fake = real ? port_read(program, PIX2PIX_PORT_OUTPUT, error) : NULL;
     Preview preview = {mask, real, fake, samples_shape(task, sample.split, count).w,
                        samples_scored_box(task, sample)};
     bool ok = fake && preview_save(&preview, path, error);

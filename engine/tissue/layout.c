@@ -1,6 +1,7 @@
 /* Which images a folder holds for each split, and which mask is each one's. */
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 #include <xxhash.h>
 
 #include "engine/formats/csv.h"
@@ -11,7 +12,20 @@ typedef struct {
     const DdDataConfig *config;
     const DdObserver *observer;
     DdError *error;
+    Listing top; /* what data.dir itself holds */
 } Search;
+
+/* The path of the file or folder that spells a split and then `suffix`, or NULL. */
+static char *find_split(const Search *search, SplitId split, const char *suffix)
+{
+    for (size_t i = 0; i < search->top.count; i++) {
+        const char *name = search->top.names[i];
+        size_t length = strcspn(name, ".");
+        if (split_named(name, length) == (int)split && strcasecmp(name + length, suffix) == 0)
+            return text_format("%s/%s", search->config->dir, name);
+    }
+    return NULL;
+}
 
 static const char *base_name(const char *path)
 {
@@ -141,8 +155,8 @@ static bool read_lists(TissueSet *set, const Search *search)
     Masks masks;
     bool ok = masks_find(&masks, dir, search);
     for (SplitId split = SPLIT_TRAIN; ok && split < SPLIT_COUNT; split++) {
-        char *path = text_format("%s/%s.csv", dir, SPLIT_NAMES[split]);
-        if (file_exists(path))
+        char *path = find_split(search, split, ".csv");
+        if (path)
             ok = read_list(&set->lists[split], path, folder_exists(images) ? images : dir, &masks,
                            search);
         free(path);
@@ -216,41 +230,45 @@ static bool read_split_folders(TissueSet *set, const Search *search)
 {
     bool ok = true;
     for (SplitId split = SPLIT_TRAIN; ok && split < SPLIT_COUNT; split++) {
-        char *parent = text_format("%s/%s", search->config->dir, SPLIT_NAMES[split]);
-        ok = !folder_exists(parent) || read_pairs(set, parent, split, search);
+        char *parent = find_split(search, split, "");
+        ok = !parent || read_pairs(set, parent, split, search);
         free(parent);
     }
     return ok;
 }
 
-static bool holds(const char *dir, const char *name)
-{
-    char *path = text_format("%s/%s", dir, name);
-    bool exists = file_exists(path);
-    free(path);
-    return exists;
-}
-
-static bool read_any_layout(TissueSet *set, const Search *search)
+static bool read_any_layout(TissueSet *set, Search *search)
 {
     const char *dir = search->config->dir;
-    if (holds(dir, "train.csv"))
-        return read_lists(set, search);
-    if (holds(dir, "train"))
-        return read_split_folders(set, search);
-    if (holds(dir, "images"))
-        return read_pairs(set, dir, SPLIT_COUNT, search);
-    return error_set(search->error, DD_BAD_INPUT,
-                     "data.dir: %s %s; pix2pix needs one with train.csv, test.csv and masks, as "
-                     "UniToPatho's; or with the folders images and masks; or with those two in "
-                     "each of train and val",
-                     dir, folder_exists(dir) ? "is no data set" : "is not a folder");
+    if (!folder_list(dir, &search->top, search->error))
+        return error_prefix(search->error, "data.dir");
+    char *list = find_split(search, SPLIT_TRAIN, ".csv");
+    char *folder = find_split(search, SPLIT_TRAIN, "");
+    char *images = text_format("%s/images", dir);
+    bool ok = false;
+    if (list)
+        ok = read_lists(set, search);
+    else if (folder)
+        ok = read_split_folders(set, search);
+    else if (folder_exists(images))
+        ok = read_pairs(set, dir, SPLIT_COUNT, search);
+    else
+        error_format(search->error, DD_BAD_INPUT,
+                     "data.dir: %s is no data set; pix2pix needs train.csv, test.csv and masks, as "
+                     "UniToPatho has; or the folders images and masks; or those two in each of "
+                     "train and val",
+                     dir);
+    free(list);
+    free(folder);
+    free(images);
+    listing_free(&search->top);
+    return ok;
 }
 
 bool tissue_list(TissueSet *set, const DdDataConfig *config, const DdObserver *observer,
                  DdError *error)
 {
-    if (!read_any_layout(set, &(Search){config, observer, error}))
+    if (!read_any_layout(set, &(Search){config, observer, .error = error}))
         return false;
     bool has_val = set->lists[SPLIT_VAL].images.count,
          has_test = set->lists[SPLIT_TEST].images.count;
