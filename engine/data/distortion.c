@@ -1,6 +1,7 @@
 #include "engine/data/distortion.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "kernels/tensor.h"
 
@@ -92,53 +93,41 @@ static Point trace_back(Point point, Region region, const Geometry *geometry, do
                    region.top + region.height / 2 + y / down};
 }
 
-/* The inner loop is in integers, with a pixel's channels side by side in one, which makes it
- * several times faster. A spot is rounded to 1/64 of a pixel, so that each channel fits its lane.
- */
-enum { SPOT_BITS = 32, WEIGHT_BITS = 6, WEIGHT_ONE = 1 << WEIGHT_BITS, LANE_BITS = 21 };
-
+/* A point in fixed point, measured from the first pixel's centre. */
 typedef struct {
     int64_t x, y;
 } Spot;
 
+enum { FRACTION_BITS = 32 };
+
 static Spot spot_at(double x, double y)
 {
-    return (Spot){llround(ldexp(x, SPOT_BITS)), llround(ldexp(y, SPOT_BITS))};
+    return (Spot){llround(ldexp(x, FRACTION_BITS)), llround(ldexp(y, FRACTION_BITS))};
 }
 
-static inline uint64_t lanes_of(Colour colour)
+typedef struct {
+    Spot least, size;
+} Bounds;
+
+static Bounds bounds_between(double left, double top, double right, double bottom)
 {
-    return colour.red | (uint64_t)colour.green << LANE_BITS |
-           (uint64_t)colour.blue << 2 * LANE_BITS;
+    return (Bounds){spot_at(left, top), spot_at(fmax(right - left, 0), fmax(bottom - top, 0))};
 }
 
-/* In 64ths of a pixel from the first pixel's centre, and no farther out than the last one's. */
-static inline int64_t among_centres(int64_t spot, int64_t pixels)
+static inline bool is_within(Spot spot, Bounds bounds)
 {
-    int64_t rounded = ((spot >> (SPOT_BITS - WEIGHT_BITS - 1)) + 1) >> 1;
-    return min64(max64(rounded - WEIGHT_ONE / 2, 0), (pixels - 1) * WEIGHT_ONE);
+    return (uint64_t)(spot.x - bounds.least.x) < (uint64_t)bounds.size.x &&
+           (uint64_t)(spot.y - bounds.least.y) < (uint64_t)bounds.size.y;
 }
 
-static inline uint64_t bilinear(const Canvas *picture, Spot spot)
-{
-    int64_t x = among_centres(spot.x, picture->cols), y = among_centres(spot.y, picture->rows);
-    uint64_t right = (uint64_t)x % WEIGHT_ONE, lower = (uint64_t)y % WEIGHT_ONE;
-    const Colour *above = picture->pixels + (y >> WEIGHT_BITS) * picture->cols + (x >> WEIGHT_BITS);
-    const Colour *below = lower ? above + picture->cols : above;
-    uint64_t first = lanes_of(above[0]) * (WEIGHT_ONE - lower) + lanes_of(below[0]) * lower;
-    uint64_t second =
-        lanes_of(above[right != 0]) * (WEIGHT_ONE - lower) + lanes_of(below[right != 0]) * lower;
-    return first * (WEIGHT_ONE - right) + second * right;
-}
-
-/* A grid of spots in the picture, with `factor` each way for a pixel of the square. */
+/* The spots that are sampled, `factor` each way for a pixel of the square. */
 typedef struct {
     Spot first, across, down;
-    Spot least, most; /* the region's corners */
     int64_t factor;
+    Bounds region, inner; /* in the second, no spot is at the picture's edge either */
 } Grid;
 
-static Grid lay_grid(Region region, const Geometry *geometry, double side)
+static Grid lay_grid(const Canvas *picture, Region region, const Geometry *geometry, double side)
 {
     Point corner = trace_back((Point){0, 0}, region, geometry, side);
     Point right = trace_back((Point){1, 0}, region, geometry, side);
@@ -147,44 +136,88 @@ static Grid lay_grid(Region region, const Geometry *geometry, double side)
     Point down = {lower.x - corner.x, lower.y - corner.y};
     double pitch = fmax(hypot(across.x, across.y), hypot(down.x, down.y));
     double factor = ceil(pitch * (1 - 1e-6)); /* a whole pitch stays whole despite rounding */
-    return (Grid){spot_at(corner.x + (across.x + down.x) / factor / 2,
-                          corner.y + (across.y + down.y) / factor / 2),
+    Point least = {region.left - 0.5, region.top - 0.5};
+    Point most = {least.x + region.width, least.y + region.height};
+    return (Grid){spot_at(corner.x + (across.x + down.x) / factor / 2 - 0.5,
+                          corner.y + (across.y + down.y) / factor / 2 - 0.5),
                   spot_at(across.x / factor, across.y / factor),
                   spot_at(down.x / factor, down.y / factor),
-                  spot_at(region.left, region.top),
-                  spot_at(region.left + region.width, region.top + region.height),
-                  (int64_t)factor};
+                  (int64_t)factor,
+                  bounds_between(least.x, least.y, most.x, most.y),
+                  bounds_between(fmax(least.x, 0), fmax(least.y, 0),
+                                 fmin(most.x, (double)picture->cols - 2.5),
+                                 fmin(most.y, (double)picture->rows - 1.5))};
 }
 
-static inline void sum_pixel(const Canvas *picture, const Grid *grid, int64_t row, int64_t col,
-                             int64_t sums[CHANNELS])
+/* A pixel's channels are worked on at once. Each keeps the weight of its byte: 1, 256 or 65,536. */
+typedef float Channels __attribute__((vector_size(16)));
+typedef int32_t Words __attribute__((vector_size(16)));
+
+/* It also reads the byte after the pixel. */
+static inline Channels channels_at(const Colour *pixel)
 {
-    for (int64_t j = row * grid->factor; j < (row + 1) * grid->factor; j++) {
-        Spot spot = {grid->first.x + j * grid->down.x + col * grid->factor * grid->across.x,
-                     grid->first.y + j * grid->down.y + col * grid->factor * grid->across.y};
-        for (int64_t i = 0; i < grid->factor;
-             i++, spot.x += grid->across.x, spot.y += grid->across.y) {
-            if (spot.x < grid->least.x || spot.x >= grid->most.x || spot.y < grid->least.y ||
-                spot.y >= grid->most.y)
-                continue;
-            int64_t lanes = (int64_t)bilinear(picture, spot), mask = (1 << LANE_BITS) - 1;
-            sums[0] += lanes & mask;
-            sums[1] += lanes >> LANE_BITS & mask;
-            sums[2] += lanes >> 2 * LANE_BITS;
-        }
+    int32_t word;
+    memcpy(&word, pixel, sizeof word);
+    return __builtin_convertvector(word & (Words){0xFF, 0xFF00, 0xFF0000}, Channels);
+}
+
+static inline float fraction_of(int64_t fixed)
+{
+    return (float)(fixed & UINT32_MAX) * 0x1p-32F;
+}
+
+static inline Channels bilinear(const Colour *above, const Colour *below, Spot spot)
+{
+    Channels left = channels_at(above), right = channels_at(above + 1);
+    left += (channels_at(below) - left) * fraction_of(spot.y);
+    right += (channels_at(below + 1) - right) * fraction_of(spot.y);
+    return left + (right - left) * fraction_of(spot.x);
+}
+
+/* The picture's outermost pixels stand in for their missing neighbours. */
+static Channels bilinear_at_edge(const Canvas *picture, Spot spot)
+{
+    Colour near[5] = {0};
+    for (int i = 0; i < 4; i++) {
+        int64_t row = min64(max64((spot.y >> FRACTION_BITS) + i / 2, 0), picture->rows - 1);
+        int64_t col = min64(max64((spot.x >> FRACTION_BITS) + i % 2, 0), picture->cols - 1);
+        near[i] = picture->pixels[row * picture->cols + col];
     }
+    return bilinear(near, near + 2, spot);
+}
+
+static inline Channels sum_pixel(const Canvas *picture, const Grid *grid, Spot first)
+{
+    Channels sum = {0};
+    for (int64_t j = 0; j < grid->factor; j++, first.x += grid->down.x, first.y += grid->down.y) {
+        Spot spot = first;
+        Channels line = {0}; /* so that no sum grows too long for fp32 */
+        for (int64_t i = 0; i < grid->factor;
+             i++, spot.x += grid->across.x, spot.y += grid->across.y)
+            if (is_within(spot, grid->inner)) {
+                const Colour *above = picture->pixels + (spot.y >> FRACTION_BITS) * picture->cols +
+                                      (spot.x >> FRACTION_BITS);
+                line += bilinear(above, above + picture->cols, spot);
+            } else if (is_within(spot, grid->region)) {
+                line += bilinear_at_edge(picture, spot);
+            }
+        sum += line;
+    }
+    return sum;
 }
 
 void distort(const Canvas *picture, Region region, const Geometry *geometry, const Palette *palette,
              int64_t side, float *square)
 {
-    Grid grid = lay_grid(region, geometry, (double)side);
-    double share = 1 / (double)(grid.factor * grid.factor * WEIGHT_ONE * WEIGHT_ONE);
+    Grid grid = lay_grid(picture, region, geometry, (double)side);
+    Channels shares = (Channels){1, 0x1p-8F, 0x1p-16F} / (float)(grid.factor * grid.factor);
     for (int64_t row = 0; row < side; row++)
         for (int64_t col = 0; col < side; col++) {
-            int64_t sums[CHANNELS] = {0};
-            sum_pixel(picture, &grid, row, col, sums);
+            Spot first = {grid.first.x + grid.factor * (row * grid.down.x + col * grid.across.x),
+                          grid.first.y + grid.factor * (row * grid.down.y + col * grid.across.y)};
+            Words levels =
+                __builtin_convertvector(sum_pixel(picture, &grid, first) * shares + 0.5F, Words);
             for (int channel = 0; channel < CHANNELS; channel++)
-                *square++ = palette->values[channel][(int)((double)sums[channel] * share + 0.5)];
+                *square++ = palette->values[channel][levels[channel]];
         }
 }
