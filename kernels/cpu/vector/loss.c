@@ -35,8 +35,9 @@ static void mse_back(Backend *backend, const Call *call, const Plan *plan)
     int64_t count = shape_elements(call->out[0].shape);
     float factor = 2 * *tensor_pixel(&call->in[0], 0) / (float)count;
     FOR_EACH_CHANNEL_GROUP (i, lanes, count) {
-        Vec sum = factor * (vec_load_first(x + i, lanes) - vec_load_first(target + i, lanes));
-        vec_store_first(dx + i, addend ? sum + vec_load_first(addend + i, lanes) : sum, lanes);
+        Vec difference = vec_load_first(x + i, lanes) - vec_load_first(target + i, lanes);
+        Vec carried = addend ? vec_load_first(addend + i, lanes) : (Vec){0};
+        vec_store_first(dx + i, factor * difference + carried, lanes);
     }
 }
 

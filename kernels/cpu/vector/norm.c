@@ -6,9 +6,6 @@ typedef struct {
     PartSums sums;
 } SumJob;
 
-/* For passes with no sums: few, since memory streams best in order. */
-enum { STREAMED_PIXELS = 8 };
-
 static void moments_part(const void *context, Part part)
 {
     const SumJob *job = context;

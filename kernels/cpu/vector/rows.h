@@ -43,15 +43,6 @@ static inline bool row_sums_prepare(Backend *backend, const Call *call, Plan *pl
     return true;
 }
 
-/* A few pixels at a time, which keeps to the order of memory. */
-static inline void copy_row(Span to, Span from, Shape shape)
-{
-    enum { PIXELS = 8 };
-    for (int64_t w = 0; w < shape.w; w += PIXELS)
-        span_normalize(span_from(to, w), span_from(from, w), min64(PIXELS, shape.w - w), shape.c,
-                       &(Tensor){0});
-}
-
 static inline void row_sums_part(const void *context, Part part)
 {
     const RowSumJob *job = context;
@@ -60,11 +51,11 @@ static inline void row_sums_part(const void *context, Part part)
     Span sum = {part_scratch(job->scratch, row_sum_bytes(call), part.index), shape.c, DTYPE_F32};
     for (int64_t row = part.first; row < part.end; row++) {
         if (tensor_present(&call->in[IN_ADDEND]))
-            copy_row(sum, span_of(&call->in[IN_ADDEND], row * shape.w), shape);
+            span_copy(sum, span_of(&call->in[IN_ADDEND], row * shape.w), shape.w, shape.c);
         else
             memset(sum.data, 0, row_sum_bytes(call));
         job->add_terms(call, row / shape.h, row % shape.h, sum);
-        copy_row(span_of(&call->out[0], row * shape.w), sum, shape);
+        span_copy(span_of(&call->out[0], row * shape.w), sum, shape.w, shape.c);
     }
 }
 

@@ -8,7 +8,10 @@
 /* Also bounds how many terms are summed in fp32 before the sum moves to a double. */
 enum { SPAN_PIXELS = 64 };
 
-/* Fewer where they are wide, or their lines would evict each other. */
+/* For passes with no sums: few, since memory streams best in order. */
+enum { STREAMED_PIXELS = 8 };
+
+/* SPAN_PIXELS, or fewer where they are wide, or their lines would evict each other. */
 static inline int64_t span_pixels_for(int64_t channels)
 {
     return channels > 128 ? SPAN_PIXELS / 4 : SPAN_PIXELS;
@@ -103,6 +106,14 @@ static inline void span_normalize(Span y, Span x, int64_t pixels, int64_t channe
             normalize_group(as_f32(y), as_f32(x), pixels, coeffs, c, LANES);
         else
             normalize_group(y, x, pixels, coeffs, c, lanes);
+}
+
+/* Of any length. */
+static inline void span_copy(Span to, Span from, int64_t pixels, int64_t channels)
+{
+    for (int64_t p = 0; p < pixels; p += STREAMED_PIXELS)
+        span_normalize(span_from(to, p), span_from(from, p), min64(STREAMED_PIXELS, pixels - p),
+                       channels, &(Tensor){0});
 }
 
 ALWAYS_INLINE void moments_group(ChannelSums *sums, Span x, int64_t pixels, int64_t c,

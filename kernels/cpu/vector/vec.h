@@ -28,6 +28,7 @@ enum { LANES = 4 };
 #define ISA_NAME(name) name "_f32_" ISA_STRING(VECTOR_ISA)
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define NEVER_INLINE static __attribute__((noinline, unused))
 
 typedef float Vec __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t VecMask __attribute__((vector_size(LANES * sizeof(int32_t))));
@@ -145,6 +146,30 @@ ALWAYS_INLINE Vec vec_sqrt(Vec value)
     for (int i = 0; i < LANES; i++)
         value[i] = sqrtf(value[i]);
     return value;
+}
+
+/* Of a square of LANES rows. */
+ALWAYS_INLINE void vec_transpose(float *to, int64_t to_pitch, const float *from, int64_t from_pitch)
+{
+#ifdef VECTOR_AVX2
+    for (int half = 0; half < 2; half++, from += 4, to += 4 * to_pitch) {
+        __m256 rows[4];
+        for (int i = 0; i < 4; i++)
+            rows[i] = _mm256_loadu2_m128(from + (i + 4) * from_pitch, from + i * from_pitch);
+        __m256 low = _mm256_unpacklo_ps(rows[0], rows[1]),
+               low2 = _mm256_unpacklo_ps(rows[2], rows[3]);
+        __m256 high = _mm256_unpackhi_ps(rows[0], rows[1]),
+               high2 = _mm256_unpackhi_ps(rows[2], rows[3]);
+        vec_store(to, _mm256_shuffle_ps(low, low2, 0x44));
+        vec_store(to + to_pitch, _mm256_shuffle_ps(low, low2, 0xEE));
+        vec_store(to + 2 * to_pitch, _mm256_shuffle_ps(high, high2, 0x44));
+        vec_store(to + 3 * to_pitch, _mm256_shuffle_ps(high, high2, 0xEE));
+    }
+#else
+    for (int i = 0; i < LANES; i++)
+        for (int j = 0; j < LANES; j++)
+            to[i * to_pitch + j] = from[j * from_pitch + i];
+#endif
 }
 
 ALWAYS_INLINE float vec_sum(Vec value)
