@@ -1,70 +1,20 @@
 /* ddrun's side of `make bench`: bench-step DEVICE BATCH SIDE THREADS [masked | narrow | vgg16]
  *
  * The CPU runs in fp32, and cuda in bf16. A masked step follows pruning by `mag`, and a narrow one
- * by `l1_struc`, each of half. A vgg16 step makes the target's features itself.
- * Answers one line of standard input at a time, so that compare.py can take turns with PyTorch:
- *     step     runs training steps for at least 50 ms, and prints the seconds of one
- *     peak     prints the device's peak bytes
- *     kernels  runs a step, and prints a JSON list with each call's kernel, seconds, FLOPs and
- *              the bytes of its operands */
+ * by `l1_struc`, each of half. A vgg16 step makes the target's features itself. serve.h has the
+ * rest. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "engine/models/enhancement.h"
 #include "engine/passes/passes.h"
-#include "engine/passes/timing.h"
 #include "engine/support/alloc.h"
-#include "engine/support/clock.h"
 #include "engine/train/device.h"
 #include "engine/train/prune.h"
 #include "engine/train/weights.h"
 #include "kernels/random.h"
-
-static void finish_work(const Program *program)
-{
-    Backend *backend = program->graph.state->backend;
-    if (backend->wait && !backend->wait(backend)) {
-        fprintf(stderr, "bench-step: %s\n", backend->failure);
-        exit(1);
-    }
-}
-
-/* A GPU's step is short beside the wait for it, so the count doubles until the time is enough. */
-static double time_step(Program *program)
-{
-    for (int steps = 1;; steps *= 2) {
-        double started = clock_seconds();
-        for (int i = 0; i < steps; i++)
-            program_run(program);
-        finish_work(program);
-        double seconds = clock_seconds() - started;
-        if (seconds >= 0.05)
-            return seconds / steps;
-    }
-}
-
-static size_t operand_bytes(const Call *call)
-{
-    size_t bytes = 0;
-    for (int i = 0; i < MAX_INPUTS + MAX_OUTPUTS; i++) {
-        const Tensor *tensor = i < MAX_INPUTS ? &call->in[i] : &call->out[i - MAX_INPUTS];
-        bytes += (size_t)shape_elements(tensor->shape) * dtype_bytes(tensor->dtype);
-    }
-    return bytes;
-}
-
-static void time_kernels(const Program *program)
-{
-    DdTiming *timings = program_run_timed(program, NULL);
-    finish_work(program);
-    for (int n = 0; n < program->graph.node_count; n++)
-        printf("%c{\"kernel\": \"%s\", \"seconds\": %g, \"flops\": %g, \"bytes\": %zu}",
-               n ? ',' : '[', timings[n].kernel, timings[n].seconds, timings[n].flops,
-               operand_bytes(&program->launches[n].call));
-    puts("]");
-    free(timings);
-}
+#include "tests/bench/serve.h"
 
 static void start_state(const State *state, float rate)
 {
@@ -133,14 +83,7 @@ int main(int argc, char **argv)
     program_write(program, PORT_INPUT, 0, images, count);
     program_write(program, PORT_TARGET, 0, images + count, count);
 
-    puts(backend.device_name);
-    for (char line[32]; fflush(stdout) == 0 && fgets(line, sizeof line, stdin);)
-        if (strcmp(line, "step\n") == 0)
-            printf("%g\n", time_step(program));
-        else if (strcmp(line, "kernels\n") == 0)
-            time_kernels(program);
-        else
-            printf("%zu\n", backend.peak_bytes(&backend));
+    serve_steps(program);
 
     free(images);
     backend.free(&backend, workspace);

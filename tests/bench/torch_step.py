@@ -1,25 +1,16 @@
-"""PyTorch's side of `make bench`. It answers the same requests as step.c.
+"""DDNet's step in PyTorch, for compare.py.
 
 Usage: python -m tests.bench.torch_step MODE DEVICE BATCH SIDE THREADS [vgg16]
 """
 
-import re
 import sys
-import time
 from collections.abc import Callable
-from itertools import count
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from tests import torch_ddnet, torch_vgg
-
-
-def peak_bytes(device: str) -> int:
-    if device == "cuda":
-        return torch.cuda.max_memory_reserved()
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+from tests.bench.torch_serve import serve
 
 
 def make_step(mode: str, device: str, batch: int, side: int, vgg: str) -> Callable[[], None]:
@@ -51,26 +42,10 @@ def make_step(mode: str, device: str, batch: int, side: int, vgg: str) -> Callab
     return step
 
 
-def time_step(step: Callable[[], None], device: str) -> float:
-    for doublings in count():
-        started = time.perf_counter()
-        for _ in range(2**doublings):
-            step()
-        if device == "cuda":
-            torch.cuda.synchronize()
-        if (seconds := time.perf_counter() - started) >= 0.05:
-            break
-    return seconds / 2**doublings
-
-
 def main(mode: str, device: str, batch: int, side: int, threads: int, vgg: str = "") -> None:
     torch.set_num_threads(threads)
     torch.manual_seed(0)
-    torch.backends.cudnn.benchmark = True
-    step = make_step(mode, device, batch, side, vgg)
-    print(f"PyTorch {torch.__version__}", flush=True)
-    for request in sys.stdin:
-        print(peak_bytes(device) if request == "peak\n" else time_step(step, device), flush=True)
+    serve(make_step(mode, device, batch, side, vgg), device)
 
 
 if __name__ == "__main__":

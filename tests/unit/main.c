@@ -6,14 +6,14 @@
 
 extern const Suite kernel_suite, gradient_suite, pass_suite, model_suite, golden_suite, data_suite,
     format_suite, schedule_suite, precision_suite, library_suite, cuda_step_suite, feed_suite,
-    tune_suite;
+    tune_suite, large_conv_suite;
 
 int main(int argc, char **argv)
 {
-    const Suite *suites[] = {&kernel_suite,    &gradient_suite, &pass_suite,      &model_suite,
-                             &golden_suite,    &data_suite,     &format_suite,    &schedule_suite,
-                             &precision_suite, &library_suite,  &cuda_step_suite, &feed_suite,
-                             &tune_suite};
+    const Suite *suites[] = {&kernel_suite,    &gradient_suite,  &pass_suite,      &model_suite,
+                             &golden_suite,    &data_suite,      &format_suite,    &schedule_suite,
+                             &precision_suite, &library_suite,   &cuda_step_suite, &feed_suite,
+                             &tune_suite,      &large_conv_suite};
     struct CMUnitTest *tests = NULL;
     size_t count = 0;
     for (size_t s = 0; s < COUNT_OF(suites); s++)

@@ -197,13 +197,19 @@ static void sixteen_lane_convolutions_match_the_reference(void **state)
 {
 #ifdef __x86_64__
     extern const Kernel small_winograd_kernels_wide[], small_winograd_weights_kernels_wide[],
-        conv_kernels_wide[], conv_weights_kernels_wide[];
-    const Kernel *const lists[] = {small_winograd_kernels_wide, small_winograd_weights_kernels_wide,
-                                   conv_kernels_wide, conv_weights_kernels_wide, NULL};
+        conv_kernels_wide[], conv_weights_kernels_wide[], blocks_kernels_wide[],
+        small_winograd_blocks_kernels_wide[];
+    const Kernel *const lists[] = {small_winograd_kernels_wide,
+                                   small_winograd_weights_kernels_wide,
+                                   conv_kernels_wide,
+                                   conv_weights_kernels_wide,
+                                   blocks_kernels_wide,
+                                   small_winograd_blocks_kernels_wide,
+                                   NULL};
     Backend backend = cpu_backend(2, CPU_ISA_BEST);
     if (strstr(backend.device_name, "AVX2")) {
         backend.kernels = lists;
-        assert_int_equal(check_kernels(backend, DTYPE_F32), 6);
+        assert_int_equal(check_kernels(backend, DTYPE_F32), 12);
         return;
     }
 #endif

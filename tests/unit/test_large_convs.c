@@ -1,0 +1,93 @@
+/* The CPU's blocked convolutions, on layers of many blocks. The reference would take too long over
+ * these, so the judge is oneDNN, which test_kernels.c holds to the reference. */
+#include <string.h>
+
+#include "engine/graph/op.h"
+#include "kernels/cpu/onednn.h"
+#include "tests/unit/unit.h"
+
+typedef struct {
+    Shape x;
+    int filters, size, stride, pad;
+} Layer;
+
+/* Between them: every method, and each way of sharing out a layer and cutting up a share. */
+static const Layer LAYERS[] = {
+    {{1, 34, 8, 10, 5}, 40, 4, 2, 1},   {{1, 8, 8, 8, 40}, 24, 4, 2, 1},
+    {{3, 1, 4, 4, 150}, 300, 4, 2, 1},  {{1, 1, 130, 50, 9}, 20, 4, 2, 0},
+    {{2, 1, 12, 12, 140}, 70, 3, 1, 1}, {{7, 1, 8, 8, 32}, 32, 3, 1, 1},
+    {{1, 1, 43, 13, 70}, 3, 4, 1, 0},   {{40, 1, 12, 12, 3}, 6, 5, 1, 0},
+    {{5, 1, 1, 1, 300}, 600, 1, 1, 0},
+};
+
+static Tensor random_tensor(Shape shape, Random *random)
+{
+    return tensor_packed(random_floats(random, shape_elements(shape), -1, 1), DTYPE_F32, shape);
+}
+
+static float *result_of(Backend *backend, const Kernel *kernel, Call call)
+{
+    Plan plan = {0};
+    size_t bytes = shape_elements(call.out[0].shape) * sizeof(float);
+    call.out[0].data = memset(alloc_zeroed(bytes, 1), 0xFF, bytes);
+    assert_true(kernel->prepare(backend, &call, &plan));
+    plan.scratch = memset(backend->alloc(backend, plan.scratch_bytes), 0xFF, plan.scratch_bytes);
+    kernel->run(backend, &call, &plan);
+    backend->free(backend, plan.scratch);
+    kernel->release(&plan);
+    return call.out[0].data;
+}
+
+static int check_call(Call call)
+{
+    Backend judge = cpu_backend(1, CPU_ISA_BEST), team = cpu_backend(3, CPU_ISA_BEST);
+    float *want = result_of(&judge, &onednn_kernels[call.op - OP_CONV], call);
+    size_t count = shape_elements(call.out[0].shape);
+    int checked = 0;
+    for (const Kernel *const *list = team.kernels; *list; list++)
+        for (const Kernel *kernel = *list; kernel->name; kernel++) {
+            if (kernel->op != call.op || !strstr(kernel->name, "blocks") || !kernel->accepts(&call))
+                continue;
+            float *got[] = {result_of(&judge, kernel, call), result_of(&team, kernel, call),
+                            result_of(&team, kernel, call)};
+            assert_memory_equal(got[1], got[2], count * sizeof(float));
+            for (size_t i = 0; i < COUNT_OF(got); i++) {
+                assert_close(kernel->name, got[i], want, count, 2e-5);
+                free(got[i]);
+            }
+            checked++;
+        }
+    free(want);
+    return checked;
+}
+
+static void blocked_convolutions_match_onednn_and_repeat(void **state)
+{
+    if (!strstr(cpu_backend(1, CPU_ISA_BEST).device_name, "AVX2"))
+        skip();
+    Random random = random_stream(0, "large", 0);
+    for (const Layer *layer = LAYERS; layer < LAYERS + COUNT_OF(LAYERS); layer++) {
+        bool deep = layer->x.d > 1;
+        int size = layer->size, stride = layer->stride, pad = layer->pad;
+        OpAttrs attrs = {{{deep ? size : 1, size, size},
+                          {deep ? stride : 1, stride, stride},
+                          {deep ? pad : 0, pad, pad}},
+                         .weights_are_parameters = true};
+        Tensor x = random_tensor(layer->x, &random);
+        Tensor y = random_tensor(window_output(attrs.window, x.shape, layer->filters), &random);
+        Tensor w = random_tensor(
+            (Shape){layer->filters, attrs.window.size.d, size, size, x.shape.c}, &random);
+        const Call calls[] = {
+            {OP_CONV, attrs, {[CONV_X] = x, [CONV_WEIGHTS] = w}, {y}},
+            {OP_CONV_BACK_DATA, attrs, {[CONV_WEIGHTS] = w, [CONV_DY] = y}, {x}},
+            {OP_CONV_BACK_WEIGHTS, attrs, {[CONV_X] = x, [CONV_DY] = y}, {w}},
+        };
+        for (size_t i = 0; i < COUNT_OF(calls); i++)
+            assert_true(check_call(calls[i]) > 0);
+        free(x.data);
+        free(y.data);
+        free(w.data);
+    }
+}
+
+SUITE(large_conv_suite, cmocka_unit_test(blocked_convolutions_match_onednn_and_repeat));
