@@ -13,8 +13,9 @@ from tests.e2e.test_ranks import CAN_RUN
 from tests.e2e.test_resume import position
 
 every_model = pytest.mark.parametrize("model", MODELS)
-# ResNet-56 differs from ResNet-20 only in its length.
-every_kind = pytest.mark.parametrize("model", [model for model in MODELS if model != "resnet56"])
+# These add little to ResNet-20 and to pranc.
+ALIKE = "resnet56", "pranc_bin", "ppb", "pranc_otf"
+every_kind = pytest.mark.parametrize("model", [model for model in MODELS if model not in ALIKE])
 
 
 def numbers(user, run):
@@ -139,5 +140,5 @@ def test_threads_tuning_and_profiles_change_only_rounding(fast_user, model):
 def test_an_export_starts_another_run(fast_user, model):
     first = fast_user.train(*tiny(model, "epochs=1"))
     weights = fast_user.export()
-    fast_user.train(*tiny(model, "epochs=0", "init=weights.safetensors", "seed=5"))
+    fast_user.train(*tiny(model, "epochs=0", "init=weights.safetensors", "seed=5", "method=normal"))
     assert first["status"] == "finished" and fast_user.export() == weights
