@@ -173,12 +173,12 @@ gpu-check bundle: cuda-required
 
 gpu-check:
 	@.ci/install-packages build test
-	+@$(SUBMAKE) all $(BUILD)/bin/unit-tests $(BUILD)/bin/bench-step
+	+@$(SUBMAKE) all $(addprefix $(BUILD)/bin/,unit-tests bench-step probe)
 	TESTDATA=$(TESTDATA) python3 -m tests.gpu.check $(BUILD)/bin --report $(BUILD)/gpu-check.md
 
 bundle:
 	@.ci/install-packages build test
-	+@$(SUBMAKE) all $(BUILD)/bin/unit-tests $(BUILD)/bin/bench-step
+	+@$(SUBMAKE) all $(addprefix $(BUILD)/bin/,unit-tests bench-step probe)
 	@tests/gpu/bundle $(BUILD) $(BUILD)/ddrun-$(VERSION)-bundle.tar.gz
 
 # BENCHES are the modules of tests/bench that take the ddrun program.

@@ -31,7 +31,7 @@ template <class Job> void launch_now(Backend *backend, const Job &job, size_t sh
     /* Kernels index pixels and threads in 32 bits, which is far faster to divide. */
     if (job.blocks >= INT32_MAX / THREADS) {
         device_fail(backend, "CUDA", "a tensor is too large for ddrun's kernels; lower batch_size");
-    } else if (job.blocks > 0) {
+    } else if (job.blocks > 0 && !backend->failure) {
         Grid grid = {(unsigned)job.blocks, Needs<Job>::threads, shared_bytes,
                      device->code_capability >= 90 && !device->weights_in_flux,
                      Needs<Job>::last_block_waits};

@@ -16,3 +16,15 @@ def fast_gpu_user(tmp_path):
     with User(BUILD / "bin/ddrun", tmp_path) as user:
         user.environment |= emulated(BUILD)
         yield user
+
+
+@pytest.fixture
+def emulate(monkeypatch):
+    """Returns the build's ddrun, for which any process that the test starts has a GPU."""
+
+    def use(build=BUILD, **more):
+        for name, value in (emulated(build) | more).items():
+            monkeypatch.setenv(name, value)
+        return build / "bin/ddrun"
+
+    return use

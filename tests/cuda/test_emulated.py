@@ -37,15 +37,9 @@ def test_a_run_agrees_with_the_cpu(gpu_user, mp, score_tolerance, tolerance):
         assert (ours[name] - theirs[name]).norm() < tolerance * theirs[name].norm()
 
 
-def use_environment(monkeypatch, environment):
-    for name, value in environment.items():
-        monkeypatch.setenv(name, value)
-
-
 @pytest.mark.parametrize("mp", ["false", "fp16"])
-def test_replay_equals_eager_bit_for_bit(monkeypatch, tmp_path, mp):
-    use_environment(monkeypatch, emulated(BUILD) | {"EMULATOR_LOG": str(tmp_path / "log")})
-    assert replay_matches_eager(BUILD / "bin/ddrun", mp)
+def test_replay_equals_eager_bit_for_bit(emulate, tmp_path, mp):
+    assert replay_matches_eager(emulate(EMULATOR_LOG=str(tmp_path / "log")), mp)
     events = [line.split()[0] for line in (tmp_path / "log").read_text().splitlines()]
     # The full batch, the short one and evaluation, each replayed after its first run.
     assert (events.count("graph"), events.count("replay")) == (3, 5 + 2 + 3)
@@ -129,20 +123,6 @@ def test_without_cudnn_auto_falls_back_and_cuda_is_refused(gpu_user):
     assert "libcudnn.so.9" in gpu_user.refused("run", "tiny.yaml", "device=cuda")
 
 
-@pytest.mark.parametrize("mp", ["false", "tf32", "bf16", "fp16"])
-@pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.stem)
-def test_the_real_cudnn_plans_every_shipped_spec_for_an_h100(fast_gpu_user, config, mp):
-    fast_gpu_user.environment |= {
-        "DDRUN_CUDNN": str(BUILD / "tests/cudnn-deviceless.so"),
-        "DDRUN_CUDA_CONV": "cudnn",
-        "CUDNN_DEVICE_JSON": str(ROOT / "tests/cuda/h100.json"),
-    }
-    data = [] if config.stem == "demo" else ["data.phantoms=4", "data.size=512"]
-    log = fast_gpu_user("check", config, "device=cuda", f"mp={mp}", *data).stderr
-    plans = [line for line in log.splitlines() if line.startswith("plan:")]
-    assert len(plans) > 90 and set(plans) == {"plan:" if mp == "false" else "plan: tensor-core"}
-
-
 def plant(folder, file, *edits):
     """The emulated plugin, built from sources with a bug in them."""
     for part in ("runner", "engine", "kernels", "tests"):
@@ -171,7 +151,7 @@ def test_a_host_pointer_is_caught(fast_gpu_user):
     assert "not in device memory" in fast_gpu_user("doctor", status=98).stderr
 
 
-def test_a_scalar_frozen_into_the_graph_is_caught(monkeypatch, tmp_path):
+def test_a_scalar_frozen_into_the_graph_is_caught(emulate, tmp_path):
     edits = (
         ("const int64_t *steps;", "int64_t steps;"),
         ("*in_global(steps)", "steps"),
@@ -180,5 +160,5 @@ def test_a_scalar_frozen_into_the_graph_is_caught(monkeypatch, tmp_path):
             "static int steps; steps++;",
         ),
     )
-    use_environment(monkeypatch, plant(tmp_path, "kernels/cuda/update.cu", *edits))
-    assert not replay_matches_eager(BUILD / "bin/ddrun", "false")
+    ddrun = emulate(**plant(tmp_path, "kernels/cuda/update.cu", *edits))
+    assert not replay_matches_eager(ddrun, "false")

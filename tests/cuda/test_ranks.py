@@ -49,10 +49,8 @@ def test_the_captured_step_overlaps_its_means_however_late_they_run(two_gpus):
     )
 
 
-def test_the_two_rank_stage_of_gpu_check_passes_on_one_gpu(fast_gpu_user, monkeypatch, capsys):
-    for name, value in fast_gpu_user.environment.items():
-        monkeypatch.setenv(name, value)
-    assert two_ranks_match_one(fast_gpu_user.program, "false")
+def test_the_two_rank_stage_of_gpu_check_passes_on_one_gpu(emulate, capsys):
+    assert two_ranks_match_one(emulate(), "false")
     assert "the two ranks share it" in capsys.readouterr().out
 
 

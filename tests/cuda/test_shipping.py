@@ -35,7 +35,8 @@ def test_the_installed_program_finds_its_plugin(tmp_path):
     emulated(BUILD)
     make = ["make", "install", f"BUILD={BUILD}", "--assume-old=all", f"PREFIX={tmp_path}/tools"]
     subprocess.run(make, cwd=ROOT, check=True, capture_output=True)
-    assert {path.name for path in tmp_path.glob("tools/**/*.so")} == {"cuda.so", "mpi.so"}
+    installed = {path.name for path in tmp_path.glob("tools/**/*.so")}
+    assert "cuda.so" in installed and installed == {p.name for p in BUILD.glob("lib/ddrun/*.so")}
     with User(tmp_path / "tools/bin/ddrun", tmp_path) as user:
         assert "cuda.so" not in user.refused("run", "tiny.yaml", "device=cuda").replace(
             "libcuda", ""

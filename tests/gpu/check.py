@@ -6,7 +6,6 @@ TESTDATA=DIR adds the golden cases in DIR/golden. Only the timing of PyTorch nee
 
 import argparse
 import json
-import math
 import os
 import re
 import shutil
@@ -15,12 +14,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from array import array
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+
+from tests.gpu import models
+from tests.gpu.runs import Runs, joined, read_tensors, relative_error
+from tests.tiny import tiny
 
 BUDGET_SECONDS = 460
 MAX_CHECKS_AT_ONCE = 6
@@ -44,54 +46,33 @@ class Stage:
     skipped_because: str = ""
 
 
-def replay_matches_eager(ddrun: Path, mp: str) -> bool:
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "spec.yaml").write_text(REPLAY_SPEC)
+def replay_matches_eager(ddrun: Path, mp: str, model: str = "ddnet") -> bool:
+    words = ["spec.yaml"] if model == "ddnet" else tiny(model, "device=cuda")
+    weights = []
+    with Runs(ddrun) as runs:
+        (runs.folder / "spec.yaml").write_text(REPLAY_SPEC)
         for mode in ("none", "reduce-overhead"):
-            run = "run", "spec.yaml", f"mp={mp}", f"gr_mode={mode}"
-            for words in (run, ("export", "last", "-o", mode)):
-                subprocess.run([ddrun, *words, "--results", "results"], cwd=folder, check=True)
-        return Path(folder, "none").read_bytes() == Path(folder, "reduce-overhead").read_bytes()
+            runs.train(*words, f"mp={mp}", f"gr_mode={mode}")
+            weights.append(runs.weights())
+    return weights[0] == weights[1]
 
 
-def mean_gradient(checkpoint: Path) -> array:
+def mean_gradient(checkpoint: Path) -> list[float]:
     """Adam's first moments, from the safetensors file that follows a checkpoint's envelope."""
-    content = checkpoint.read_bytes()[24:]
-    start = 8 + int.from_bytes(content[:8], "little")
-    moments = array("f")
-    for name, tensor in sorted(json.loads(content[8:start]).items()):
-        if name.startswith("adam.first."):
-            begin, end = tensor["data_offsets"]
-            moments.frombytes(content[start + begin : start + end])
-    return moments
+    return joined(read_tensors(checkpoint.read_bytes()[24:]), "adam.first.")
 
 
 def two_ranks_match_one(ddrun: Path, mp: str) -> bool:
     """Replayed and eager steps give the same bits, and with sync_bn what one rank does."""
-    environment = dict(os.environ)
-    with tempfile.TemporaryDirectory() as folder:
+    with Runs(ddrun) as runs:
 
-        def ask(*words: str) -> subprocess.CompletedProcess[str]:
-            command = [ddrun, *words, "--results", "results"]
-            done = subprocess.run(
-                command, cwd=folder, env=environment, capture_output=True, text=True
-            )
-            if "GPU of its own" in done.stderr and "DDRUN_SHARE_GPU" not in environment:
-                print("There is one GPU, so the two ranks share it, and talk through a socket.")
-                environment["DDRUN_SHARE_GPU"] = "1"
-                return ask(*words)
-            if done.returncode:
-                sys.exit(done.stderr)
-            return done
-
-        def train(*words: str) -> tuple[float, array]:
-            ask("run", "spec.yaml", f"mp={mp}", *words)
-            (run,) = json.loads(ask("show", "last", "--format", "json").stdout)
-            (epoch,) = json.loads(ask("show", "last", "--epochs", "--format", "json").stdout)
+        def train(*words: str) -> tuple[float, list[float]]:
+            (epoch,) = runs.train("spec.yaml", f"mp={mp}", *words)
+            (run,) = runs.rows("show", "last")
             print(*words, {name: epoch[name] for name in ("train_loss", "comm_seconds")})
             return epoch["train_loss"], mean_gradient(Path(run["dir"], "last.ckpt"))
 
-        Path(folder, "spec.yaml").write_text(RANKS_SPEC)
+        (runs.folder / "spec.yaml").write_text(RANKS_SPEC)
         two, one = ["ranks=2"], ["batch_size=2"]
         if mp != "false":
             # In 16 bits, summing in another order moves even the loss by a few percent. So both
@@ -102,12 +83,34 @@ def two_ranks_match_one(ddrun: Path, mp: str) -> bool:
         replayed, eager = train(*two), train(*two, "gr_mode=none")
         loss, gradient = train(*one)
     loss_error = abs(replayed[0] / loss - 1)
-    gradient_error = math.dist(replayed[1], gradient) / math.hypot(*gradient)
+    gradient_error = relative_error(replayed[1], gradient)
     print(
         f"against one rank, the loss is off by {loss_error:.1e}, "
         f"and the gradient by {gradient_error:.1e}"
     )
     return loss_error < 1e-4 and gradient_error < 3e-2 and replayed == eager  # the golden bounds
+
+
+def model_passes(ddrun: Path, model: str) -> bool:
+    verdicts = {
+        "an fp32 step matches the CPU's": models.step_matches_cpu(ddrun, model, "false"),
+        "a bf16 step matches the CPU's": models.step_matches_cpu(ddrun, model, "bf16"),
+        "an epoch matches the CPU's": models.run_matches_cpu(ddrun, model),
+        "replay equals eager": replay_matches_eager(ddrun, "bf16", model),
+    }
+    print(*(f"{claim}: {holds}" for claim, holds in verdicts.items()), sep="\n")
+    return all(verdicts.values())
+
+
+CALLS = {
+    "replay": (replay_matches_eager, "replay and eager gave different weights"),
+    "ranks": (two_ranks_match_one, "two ranks differ from one, or replayed from eager"),
+    "model": (model_passes, "not all of these hold"),
+    "model-ranks": (
+        models.two_ranks_match_cpu,
+        "two ranks differ from one, or replayed from eager",
+    ),
+}
 
 
 def checks(programs: Path, folder: str) -> Iterator[Stage]:
@@ -117,12 +120,15 @@ def checks(programs: Path, folder: str) -> Iterator[Stage]:
         if name.startswith("cuda_"):
             lacks_data = "golden" in name and not os.environ.get("TESTDATA")
             yield Stage(name, [unit_tests, name], 120, "no TESTDATA" if lacks_data else "")
+    itself = [sys.executable, "-m", "tests.gpu.check", programs, "--call"]
     for mp in ("false", "tf32", "bf16", "fp16"):
-        command = [sys.executable, "-m", "tests.gpu.check", programs, "--replay", mp]
-        yield Stage(f"replay equals eager, mp={mp}", command)
+        yield Stage(f"replay equals eager, mp={mp}", [*itself, "replay", mp])
     for mp in ("false", "bf16"):
-        command = [sys.executable, "-m", "tests.gpu.check", programs, "--ranks", mp]
-        yield Stage(f"two ranks over NCCL, mp={mp}", command, 120)
+        yield Stage(f"two ranks over NCCL, mp={mp}", [*itself, "ranks", mp], 120)
+    for model in models.CHECKED:
+        yield Stage(f"{model} against the CPU", [*itself, "model", model], 120)
+    for model in models.CHECKED_ON_RANKS:
+        yield Stage(f"{model} on two ranks over NCCL", [*itself, "model-ranks", model], 120)
     missing = "" if shutil.which("compute-sanitizer") else "it is not on the PATH"
     Path(folder, "spec.yaml").write_text(SANITIZED_SPEC)
     for tool in ("memcheck", "racecheck"):
@@ -165,16 +171,12 @@ def main() -> None:
     parser.add_argument("--report", type=Path, default=Path("gpu-check.md"))
     parser.add_argument("--side", type=int, default=512, help="of the image that is timed")
     parser.add_argument("--only", default="", help="a regular expression for the stages to run")
-    parser.add_argument("--replay", help=argparse.SUPPRESS)
-    parser.add_argument("--ranks", help=argparse.SUPPRESS)
+    parser.add_argument("--call", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     programs = options.programs.resolve()
-    if options.replay:
-        same = replay_matches_eager(programs / "ddrun", options.replay)
-        sys.exit(0 if same else "replay and eager gave different weights")
-    if options.ranks:
-        same = two_ranks_match_one(programs / "ddrun", options.ranks)
-        sys.exit(0 if same else "two ranks differ from one, or replayed from eager")
+    if options.call:
+        check, complaint = CALLS[options.call[0]]
+        sys.exit(0 if check(programs / "ddrun", options.call[1]) else complaint)
     if os.environ.get("TESTDATA"):
         os.environ["TESTDATA"] = os.path.abspath(os.environ["TESTDATA"])
 

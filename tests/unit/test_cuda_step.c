@@ -209,6 +209,30 @@ static void cuda_a_layer_waits_for_the_update_before_it(void **state)
     }
 }
 
+/* Only the volume's last row exists, and it lies past the 2^33rd element. */
+static void cuda_crops_the_far_corner_of_a_huge_volume(void **state)
+{
+    enum { SIDE = 1024, CHANNELS = 9, VALUES = SIDE * CHANNELS };
+    Backend backend = cuda_or_skip();
+    Random random = random_stream(0, "volume", 0);
+    float *row = random_floats(&random, VALUES, -1, 1), cropped[VALUES];
+    const float pick[CROP_COLUMNS] = {SIDE - 1, SIDE - 1, 0, 1, 0, 0, 0, 1, 0, 0, 0, 1};
+    float *device = backend.alloc(&backend, 2 * sizeof cropped + sizeof pick);
+    float *device_crop = device + VALUES, *device_pick = device_crop + VALUES;
+    backend.upload(&backend, device, row, sizeof cropped);
+    backend.upload(&backend, device_pick, pick, sizeof pick);
+    Shape whole = {1, SIDE, SIDE, SIDE, CHANNELS};
+    Call call = {OP_CROP,
+                 .in = {tensor_packed(device - (shape_elements(whole) - VALUES), DTYPE_F32, whole),
+                        tensor_packed(device_pick, DTYPE_F32, shape_rows(1, CROP_COLUMNS))},
+                 .out = {tensor_packed(device_crop, DTYPE_F32, shape_rows(SIDE, CHANNELS))}};
+    backend_find_kernel(&backend, &call)->run(&backend, &call, &(Plan){0});
+    assert_true(backend.download(&backend, cropped, device_crop, sizeof cropped));
+    assert_memory_equal(cropped, row, sizeof cropped);
+    backend.free(&backend, device);
+    free(row);
+}
+
 static int64_t operand_bytes(const Tensor *tensors, int count)
 {
     int64_t bytes = 0;
@@ -278,5 +302,6 @@ SUITE(cuda_step_suite, cmocka_unit_test(cuda_tensor_core_kernels_match_cudnn_in_
       cmocka_unit_test(cuda_tensor_core_kernels_match_cudnn_in_fp16),
       cmocka_unit_test(cuda_overlapping_calls_changes_no_bit),
       cmocka_unit_test(cuda_a_layer_waits_for_the_update_before_it),
+      cmocka_unit_test(cuda_crops_the_far_corner_of_a_huge_volume),
       cmocka_unit_test(cuda_a_full_size_step_keeps_to_its_budget),
       cmocka_unit_test(cuda_every_convolution_is_ours_and_has_cudnn_for_a_rival));

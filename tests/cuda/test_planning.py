@@ -1,0 +1,64 @@
+"""The shipped specs, planned for an H100 by the real cuDNN. Nothing runs."""
+
+import re
+
+import pytest
+
+from tests.conftest import BUILD, ROOT
+
+EVERY_MP = "false", "tf32", "bf16", "fp16"
+# Made-up data of the real size. PRANC's specs have the convolutions of a ResNet.
+FULL_SIZE = {
+    "unet3d": "data.phantoms=1 data.size=256",
+    "pix2pix": "data.phantoms=2 data.size=256 ranks=1",
+    "segnet": "data.phantoms=2",
+    "resnet56": "data.phantoms=256 data.size=32",
+    "lenet": "data.phantoms=64 data.size=28",
+}
+DDNET_SPECS = [
+    path.stem
+    for path in sorted(ROOT.glob("configs/*.yaml"))
+    if not re.search("unet3d|pix2pix|segnet|lenet|resnet", path.read_text())
+]
+
+
+def plans_of(user, spec, mp, *words):
+    """The notes of each engine that is chosen."""
+    user.environment |= {
+        "DDRUN_CUDNN": str(BUILD / "tests/cudnn-deviceless.so"),
+        "DDRUN_CUDA_CONV": "cudnn",
+        "CUDNN_DEVICE_JSON": str(ROOT / "tests/cuda/h100.json"),
+    }
+    log = user("check", ROOT / f"configs/{spec}.yaml", "device=cuda", f"mp={mp}", *words).stderr
+    return [line for line in log.splitlines() if line.startswith("plan:")]
+
+
+def best_plan(mp):
+    return "plan:" if mp == "false" else "plan: tensor-core"
+
+
+@pytest.mark.parametrize("mp", EVERY_MP)
+@pytest.mark.parametrize("spec", DDNET_SPECS)
+def test_every_spec_of_ddnet_has_engines(fast_gpu_user, spec, mp):
+    data = [] if spec == "demo" else ["data.phantoms=4", "data.size=512"]
+    plans = plans_of(fast_gpu_user, spec, mp, *data)
+    assert len(plans) > 90 and set(plans) == {best_plan(mp)}
+
+
+# Engines are scarcest for 3-D layers.
+@pytest.mark.parametrize(
+    "spec, mp",
+    [
+        (spec, mp)
+        for spec in FULL_SIZE
+        for mp in (EVERY_MP if spec == "unet3d" else ("false", "bf16"))
+    ],
+)
+def test_every_other_model_has_engines_at_full_size(fast_gpu_user, spec, mp):
+    plans = plans_of(fast_gpu_user, spec, mp, *FULL_SIZE[spec].split())
+    assert len(plans) > 10 and set(plans) == {best_plan(mp)}
+
+
+def test_tensors_of_over_two_billion_elements_have_engines(fast_gpu_user):
+    words = *FULL_SIZE["unet3d"].split(), "batch_size=16"
+    assert "plan: tensor-core" in plans_of(fast_gpu_user, "unet3d", "bf16", *words)
