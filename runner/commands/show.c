@@ -1,3 +1,4 @@
+#include <fnmatch.h>
 #include <math.h>
 #include <string.h>
 
@@ -183,6 +184,43 @@ static bool print_for_people(sqlite3 *db, const char *id, DdError *error)
     return ok;
 }
 
+/* Whether only models of other families fill the column. */
+static bool is_foreign(const char *column, ModelSet model)
+{
+    const MetricKind *metric = metric_of_key(column, NULL), *input = metric_find("input_", column);
+    metric = metric ? metric : metric_find("", column);
+    ModelSet family = model_family(model)->models;
+    if (input)
+        return !(family & FOR_DDNET);
+    if (!metric)
+        return !(family & FOR_PIX2PIX) && fnmatch("*_d", column, 0) == 0;
+    if (strcmp(column, "loss") == 0 || strcmp(column, "test_loss") == 0)
+        return family & FOR_DDNET;
+    return !((strncmp(column, "train_", 6) == 0 ? metric->tallied : metric->scored) & family);
+}
+
+/* Programs get every column, and people only those of the run's model. */
+static bool print_view(sqlite3 *db, const char *sql, const char *id, Format format, DdError *error)
+{
+    Table run = {0}, rows = {0};
+    bool ok = sql_query(db, WHOLE_RUN, json_pack("[s]", id), &run, error) &&
+              sql_query(db, sql, json_pack("[s]", id), &rows, error);
+    bool exact = format == FORMAT_CSV || format == FORMAT_JSON;
+    for (size_t column = json_array_size(rows.columns); !exact && column-- > 0;) {
+        if (!is_foreign(json_string_value(json_array_get(rows.columns, column)),
+                        summary_model(&run)))
+            continue;
+        json_array_remove(rows.columns, column);
+        for (size_t row = 0; row < json_array_size(rows.rows); row++)
+            json_array_remove(json_array_get(rows.rows, row), column);
+    }
+    if (ok)
+        table_print(&rows, format);
+    table_free(&rows);
+    table_free(&run);
+    return ok;
+}
+
 static bool print_run(sqlite3 *db, const char *id, const Arguments *arguments, DdError *error)
 {
     static const struct {
@@ -206,7 +244,7 @@ static bool print_run(sqlite3 *db, const char *id, const Arguments *arguments, D
     }
     if (sql == WHOLE_RUN && arguments->format == FORMAT_TABLE)
         return print_for_people(db, id, error);
-    return summary_print_query(db, sql, id, arguments->format, error);
+    return print_view(db, sql, id, arguments->format, error);
 }
 
 static int show(const Arguments *arguments, DdError *error)

@@ -138,6 +138,8 @@ int training_carry_out(Job *job, const Arguments *arguments, JobPlanner *plan, D
         return launch(job, arguments, error);
     if (state == RANKS_REFUSED)
         return error->status;
+    if (!job->id) /* a run that is resumed by its id keeps its settings */
+        spec_follow_model(&job->spec);
     bool ready = plan(job, error);
     if (!ranks_agree(ready, job->identity, error))
         return error->status;

@@ -8,8 +8,7 @@
 void progress_show(const DdProgress *progress);
 
 /* A DdObserver's `progress`, where the steps are slices: a bar on a terminal, and elsewhere a line
- * every ten seconds. */
-/* The context is what the items are called, or NULL for slices. */
+ * every ten seconds. The context, unless NULL, is another word for the slices. */
 void progress_show_slices(void *context, const DdProgress *progress);
 
 /* A line that stays. */

@@ -195,6 +195,7 @@ bool request_settle(Spec *spec, bool ranks_vary, DdError *error)
     if (!check_time(spec, error) || !check_text(spec, error) || !check_shape(spec, error))
         return false;
     json_object_set_new(spec->values, "ranks", json_integer(shape_of(spec).ranks));
+    spec_follow_model(spec);
     return true;
 }
 

@@ -131,23 +131,27 @@ static json_t *file_stem(const char *path)
     return value;
 }
 
-/* Some defaults follow from what was given, as segnet's batch does from its variant. */
-static void default_by_model(Spec *spec)
+static bool is_given(const Spec *spec, const Setting *setting)
+{
+    return spec_origin(spec, setting->key) || strcmp(setting->key, "ranks") == 0;
+}
+
+void spec_follow_model(Spec *spec)
 {
     DdConfig recipe = dd_config_for(spec_config(spec).model);
     ModelSet model = settings_model(spec->values);
     for (const Setting *setting = SETTINGS; setting->key; setting++)
-        if (setting->field && setting_applies(setting, model) && spec_origin(spec, setting->key))
+        if (setting->field && setting_applies(setting, model) && is_given(spec, setting))
             setting_store(setting, json_object_get(spec->values, setting->key), &recipe);
     dd_config_follow(&recipe);
     for (const Setting *setting = SETTINGS; setting->key; setting++)
-        if (setting->field && setting_applies(setting, model) && !spec_origin(spec, setting->key))
+        if (setting->field && setting_applies(setting, model) && !is_given(spec, setting))
             json_object_set_new(spec->values, setting->key, setting_load(setting, &recipe));
 }
 
 bool spec_complete(Spec *spec, const char *path, DdError *error)
 {
-    default_by_model(spec);
+    spec_follow_model(spec);
     if (!has_value(spec, "name"))
         json_object_set_new(spec->values, "name", file_stem(path));
     return has_value(spec, "data.dir") || has_value(spec, "data.phantoms") ||

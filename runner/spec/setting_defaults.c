@@ -5,15 +5,68 @@
 #include "engine/support/alloc.h"
 #include "runner/spec/settings.h"
 
-/* That of the first of the models. */
-static char *default_text(const Setting *setting, ModelSet models)
+static bool has_recipe(const Setting *setting, ModelSet models)
 {
-    if (!setting->field || !models || strcmp(setting->key, "model") == 0)
-        return text_copy(setting->fallback);
-    DdConfig recipe = dd_config_for((DdModel)(ffs((int)models) - 1));
-    json_t *value = setting_load(setting, &recipe);
+    return setting->field && models && strcmp(setting->key, "model") != 0;
+}
+
+static DdConfig recipe_of_first(ModelSet models)
+{
+    return dd_config_for((DdModel)(ffs((int)models) - 1));
+}
+
+static char *text_in(const Setting *setting, const DdConfig *config)
+{
+    json_t *value = setting_load(setting, config);
     char *text = value_to_text(value);
     json_decref(value);
+    return text;
+}
+
+static char *plain_default(const Setting *setting, ModelSet models)
+{
+    if (!has_recipe(setting, models))
+        return text_copy(setting->fallback);
+    DdConfig recipe = recipe_of_first(models);
+    return text_in(setting, &recipe);
+}
+
+/* Adds to `exceptions` what the default would be with that value, which it takes over. */
+static void try_value(const Setting *setting, ModelSet models, const Setting *other, json_t *value,
+                      char **exceptions)
+{
+    DdConfig config = recipe_of_first(models);
+    char *usual = text_in(setting, &config), *word = value_to_text(value);
+    setting_store(other, value, &config);
+    dd_config_follow(&config);
+    char *text = text_in(setting, &config);
+    if (strcmp(text, usual) != 0) {
+        char *longer = text_format("%s%s%s with %s=%s", *exceptions, **exceptions ? ", " : "", text,
+                                   other->key, word);
+        free(*exceptions);
+        *exceptions = longer;
+    }
+    free(text);
+    free(word);
+    free(usual);
+    json_decref(value);
+}
+
+/* That of the first of the models, as "32 (64 with variant=vanilla)". */
+static char *default_text(const Setting *setting, ModelSet models)
+{
+    static const char *const DECIDING[] = {"method", "variant", "optimizer", "schedule"};
+    char *plain = plain_default(setting, models), *exceptions = text_copy("");
+    for (size_t i = 0; has_recipe(setting, models) && i < COUNT_OF(DECIDING); i++) {
+        const Setting *other = setting_find(DECIDING[i]);
+        for (const char *const *choice = other->choices; other != setting && *choice; choice++)
+            try_value(setting, models, other, json_string(*choice), &exceptions);
+    }
+    if (has_recipe(setting, models) && setting != setting_find("ranks"))
+        try_value(setting, models, setting_find("ranks"), json_integer(2), &exceptions);
+    char *text = *exceptions ? text_format("%s (%s)", plain, exceptions) : text_copy(plain);
+    free(exceptions);
+    free(plain);
     return text;
 }
 
@@ -21,7 +74,7 @@ static char *default_text(const Setting *setting, ModelSet models)
 bool setting_is_unusual(const Setting *setting, const json_t *value, ModelSet model)
 {
     char *text = value_to_text(value),
-         *usual = default_text(setting, model & FOR_DDNET ? FOR_DDNET : model);
+         *usual = plain_default(setting, model & FOR_DDNET ? FOR_DDNET : model);
     bool unusual = !json_is_null(value) && strcmp(text, usual) != 0;
     free(usual);
     free(text);

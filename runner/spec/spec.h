@@ -19,6 +19,10 @@ bool spec_from_stored(Spec *spec, json_t *stored, char *const overrides[], int c
 Spec spec_copy(const Spec *spec);
 void spec_free(Spec *spec);
 
+/* Gives each setting that was not given its model's default. Some follow from others, as a batch
+ * may from `ranks`, so do it again once a job's size is known; but never to a stored spec. */
+void spec_follow_model(Spec *spec);
+
 /* An array of "key=value" words, one for each setting that was given, and `name`. After an empty
  * spec file they make the same spec, from any working folder. */
 json_t *spec_to_overrides(const Spec *spec);

@@ -156,17 +156,18 @@ static json_t *rounded_cells(const RunComparison *comparison, const ComparisonRo
     return cells;
 }
 
-/* Such as "SSIM (%)" or "L1 (validation)"; or NULL if the key is no metric's. */
+/* Such as "SSIM (%)" or "L1 (validation)"; or NULL if the key is no metric's. DDNet's scores of an
+ * epoch go by their keys. */
 static json_t *metric_key_heading(const char *key)
 {
     const char *percent = strstr(key, "_percent"), *stage = "";
     char *name = text_format("%.*s", (int)(percent ? (size_t)(percent - key) : strlen(key)), key);
     const MetricKind *metric = metric_of_key(name, &stage);
     free(name);
-    if (!metric)
+    bool is_test = strcmp(stage, "test") == 0;
+    if (!metric || (!is_test && metric->scored & FOR_DDNET))
         return NULL;
-    const char *asides[] = {strcmp(stage, "test") == 0 ? NULL : stage, metric->unit,
-                            percent ? "%" : NULL};
+    const char *asides[] = {is_test ? NULL : stage, metric->unit, percent ? "%" : NULL};
     sqlite3_str *text = sqlite3_str_new(NULL);
     for (size_t i = 0; i < COUNT_OF(asides); i++)
         if (asides[i])

@@ -135,6 +135,8 @@ def test_help_covers_every_command_and_key(user):
 def test_the_settings_page_is_what_help_prints(fast_user):
     table = fast_user("help", "settings", "--format", "markdown").stdout
     assert table in (ROOT / "docs/specs.md").read_text()
+    table = fast_user("help", "metrics", "--format", "markdown").stdout
+    assert table in (ROOT / "docs/results.md").read_text()
 
 
 def test_the_example_queries_in_the_docs_run(fast_user):
@@ -148,6 +150,7 @@ def test_the_example_queries_in_the_docs_run(fast_user):
 def test_the_results_page_names_every_table_and_column(fast_user):
     page = (ROOT / "docs/results.md").read_text()
     settings = {row["key"].replace(".", "_") for row in fast_user.rows("help", "settings")}
+    metrics = tuple(row["metric"] for row in fast_user.rows("help", "metrics"))
     for row in fast_user.rows(
         "sql",
         "SELECT t.name AS owner, c.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c "
@@ -155,7 +158,7 @@ def test_the_results_page_names_every_table_and_column(fast_user):
     ):
         assert re.search(rf"^## .*\b{row['owner']}\b", page, re.M)
         name = row["name"]
-        assert f"`{name}`" in page or name in settings or name.endswith(METRICS)
+        assert f"`{name}`" in page or name in settings or name.endswith(metrics)
 
 
 def test_a_profile_accounts_for_the_time_and_changes_no_result(user):

@@ -16,7 +16,7 @@ def commands_of(user):
 def test_help_fits_a_hundred_columns_and_knows_commands_of_two_words(fast_user):
     commands = commands_of(fast_user)
     assert {"run", "report", "data inspect", "data simulate", "import"} <= set(commands)
-    for topic in ("", "settings", "gr_mode", "data", *commands):
+    for topic in ("", "settings", "metrics", "epochs", "gr_mode", "data", *commands):
         lines = fast_user("help", *topic.split()).stdout.splitlines()
         assert lines and max(map(len, lines)) <= 100, topic
     inspect = fast_user("help", "data", "inspect").stdout
@@ -44,7 +44,7 @@ def test_the_man_page_has_every_command_option_and_setting(user):
         )
         assert options and all(option in page for option in options)
     for row in user.rows("help", "settings"):
-        assert f"{row['key']} (default: {row['default']})" in page
+        assert f"{row['key']} (default: {row['default']})" in " ".join(page.split())
 
 
 def after_tab(user, lines):
@@ -79,6 +79,7 @@ def test_bash_completes_commands_options_settings_values_and_runs(user):
         "ddrun export last -o tin\t": "ddrun export last -o tiny.yaml ",
         "ddrun --results elsewhere show qu\t": "ddrun --results elsewhere show qu",
         "ddrun ls stat\t\ttest_ps\t": "ddrun ls status=finished test_psnr=",
+        "ddrun ls model=seg\tval_acc\t": "ddrun ls model=segnet val_accuracy=",
         "ddrun help data sim\t": "ddrun help data simulate ",
         "ddrun enhance qu\tin -o out thr\t": "ddrun enhance quick in -o out threads=",
         "ddrun help warmup_e\t": "ddrun help warmup_epochs ",

@@ -161,9 +161,9 @@ def test_a_lock_left_by_a_dead_process_is_broken(user):
     assert not (user.results / "results.db.lock").is_symlink()
 
 
-def unpack_released_results(user):
-    """As release 0.1.0 wrote them, less the checkpoints, and the folder of the run named gone."""
-    with tarfile.open(ROOT / "tests/e2e/results-0.1.0.tar.gz") as archive:
+def unpack_released_results(user, release="0.1.0"):
+    """As that release wrote them, less the checkpoints, and the folder of the run named gone."""
+    with tarfile.open(ROOT / f"tests/e2e/results-{release}.tar.gz") as archive:
         for member in archive:
             user.write(member.name, archive.extractfile(member).read())
 
@@ -191,6 +191,43 @@ def test_a_released_database_is_migrated_and_loses_nothing(user):
     assert user.rows("show", "gone")[0]["total_flops"] > 0
     assert user.select("SELECT DISTINCT comm_seconds FROM epochs") == [{"comm_seconds": None}]
     assert user("ls").stderr == ""
+
+
+def test_version_2_gains_the_other_models_columns_and_keeps_its_runs_and_ids(user):
+    unpack_released_results(user, "version-2")
+    with closing(sqlite3.connect(user.results / "results.db")) as db:
+        db.executescript(
+            "ALTER TABLE runs ADD COLUMN Method TEXT; UPDATE runs SET method = 'mine';"
+            "CREATE VIEW ours AS SELECT id, method AS how FROM runs;"
+        )
+    tables = *TABLES, "layers", "evals", "eval_scores", "run_tags", "run_notes", "ours"
+    queries = {table: f"SELECT * FROM {table} ORDER BY 1, 2" for table in tables}
+    before = {table: user.select(query) for table, query in queries.items()}
+    assert "yours is renamed own_method" in user("ls").stderr
+    for table, query in queries.items():
+        assert before[table]
+        for old, new in zip(before[table], user.select(query), strict=True):
+            assert old.items() - new.items() <= {("dir", old.get("dir")), ("Method", "mine")}
+    assert user.select("PRAGMA user_version") == [{"user_version": 3}]
+    dense = user.rows("show", "dense")[0]
+    assert (dense["own_method"], dense["method"], dense["optimizer"]) == ("mine", None, "adam")
+    assert dense["test_accuracy"] is None
+    assert "optimizer" not in user("ls").stdout, "a run that predates a setting has its default"
+
+    same = "tiny.yaml", "epochs=2", "threads=1", "device=cpu"
+    assert user.check(*same)["id"] == dense["id"]
+    pruned = user.check(*same, "retrain=1", "prune.type=mag", "schedule=cos")
+    assert pruned["status"] == "finished"
+
+
+def test_no_column_of_runs_makes_a_join_ambiguous(fast_user):
+    def columns(table):
+        query = f"SELECT name FROM pragma_table_info('{table}')"
+        return {row["name"] for row in fast_user.rows("sql", query)}
+
+    assert columns("runs") & (columns("epochs") | columns("scores")) == {"sparsity"} | {
+        f"input_{metric}" for metric in METRICS
+    }
 
 
 def test_inherited_epochs_count_in_a_runs_time(user):
