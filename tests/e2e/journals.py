@@ -41,9 +41,13 @@ def write_run(
     epoch_seconds: float = 1,
     inherited: int = 0,
     facts: Record | None = None,
+    curves: Record | None = None,
     **scores: float,
 ) -> str:
-    """Returns the id. Runs start in the order of their numbers, all on another host."""
+    """Returns the id. Runs start in the order of their numbers, all on another host.
+
+    `curves`, for another model than DDNet, are each epoch's scores in place of DDNet's.
+    """
     identity = xxhash.xxh3_128_hexdigest(str(number).encode())
     settings = {"name": "run", "epochs": 2, "retrain": 0, "data.phantoms": 4} | (settings or {})
     run = {
@@ -60,10 +64,13 @@ def write_run(
     ]
     for epoch in range(1, settings["epochs"] + settings["retrain"] + 1):
         values = epoch_values(epoch, settings["epochs"], epoch_seconds)
+        if curves is not None:
+            values = {k: v for k, v in values.items() if k[:4] != "val_" or "seconds" in k} | curves
         origin = {"inherited_from": "0123456789ab"} if epoch <= inherited else {}
         records.append({"type": "epoch", "values": values | origin})
     if status == "finished":
         values = {"test_psnr": 40.0, "test_ssim": 0.95, "input_psnr": 35.0, "input_ssim": 0.8}
+        values = values if curves is None else {}
         records.append({"type": "end", "status": status, "values": values | scores, "scores": []})
     elif status != "running":
         records.append({"type": "end", "status": status, "reason": "a test said so"})

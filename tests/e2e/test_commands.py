@@ -12,7 +12,6 @@ from itertools import pairwise
 import pytest
 
 from tests.conftest import ROOT
-from tests.e2e.user import METRICS
 
 AWKWARD = "=<b>a_b%'; --|\"é\x1b[2J"
 

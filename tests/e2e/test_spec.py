@@ -1,5 +1,6 @@
 """Specs as people write them, and the mistakes that they make."""
 
+import re
 import shutil
 
 import pytest
@@ -147,7 +148,21 @@ def test_identity_follows_the_contents_of_the_data_and_not_its_place(user):
     assert user.check("tiny.yaml", "data.dir=b")["id"] != original
 
 
-@pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.name)
+SHIPPED = sorted(ROOT.glob("configs/*.yaml"))
+OF_OTHER_MODELS = [
+    path for path in SHIPPED if re.match("unet3d|pix2pix|segnet|lenet|resnet|pranc|ppb", path.name)
+]
+
+
+@pytest.mark.parametrize("config", OF_OTHER_MODELS, ids=lambda path: path.name)
+def test_the_other_models_specs_are_sound_up_to_their_data(fast_user, config):
+    message = fast_user.refused("check", config, "data.dir=absent")
+    assert "absent" in message.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "config", [path for path in SHIPPED if path not in OF_OTHER_MODELS], ids=lambda path: path.name
+)
 def test_the_shipped_specs_check(user, config):
     row = user.check(config, "data.phantoms=4")
     assert row["parameters"] == 566451

@@ -225,7 +225,7 @@ def test_no_column_of_runs_makes_a_join_ambiguous(fast_user):
         query = f"SELECT name FROM pragma_table_info('{table}')"
         return {row["name"] for row in fast_user.rows("sql", query)}
 
-    assert columns("runs") & (columns("epochs") | columns("scores")) == {"sparsity"} | {
+    assert columns("runs") & (columns("epochs") | columns("scores")) == {"lr", "sparsity"} | {
         f"input_{metric}" for metric in METRICS
     }
 
