@@ -3,13 +3,13 @@
 model: unet3d
 width: 16
 depth: 4
-epochs: 10
-batch_size: 2
+epochs: 20
+batch_size: 4
 lr: 1e-3
 schedule: linear
-warmup_steps: 0
 loss:
   density: 0 # the values are not a density's logarithm
 data:
-  patch: 64
-  crops_per_rank: 60
+  patch: 32
+  crops_per_rank: 320
+  val_crops: 64

@@ -122,10 +122,6 @@ static bool plan(Task *task, DdError *error)
             return false;
     bool only_tests = volumes_of(task)->is_for_testing;
     volume_set_remark(volumes_of(task), task->observer);
-    if (!counts[SPLIT_VAL] && !only_tests)
-        observer_say(task->observer, DD_NOTE,
-                     "data.dir: has no val file, so the val scores are of crops of the training "
-                     "volume, and are not held out");
     for (Field field = 0; data->augment && data->turn_vectors && field < FIELD_COUNT; field++)
         if (!turns_vector(task, field))
             observer_say(task->observer, DD_NOTE,

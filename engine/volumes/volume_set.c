@@ -14,7 +14,6 @@ enum { MAX_STACKED_PLANES = 1 << 24 };
 static const float FARTHEST_USUAL_TARGET = 1.5F;
 
 static const char *const DIVISOR_KEYS[FIELD_COUNT] = {"input_divisor", "target_divisor"};
-static const char TRAINED_ON_KEY[] = "volumes";
 
 static bool make_up(VolumeSet *set, const DdDataConfig *config, DdError *error)
 {
@@ -134,6 +133,15 @@ void volume_set_remark(const VolumeSet *set, const DdObserver *observer)
                          "data.dir: '%s' is divided by %.0f, the largest of the integers that it "
                          "holds in training",
                          FIELD_DATASETS[field], set->divisors[field]);
+    if (set->is_for_testing)
+        observer_say(observer, DD_NOTE,
+                     "data.dir: the scores are of %s, and are held out only if the weights were "
+                     "not trained on it",
+                     train->path);
+    else if (!set->listed.counts[SPLIT_VAL])
+        observer_say(observer, DD_NOTE,
+                     "data.dir: has no val file, so the val scores are of crops of the training "
+                     "volume, and are not held out");
     for (const VolumeFile *file = train; file < set->files + SPLIT_COUNT; file++) {
         if (file->path)
             warn_of_targets(set, file, observer);
@@ -207,7 +215,6 @@ void volume_set_describe(const VolumeSet *set, json_t *metadata)
         snprintf(text, sizeof text, "%.0f", set->divisors[field]);
         json_object_set_new(metadata, DIVISOR_KEYS[field], json_string(text));
     }
-    json_object_set_new(metadata, TRAINED_ON_KEY, json_string(set->listed.fingerprint));
 }
 
 bool volume_set_conform(TaskData *data, json_t *metadata, DdError *error)
@@ -222,9 +229,7 @@ bool volume_set_conform(TaskData *data, json_t *metadata, DdError *error)
             return error_set(error, DD_BAD_INPUT, "the weights' %s is damaged",
                              DIVISOR_KEYS[field]);
     }
-    const char *trained_on = json_string_value(json_object_get(metadata, TRAINED_ON_KEY));
-    set->is_for_testing = !set->paths[SPLIT_VAL] && !set->paths[SPLIT_TEST] &&
-                          !(trained_on && strcmp(trained_on, set->listed.fingerprint) == 0);
+    set->is_for_testing = !set->paths[SPLIT_VAL] && !set->paths[SPLIT_TEST];
     return true;
 }
 

@@ -12,7 +12,7 @@ typedef struct {
     VolumeFile files[SPLIT_COUNT];
     float divisors[FIELD_COUNT]; /* which bring whole numbers within [-1, 1]; else 1 */
     uint64_t seed;               /* of made-up volumes */
-    bool is_for_testing;         /* its only volume, which some weights were not trained on */
+    bool is_for_testing;         /* its only volume, on weights that are already trained */
 } VolumeSet;
 
 /* A TaskKind's open_data, close_data and conform. */
@@ -24,7 +24,7 @@ bool volume_set_conform(TaskData *data, json_t *metadata, DdError *error);
 /* Adds the scale of the values, which weights that learnt on them expect. */
 void volume_set_describe(const VolumeSet *set, json_t *metadata);
 
-/* Says how the values are scaled, and warns of those that are probably a mistake. */
+/* Says how the values are scaled and which are scored, and warns of likely mistakes. */
 void volume_set_remark(const VolumeSet *set, const DdObserver *observer);
 
 /* Gives the planes of all the split's volumes, numbered as if they were stacked along d. */
