@@ -69,7 +69,8 @@ size_t state_entry_bytes(const StateEntry *entry)
 
 size_t state_bank_bytes(const State *state, Bank bank)
 {
-    if (bank == BANK_HELD && !state->holds_weights)
+    if ((bank == BANK_HELD && !state->holds_weights) ||
+        (bank == BANK_SECOND_MOMENTS && state->one_moment))
         return 0;
     return state->used_bytes[bank <= BANK_HELD ? BANK_PARAMETERS : bank];
 }

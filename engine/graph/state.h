@@ -62,6 +62,7 @@ typedef struct {
 typedef struct {
     Backend *backend;
     bool holds_weights; /* set before any graph is built */
+    bool one_moment;    /* BANK_SECOND_MOMENTS is empty, as SGD has no use for it */
     StateEntry *entries;
     size_t count;
     size_t used_bytes[BANK_COUNT];

@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <stdint.h>
 
 static void *required(void *memory)
 {
@@ -13,9 +15,19 @@ static void *required(void *memory)
     return memory;
 }
 
+/* In small pages, a copy of a large model's state spends most of its time in page faults. */
+static void prefer_huge_pages(char *memory, size_t bytes)
+{
+    const size_t page = 2 << 20, skipped = -(uintptr_t)memory % page;
+    if (bytes >= 4 * page)
+        madvise(memory + skipped, (bytes - skipped) / page * page, MADV_HUGEPAGE);
+}
+
 void *alloc_zeroed(size_t count, size_t item_bytes)
 {
-    return required(calloc(count ? count : 1, item_bytes));
+    void *memory = required(calloc(count ? count : 1, item_bytes));
+    prefer_huge_pages(memory, count * item_bytes);
+    return memory;
 }
 
 void *alloc_append(void *items, size_t count, size_t item_bytes)

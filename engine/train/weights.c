@@ -7,6 +7,13 @@
 #include "engine/support/alloc.h"
 #include "kernels/random.h"
 
+enum { WORTH_THREADS = 1 << 18 }; /* values */
+
+static int threads_of(const State *state)
+{
+    return (int)max64(state->backend->threads, 1);
+}
+
 static bool is_in_bank(const StateEntry *entry, Bank bank)
 {
     return entry->place.bank == (bank <= BANK_HELD ? BANK_PARAMETERS : bank);
@@ -60,15 +67,18 @@ static void store_value(void *data, DType dtype, size_t i, double value)
 }
 
 /* Between the entry's values, at `ours`, and the same in PyTorch's form. */
-static void transfer(const StateEntry *entry, void *ours, const NamedTensor *stored, bool saving)
+static void transfer(const State *state, const StateEntry *entry, void *ours,
+                     const NamedTensor *stored, bool saving)
 {
     NamedTensor own = {.dtype = entry->dtype, .data = ours};
     const NamedTensor *from = saving ? &own : stored, *to = saving ? stored : &own;
     bool plain = from->dtype == DTYPE_F32 && to->dtype == DTYPE_F32;
-    size_t next = 0;
-    for (int64_t n = 0; n < shape_pixels(entry->shape); n++) {
+    int64_t runs = shape_pixels(entry->shape), length = entry->shape.c;
+#pragma omp parallel for num_threads(threads_of(state)) if (runs * length > WORTH_THREADS)
+    for (int64_t n = 0; n < runs; n++) {
         Run run = stored_run(entry, n);
-        for (int64_t c = 0; c < entry->shape.c; c++, next++) {
+        for (int64_t c = 0; c < length; c++) {
+            size_t next = (size_t)(n * length + c);
             size_t theirs = (size_t)(run.first + dense_channel(&entry->kept_c, c) * run.step);
             size_t source = saving ? next : theirs, place = saving ? theirs : next;
             if (plain)
@@ -87,7 +97,7 @@ void weights_add_bank(const Snapshot *snapshot, Bank bank, const char *prefix, T
             continue;
         NamedTensor stored = {.dtype = entry->dtype};
         stored.data = tensor_set_add(set, prefix, entry->name, entry->dtype, stored_dims(entry));
-        transfer(entry, (char *)snapshot->banks[bank] + entry->place.offset_bytes, &stored, true);
+        transfer(state, entry, (char *)snapshot->banks[bank] + entry->place.offset_bytes, &stored, true);
     }
 }
 
@@ -138,30 +148,36 @@ void weights_load_bank(const State *state, Bank bank, const char *prefix, const 
         const NamedTensor *tensor =
             is_in_bank(entry, bank) ? tensor_set_find(set, prefix, entry->name) : NULL;
         if (tensor)
-            transfer(entry, copy + entry->place.offset_bytes, tensor, false);
+            transfer(state, entry, copy + entry->place.offset_bytes, tensor, false);
     }
     state->backend->upload(state->backend, state->memory[bank], copy, bytes);
     free(copy);
 }
 
-static double draw(Initial initial, Random *random)
+/* Value i of an entry, in PyTorch's order, takes its own places in the entry's stream. */
+static double draw(Initial initial, uint64_t key, uint64_t i)
 {
     if (initial.deviation != 0)
-        return initial.center + initial.deviation * random_normal(random);
-    return initial.center + initial.spread * random_between(random, -1, 1);
+        return initial.center + initial.deviation * random_normal(&(Random){key, 2 * i});
+    return initial.center + initial.spread * random_between(&(Random){key, i}, -1, 1);
+}
+
+static void add_drawn(const StateEntry *entry, uint64_t seed, int threads, TensorSet *set)
+{
+    uint64_t key = random_stream(seed, entry->name, 0).key;
+    void *data = tensor_set_add(set, "", entry->name, entry->dtype, stored_dims(entry));
+    size_t count = (size_t)shape_elements(entry->shape);
+#pragma omp parallel for num_threads(threads) if (count > WORTH_THREADS)
+    for (size_t i = 0; i < count; i++)
+        store_value(data, entry->dtype, i, draw(entry->initial, key, i));
 }
 
 void weights_start(const State *state, uint64_t seed, const TensorSet *given)
 {
     TensorSet set = {0};
-    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
-        if (entry->place.bank == BANK_FROZEN)
-            continue;
-        Random random = random_stream(seed, entry->name, 0);
-        void *data = tensor_set_add(&set, "", entry->name, entry->dtype, stored_dims(entry));
-        for (size_t i = 0; i < (size_t)shape_elements(entry->shape); i++)
-            store_value(data, entry->dtype, i, draw(entry->initial, &random));
-    }
+    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++)
+        if (entry->place.bank == BANK_CONTROL || (!given && entry->place.bank != BANK_FROZEN))
+            add_drawn(entry, seed, threads_of(state), &set);
     weights_load_bank(state, BANK_PARAMETERS, "", given ? given : &set);
     weights_load_bank(state, BANK_BUFFERS, "", given ? given : &set);
     weights_load_bank(state, BANK_CONTROL, "", &set);
@@ -197,7 +213,7 @@ bool weights_filters_fit(const State *state, const TensorSet *set)
         const NamedTensor *dense = tensor_set_find(set, "", entry->name);
         NamedTensor share = {.dtype = entry->dtype,
                              .data = alloc_zeroed(state_entry_bytes(entry), 1)};
-        transfer(entry, share.data, dense, false);
+        transfer(state, entry, share.data, dense, false);
         fit &= count_nonzero(&share, shape_elements(entry->shape)) ==
                count_nonzero(dense, dims_elements(&dense->dims));
         free(share.data);
