@@ -15,7 +15,6 @@ typedef enum {
     /* The engine turns these into views or copies; no back end sees them. */
     OP_CONCAT, /* a, b, ... -> their channels side by side */
     OP_SLICE,  /* x -> channels from attrs.first_channel on */
-    OP_DETACH, /* x -> x, through which no gradient goes */
 
     OP_COPY,        /* x -> x */
     OP_FILL,        /* -> attrs.offset everywhere */

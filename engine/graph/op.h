@@ -37,7 +37,6 @@ const Op *op_of(OpKind kind);
 extern const Op view_ops[];
 ValueId graph_concat(Graph *graph, const ValueId parts[], int count);
 ValueId graph_slice(Graph *graph, ValueId x, int64_t first_channel, int64_t channels);
-ValueId graph_detach(Graph *graph, ValueId x);
 
 /* ops_pointwise.c */
 extern const Op pointwise_ops[];

@@ -25,11 +25,6 @@ ValueId graph_slice(Graph *graph, ValueId x, int64_t first_channel, int64_t chan
     return graph_emit(graph, (Node){OP_SLICE, {.first_channel = first_channel}, .in = {x}}, shape);
 }
 
-ValueId graph_detach(Graph *graph, ValueId x)
-{
-    return graph_emit(graph, (Node){OP_DETACH, .in = {x}}, graph_shape(graph, x));
-}
-
 static void concat_gradient(Graph *graph, const Node *node, ValueId dout, ValueId din[MAX_INPUTS])
 {
     int64_t first = 0;
@@ -58,6 +53,5 @@ static void slice_gradient(Graph *graph, const Node *node, ValueId dout, ValueId
 const Op view_ops[] = {
     {"concat", OP_CONCAT, .gradient = concat_gradient, .precision = PRECISION_FOLLOWS},
     {"slice", OP_SLICE, .gradient = slice_gradient, .precision = PRECISION_FOLLOWS},
-    {"detach", OP_DETACH, .stops_gradient = true, .precision = PRECISION_FOLLOWS},
     {0},
 };

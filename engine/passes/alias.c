@@ -16,17 +16,11 @@ static void place_within(Graph *graph, ValueId child, ValueId parent, int64_t fi
     graph->values[child].first_channel = first_channel;
 }
 
-/* Whether its output is some or all of its input's channels. */
-static bool is_slice(const Node *node)
-{
-    return node->op == OP_SLICE || node->op == OP_DETACH;
-}
-
 static void alias_views(Graph *graph)
 {
     for (int n = 0; n < graph->node_count; n++) {
         const Node *node = &graph->nodes[n];
-        if (is_slice(node) && can_move_into(graph, node->out[0], node->in[0]))
+        if (node->op == OP_SLICE && can_move_into(graph, node->out[0], node->in[0]))
             place_within(graph, node->out[0], node->in[0], node->attrs.first_channel);
         int64_t first = 0;
         for (int i = 0; node->op == OP_CONCAT && node->in[i]; i++) {
@@ -109,7 +103,7 @@ void pass_lower_views(Graph *graph)
     graph->node_count = 0;
     for (const Node *node = nodes; node < nodes + count; node++) {
         graph->phase = node->phase;
-        if (is_slice(node)) {
+        if (node->op == OP_SLICE) {
             copy_if_apart(graph, OP_SLICE, node->out[0], node->in[0], node->attrs.first_channel);
         } else if (node->op == OP_CONCAT) {
             int64_t first = 0;

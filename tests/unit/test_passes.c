@@ -9,6 +9,20 @@
 
 enum { NETWORKS = 60, LAYERS = 9 };
 
+/* Down to half the size and back, for an image or a volume. With smaller weights little but the
+ * biases would come out, and a norm after it would magnify the rounding. */
+static ValueId hourglass(Graph *graph, const char *name, ValueId x, int channels)
+{
+    bool deep = graph_shape(graph, x).d > 1;
+    StridedLayer down = {channels + 1,    4, 2, 1, .volumetric = deep, .reflects = !deep,
+                         .deviation = 0.2};
+    StridedLayer up = {channels, 4, 2, 1, .volumetric = deep, .transposed = true, .deviation = 0.3};
+    char second[STATE_NAME_SIZE];
+    snprintf(second, sizeof second, "%s.up", name);
+    x = graph_relu(graph, layer_strided(graph, name, x, down));
+    return graph_leaky(graph, layer_strided(graph, second, x, up), 0.1F);
+}
+
 static ValueId random_layer(Graph *graph, Random *random, const ValueId earlier[], int count)
 {
     char norm[32], conv[32];
@@ -19,7 +33,8 @@ static ValueId random_layer(Graph *graph, Random *random, const ValueId earlier[
             common = min64(channels, graph_shape(graph, other).c);
     ConvLayer layer = {.channels = 1 + (int)random_below(random, 9)};
     layer.size = 1 + 2 * (int)random_below(random, 2);
-    switch (random_below(random, 9)) {
+    StridedLayer same_width = {(int)channels, 3, 1, 1, .no_bias = true};
+    switch (random_below(random, 13)) {
     case 0:
         return graph_concat(graph, (ValueId[]){x, other}, 2);
     case 1:
@@ -35,6 +50,22 @@ static ValueId random_layer(Graph *graph, Random *random, const ValueId earlier[
         return layer_conv(graph, conv, graph_leaky(graph, x, 0.2F), layer);
     case 6:
         return layer_batch_norm(graph, norm, x, NORM_TRAIN);
+    case 7:
+        return hourglass(graph, conv, x, layer.channels);
+    case 8: {
+        ValueId y = layer_strided(graph, conv, x, same_width);
+        return graph_relu(graph, graph_add(graph, layer_batch_norm(graph, norm, y, NORM_TRAIN), x));
+    }
+    case 9: {
+        ValueId pooled = graph_max_pool(graph, x, 2, 2, 0);
+        return graph_max_unpool(graph, layer_strided(graph, conv, pooled, same_width), pooled);
+    }
+    case 10: { /* one layer, three times */
+        ValueId first = layer_conv(graph, conv, x, layer);
+        ValueId second = layer_conv(graph, conv, graph_tanh(graph, x), layer);
+        ValueId third = layer_conv(graph, conv, graph_scale(graph, x, 0.5F, 0), layer);
+        return graph_add(graph, graph_multiply(graph, first, second), third);
+    }
     default:
         return graph_leaky(
             graph, layer_conv(graph, conv, layer_batch_norm(graph, norm, x, NORM_TRAIN), layer),
@@ -42,11 +73,24 @@ static ValueId random_layer(Graph *graph, Random *random, const ValueId earlier[
     }
 }
 
-static const Shape IMAGES = {2, 1, 4, 6, 3};
+static const Shape IMAGES = {2, 1, 4, 6, 3}, VOLUMES = {2, 2, 4, 4, 2};
+
+static ValueId classify_volumes(Graph *graph, Random *random)
+{
+    ValueId x = graph_input(graph, "x", VOLUMES);
+    ValueId y = hourglass(graph, "glass", x, 2 + (int)random_below(random, 7));
+    y = graph_avg_pool(graph, graph_concat(graph, (ValueId[]){y, x}, 2), 2, 1);
+    y = graph_tanh(graph, layer_linear(graph, "hidden", y, 6));
+    return layer_linear(graph, "last", y, 3);
+}
 
 static Graph random_network(State *state, Random *random)
 {
     Graph graph = graph_create(state);
+    if (random_below(random, 8) == 0) {
+        graph_output(&graph, "y", classify_volumes(&graph, random));
+        return graph;
+    }
     ValueId values[LAYERS] = {
         layer_conv(&graph, "first", graph_input(&graph, "x", IMAGES), (ConvLayer){5, 3})};
     for (int count = 1; count < LAYERS; count++)
@@ -55,14 +99,19 @@ static Graph random_network(State *state, Random *random)
     return graph;
 }
 
+static Graph random_step(State *state, Random *random)
+{
+    Graph graph = random_network(state, random);
+    ValueId y = graph_port(&graph, "y"), aim = graph_input(&graph, "aim", graph_shape(&graph, y));
+    pass_update(&graph, graph_mse(&graph, y, aim), DEFAULT_ADAM);
+    return graph;
+}
+
 /* With the weights of `given`, unless that is NULL. */
 static void run_step(Rig *rig, int seed, CompileOptions options, const TensorSet *given)
 {
     Random random = random_stream(seed, "network", 0);
-    Graph graph = random_network(&rig->state, &random);
-    pass_update(&graph,
-                graph_mse(&graph, graph_port(&graph, "y"), graph_input(&graph, "aim", IMAGES)),
-                DEFAULT_ADAM);
+    Graph graph = random_step(&rig->state, &random);
     rig_compile(rig, &graph, options);
     if (given)
         weights_load_bank(&rig->state, BANK_PARAMETERS, "", given);
@@ -136,10 +185,10 @@ static void cuda_agrees_on_random_networks(void **state)
 static void narrow_at_random(State *model, int seed)
 {
     Random random = random_stream(seed, "network", 0);
-    Graph graph = random_network(model, &random);
+    Graph graph = random_step(model, &random);
     TensorSet kept = {0};
     for (const StateEntry *entry = model->entries; entry < model->entries + model->count; entry++) {
-        int64_t outputs = entry->shape.n;
+        int64_t outputs = filter_outputs(entry, entry->shape);
         uint8_t *flags =
             tensor_set_add(&kept, KEPT_PREFIX, entry->name, DTYPE_U8, (Dims){1, {outputs}});
         for (int64_t draw = 0; draw < divide_up(outputs, 2); draw++)
@@ -161,7 +210,6 @@ static void mask_gradients(const Rig *dense, const Rig *narrow)
     tensor_set_free(&kept);
 }
 
-/* These networks also add, slice and repeat channels, none of which DDNet does. */
 static void a_narrow_network_equals_the_dense_one_with_zeros(void **state)
 {
     int narrowed = 0;
@@ -176,6 +224,11 @@ static void a_narrow_network_equals_the_dense_one_with_zeros(void **state)
         tensor_set_free(&with_zeros);
         mask_gradients(&dense, &narrow);
         assert_same_step(&narrow, &dense, 2e-5);
+        const StateEntry *up = state_find(&narrow.state, "glass.up.weight");
+        if (up)
+            assert_true(up->shape.n < up->kept_n.dense_count &&
+                        up->shape.c < up->kept_c.dense_count &&
+                        state_find(&narrow.state, "last.weight")->shape.c < 6);
         narrowed += state_parameter_count(&narrow.state) < state_parameter_count(&dense.state);
         rig_close(&narrow);
         rig_close(&dense);
@@ -202,6 +255,24 @@ static void the_planner_reuses_only_dead_memory(void **state)
     rig_close(&rig);
 }
 
+static void a_volume_of_over_two_billion_values_takes_no_workspace(void **state)
+{
+    Rig rig;
+    rig_open(&rig, reference_backend());
+    Graph graph = graph_create(&rig.state);
+    StateEntry entry = {"volume", DTYPE_F32, {1, 1024, 1024, 1024, 9}, .place = {BANK_FROZEN}};
+    ValueId picks = graph_input(&graph, "picks", (Shape){1, 1, 1, 1, CROP_COLUMNS});
+    graph_output(
+        &graph, "y",
+        graph_crop(&graph, graph_state_value(&graph, &entry), picks, (Shape){1, 2, 2, 2, 4}, 5, 0));
+    DdError error;
+    Program *program = program_compile(&graph, (CompileOptions){0}, &error);
+    assert_int_equal(state_bytes(&rig.state), (size_t)36 << 30);
+    assert_int_equal(program->workspace_bytes, 64 + 128);
+    program_destroy(program);
+    state_free(&rig.state);
+}
+
 static void a_missing_kernel_is_an_error(void **state)
 {
     Rig rig;
@@ -222,4 +293,5 @@ SUITE(pass_suite, cmocka_unit_test(aliasing_changes_no_bit),
       cmocka_unit_test(cuda_agrees_on_random_networks),
       cmocka_unit_test(a_narrow_network_equals_the_dense_one_with_zeros),
       cmocka_unit_test(the_planner_reuses_only_dead_memory),
+      cmocka_unit_test(a_volume_of_over_two_billion_values_takes_no_workspace),
       cmocka_unit_test(a_missing_kernel_is_an_error));
