@@ -27,6 +27,16 @@ static char *find_split(const Search *search, SplitId split, const char *suffix)
     return NULL;
 }
 
+static bool has_train_or_test(const Search *search, const char *suffix)
+{
+    char *train = find_split(search, SPLIT_TRAIN, suffix);
+    char *test = find_split(search, SPLIT_TEST, suffix);
+    bool found = train || test;
+    free(train);
+    free(test);
+    return found;
+}
+
 static const char *base_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -242,13 +252,11 @@ static bool read_any_layout(TissueSet *set, Search *search)
     const char *dir = search->config->dir;
     if (!folder_list(dir, &search->top, search->error))
         return error_prefix(search->error, "data.dir");
-    char *list = find_split(search, SPLIT_TRAIN, ".csv");
-    char *folder = find_split(search, SPLIT_TRAIN, "");
     char *images = text_format("%s/images", dir);
     bool ok = false;
-    if (list)
+    if (has_train_or_test(search, ".csv"))
         ok = read_lists(set, search);
-    else if (folder)
+    else if (has_train_or_test(search, ""))
         ok = read_split_folders(set, search);
     else if (folder_exists(images))
         ok = read_pairs(set, dir, SPLIT_COUNT, search);
@@ -258,8 +266,6 @@ static bool read_any_layout(TissueSet *set, Search *search)
                      "UniToPatho has; or the folders images and masks; or those two in each of "
                      "train and val",
                      dir);
-    free(list);
-    free(folder);
     free(images);
     listing_free(&search->top);
     return ok;
@@ -270,14 +276,13 @@ bool tissue_list(TissueSet *set, const DdDataConfig *config, const DdObserver *o
 {
     if (!read_any_layout(set, &(Search){config, observer, .error = error}))
         return false;
-    bool has_val = set->lists[SPLIT_VAL].images.count,
-         has_test = set->lists[SPLIT_TEST].images.count;
-    if (!set->lists[SPLIT_TRAIN].images.count || (!has_val && !has_test))
-        return error_set(error, DD_BAD_INPUT,
-                         "data.dir: %s needs images to train on, and others for val or test",
+    bool has_val = set->lists[SPLIT_VAL].images.count;
+    bool has_test = set->lists[SPLIT_TEST].images.count;
+    if (!has_val && !has_test)
+        return error_set(error, DD_BAD_INPUT, "data.dir: %s has no images for val or test",
                          config->dir);
-    set->validates_on_test = !has_val;
-    if (!has_val)
+    set->validates_on_test = !has_val && set->lists[SPLIT_TRAIN].images.count;
+    if (set->validates_on_test)
         observer_say(observer, DD_NOTE,
                      "%s has no val, so each epoch is scored on crops of the test images, which "
                      "then also choose the best checkpoint",

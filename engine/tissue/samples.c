@@ -114,9 +114,9 @@ bool samples_plan(Task *task, int64_t multiple, DdError *error)
     samples->frames[SPLIT_VAL] = (Box){.rows = min64(val.rows, PATCHES_A_PREVIEW * config->patch),
                                        .cols = min64(val.cols, PATCHES_A_PREVIEW * config->patch)};
     samples->frames[SPLIT_TEST] = frame_for_all(task, SPLIT_TEST, multiple);
-    task->samples[SPLIT_VAL] = config->val_crops
-                                   ? config->val_crops
-                                   : min64(task->data->counts[SPLIT_VAL], USUAL_VAL_CROPS);
+    int64_t images = task->data->counts[SPLIT_VAL];
+    task->samples[SPLIT_VAL] =
+        images && config->val_crops ? config->val_crops : min64(images, USUAL_VAL_CROPS);
     task->scored_together = 1;
     return true;
 }

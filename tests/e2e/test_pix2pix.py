@@ -227,7 +227,7 @@ def test_doubtful_data_is_warned_of_and_bad_data_refused(user):
         ("data.patch=28", "data.patch: 28 is not a multiple of 8"),
         ("data.patch=16", "data.patch: the discriminator needs crops of at least 24"),
         ("depth=1", "depth: pix2pix has from 2 to 12"),
-        ("data.dir=set/val", "needs images to train on, and others"),
+        ("data.dir=set/val", "has no images for val or test"),
         ("data.dir=set/val/masks", "is no data set"),
     ]:
         assert complaint in user.refused("check", *on("set", setting))
