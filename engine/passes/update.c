@@ -140,6 +140,7 @@ void pass_update(Graph *graph, ValueId loss, Optimizer optimizer)
         update.out[3] = scope_control(graph, &scope, "adam_steps", DTYPE_I64, 0);
     } else {
         update.attrs.momentum = optimizer.momentum;
+        graph->state->one_moment = true;
     }
     graph_append(graph, update);
     graph->phase = PHASE_FORWARD;
