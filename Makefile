@@ -185,7 +185,7 @@ bundle:
 bench: test-packages
 	@.ci/install-packages bench
 	@.ci/install-python-packages $(VENV) tests/bench/requirements.txt
-	+@$(SUBMAKE) all $(BUILD)/bin/bench-step
+	+@$(SUBMAKE) all $(BUILD)/bin/bench-step $(BUILD)/bin/probe
 	$(PYTHON) -m tests.bench.compare $(BUILD)/bin/bench-step $(BENCH_FLAGS) --scaling
 	$(PYTHON) -m tests.bench.compare $(BUILD)/bin/bench-step $(BENCH_FLAGS) --batch 4 --side 64 --dense
 	$(PYTHON) -m tests.bench.compare $(BUILD)/bin/bench-step $(BENCH_FLAGS) --model vgg16

@@ -2,6 +2,7 @@
  *
  *     probe SPEC [key=value ...] --dump FILE    saves all that the step took and made
  *     probe SPEC [key=value ...] --time N       prints the seconds of each of N steps on that batch
+ *     probe SPEC [key=value ...] --time -       times them as standard input asks: see serve.h
  */
 #include <string.h>
 
@@ -12,6 +13,7 @@
 #include "engine/train/weights.h"
 #include "runner/launch/job.h"
 #include "runner/spec/sweep.h"
+#include "tests/bench/serve.h"
 
 static bool start(DdTrainer *trainer, DdError *error)
 {
@@ -64,10 +66,12 @@ static bool dump(const Job *job, const char *path, DdError *error)
     return ok;
 }
 
-static bool time_steps(DdTrainer *trainer, long count, DdError *error)
+static bool time_steps(DdTrainer *trainer, const char *count, DdError *error)
 {
     Backend *backend = &trainer->backend;
-    for (long i = 0; i < count; i++) {
+    if (strcmp(count, "-") == 0)
+        serve_steps(trainer->full_step);
+    for (long left = strtol(count, NULL, 10); left > 0; left--) {
         double started = clock_seconds();
         program_run(trainer->full_step);
         if (backend->wait && !backend->wait(backend))
@@ -92,9 +96,8 @@ int main(int argc, char **argv)
         job.spec = spec_copy(&sweep.specs[0]);
     ok = ok && job_plan(&job, &error) && job_load_init(&job, &error) &&
          start(job.trainer, &error) &&
-         (strcmp(action, "--dump") == 0
-              ? dump(&job, argument, &error)
-              : time_steps(job.trainer, strtol(argument, NULL, 10), &error));
+         (strcmp(action, "--dump") == 0 ? dump(&job, argument, &error)
+                                        : time_steps(job.trainer, argument, &error));
     if (!ok)
         fprintf(stderr, "probe: %s\n", error.message);
     job_free(&job);
