@@ -63,7 +63,7 @@ static ValueId random_layer(Graph *graph, Random *random, const ValueId earlier[
     case 10: { /* one layer, three times */
         ValueId first = layer_conv(graph, conv, x, layer);
         ValueId second = layer_conv(graph, conv, graph_tanh(graph, x), layer);
-        ValueId third = layer_conv(graph, conv, graph_scale(graph, x, 0.5F, 0), layer);
+        ValueId third = layer_conv(graph, conv, graph_scale(graph, x, 3, 0), layer);
         return graph_add(graph, graph_multiply(graph, first, second), third);
     }
     default:
