@@ -10,7 +10,7 @@ static Index tapped(const Window *window, Index out, Index tap)
                    out.w * window->stride.w - window->pad.w + tap.w, tap.c};
 }
 
-static double factor(const Call *call, double value)
+static inline double factor(const Call *call, double value)
 {
     DType type = call->attrs.multiply_in;
     return dtype_is_half(type) ? round_to(type, (float)value) : value;
@@ -24,18 +24,31 @@ static double padded_input(const Call *call, Index at)
                : 0;
 }
 
-static void conv(Backend *backend, const Call *call, const Plan *plan)
+/* Output channels are summed this many at a time, as reading the input is most of the cost. */
+enum { GROUP = 32 };
+
+static void conv_group(const Call *call, Index out, int64_t count)
 {
     const Tensor *weights = &call->in[CONV_WEIGHTS], *bias = &call->in[CONV_BIAS];
-    Shape filter = weights->shape;
-    filter.n = 1;
-    FOR_EACH_INDEX (out, call->out[0].shape) {
-        double sum = tensor_present(bias) ? get(bias, cell(0, out.c)) : 0;
-        FOR_EACH_INDEX (tap, filter)
-            sum += factor(call, get(weights, (Index){out.c, tap.d, tap.h, tap.w, tap.c})) *
-                   padded_input(call, tapped(&call->attrs.window, out, tap));
-        put(&call->out[0], out, activated(call, sum));
+    Shape filter = in_sample(weights->shape, 1);
+    double sums[GROUP];
+    for (int64_t i = 0; i < count; i++)
+        sums[i] = tensor_present(bias) ? get(bias, cell(0, out.c + i)) : 0;
+    FOR_EACH_INDEX (tap, filter) {
+        double x = padded_input(call, tapped(&call->attrs.window, out, tap));
+        for (int64_t i = 0; i < count; i++)
+            sums[i] += factor(call, get(weights, in_sample(tap, out.c + i))) * x;
     }
+    for (int64_t i = 0; i < count; i++)
+        put(&call->out[0], in_channel(out, out.c + i), activated(call, sums[i]));
+}
+
+static void conv(Backend *backend, const Call *call, const Plan *plan)
+{
+    Shape y = call->out[0].shape;
+    FOR_EACH_INDEX (out, y)
+        if (out.c % GROUP == 0)
+            conv_group(call, out, min64(GROUP, y.c - out.c));
     if (tensor_present(&call->out[1]))
         reference_moments(&call->out[0], &call->out[1]);
 }
@@ -88,19 +101,27 @@ static void conv_back_fused(Backend *backend, const Call *call, const Plan *plan
     conv_back_data(backend, &second, plan);
 }
 
+static void weight_gradient_group(const Call *call, Index tap, int64_t count)
+{
+    const Tensor *dy = &call->in[CONV_DY];
+    Shape plane = one_channel(dy->shape);
+    double sums[GROUP] = {0};
+    FOR_EACH_INDEX (out, plane) {
+        double x = padded_input(call, tapped(&call->attrs.window, out, tap));
+        for (int64_t i = 0; i < count; i++)
+            sums[i] += factor(call, get(dy, in_channel(out, tap.n + i))) * x;
+    }
+    for (int64_t i = 0; i < count; i++)
+        put(&call->out[0], in_sample(tap, tap.n + i), factor(call, sums[i]));
+}
+
 static void conv_back_weights(Backend *backend, const Call *call, const Plan *plan)
 {
     const Tensor *dy = &call->in[CONV_DY];
-    Shape plane = dy->shape;
-    plane.c = 1;
-    FOR_EACH_INDEX (tap, call->out[0].shape) {
-        Tensor channel = tensor_channels(*dy, tap.n, 1);
-        double sum = 0;
-        FOR_EACH_INDEX (out, plane)
-            sum += factor(call, get(&channel, out)) *
-                   padded_input(call, tapped(&call->attrs.window, out, tap));
-        put(&call->out[0], tap, factor(call, sum));
-    }
+    Shape plane = one_channel(dy->shape);
+    FOR_EACH_INDEX (tap, call->out[0].shape)
+        if (tap.n % GROUP == 0)
+            weight_gradient_group(call, tap, min64(GROUP, dy->shape.c - tap.n));
     for (int64_t c = 0; tensor_present(&call->out[1]) && c < dy->shape.c; c++) {
         Tensor channel = tensor_channels(*dy, c, 1);
         double sum = 0;

@@ -101,8 +101,7 @@ static float draw_at(const Call *call, const Tensor *keys, Index at)
 {
     Shape shape = call->out[0].shape;
     uint64_t key = random_sample_key(call->attrs.key, tensor_pixel(keys, at.n));
-    at.n = 0;
-    return random_element(key, index_pixel(at, shape) * shape.c + at.c);
+    return random_element(key, index_pixel(in_sample(at, 0), shape) * shape.c + at.c);
 }
 
 static void dropout(Backend *backend, const Call *call, const Plan *plan)

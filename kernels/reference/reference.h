@@ -68,6 +68,12 @@ static inline Index in_channel(Index at, int64_t channel)
     return at;
 }
 
+static inline Index in_sample(Index at, int64_t n)
+{
+    at.n = n;
+    return at;
+}
+
 static inline Shape one_channel(Shape shape)
 {
     return in_channel(shape, 1);
