@@ -61,6 +61,10 @@ endif
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 ENGINE_OBJECTS := $(call objects,kernels/*.c kernels/reference/*.c kernels/cpu/*.c engine/*/*.c) $(VECTOR_OBJECTS)
+# The sanitized ddrun takes the vector kernels from the plain build. The unit tests sanitize them,
+# on tensors with bounds of their own, which a run's tensors lack in their one block of memory.
+KERNELS_FROM ?= $(BUILD)
+RUN_OBJECTS := $(filter-out $(VECTOR_OBJECTS),$(ENGINE_OBJECTS)) $(VECTOR_OBJECTS:$(BUILD)/%=$(KERNELS_FROM)/%)
 RUNNER_OBJECTS := $(filter-out $(if $(PMIX),%/pmix_absent.o,%/pmix_client.o %/pmix_host.o), \
 	$(call objects,runner/*.c runner/*/*.c))
 UNIT_OBJECTS := $(call objects,tests/unit/*.c) $(WIDE_OBJECTS)
@@ -86,11 +90,7 @@ endif
 include $(wildcard kernels/mpi/rules.mk engine/*/rules.mk runner/*/rules.mk tests/*/rules.mk)
 all test-programs: $(PLUGINS)
 
-# The sanitized ddrun takes the vector kernels from the plain build. The unit tests sanitize them,
-# on tensors with bounds of their own, which a run's tensors lack in their one block of memory.
-KERNELS_FROM ?= $(BUILD)
-$(BUILD)/bin/ddrun: $(RUNNER_OBJECTS) $(filter-out $(VECTOR_OBJECTS),$(ENGINE_OBJECTS)) \
-	$(VECTOR_OBJECTS:$(BUILD)/%=$(KERNELS_FROM)/%)
+$(BUILD)/bin/ddrun: $(RUNNER_OBJECTS) $(RUN_OBJECTS)
 	@mkdir -p $(@D)
 	@echo "  link    $@"; $(LINK)
 

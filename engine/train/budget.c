@@ -32,6 +32,13 @@ size_t budget_model_bytes(const DdTrainer *trainer)
            (driver->device_bytes ? driver->device_bytes(trainer) : 0);
 }
 
+/* The snapshot, its tensors in PyTorch's form, and the file's bytes. */
+static size_t checkpoint_bytes(const State *state)
+{
+    return 3 * (state_bytes(state) - state_bank_bytes(state, BANK_GRADIENTS) -
+                state_bank_bytes(state, BANK_FROZEN));
+}
+
 /* It is shared with whatever else the machine is doing. */
 static Memory host_memory(const DdTrainer *trainer)
 {
@@ -81,6 +88,11 @@ bool budget_memory(DdTrainer *trainer, DdError *error)
     home->used += trainer->resident ? data.bytes : 0;
     if (!check_fits(model_fits ? home : device,
                     model_fits ? "set loader to stream" : "lower batch_size, or set data.patch",
+                    error))
+        return false;
+    Memory saving = host;
+    saving.used += checkpoint_bytes(&trainer->state);
+    if (!check_fits(&saving, "that includes three copies of the state, to save a checkpoint",
                     error))
         return false;
     announce_loader(trainer, home, data.bytes);

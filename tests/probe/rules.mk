@@ -1,6 +1,6 @@
 PROBE_OBJECTS := $(call objects,tests/probe/*.c)
 
-$(BUILD)/bin/probe: $(PROBE_OBJECTS) $(filter-out %/runner/main.o,$(RUNNER_OBJECTS)) $(ENGINE_OBJECTS)
+$(BUILD)/bin/probe: $(PROBE_OBJECTS) $(filter-out %/runner/main.o,$(RUNNER_OBJECTS)) $(RUN_OBJECTS)
 	@mkdir -p $(@D)
 	@echo "  link    $@"; $(LINK)
 
