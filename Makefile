@@ -122,6 +122,10 @@ $$(BUILD)/obj/%.$(1).o: %.c Makefile | $$(BUILD)/libraries-found
 endef
 $(foreach isa,baseline avx2 avx512 wide,$(eval $(call VECTOR_RULE,$(isa))))
 
+# Unrolled and sanitized, or with its variables tracked, this file would take a minute to compile.
+$(foreach isa,avx2 avx512 wide,$(BUILD)/obj/kernels/cpu/vector/conv_blocks.$(isa).o): \
+	VECTOR_FLAGS += -g1 $(if $(findstring sanitize,$(EXTRA_FLAGS)),-Og)
+
 # Every kernel has the same signature, whatever it needs of it.
 $(BUILD)/obj/kernels/%: WARNINGS += -Wno-unused-parameter
 $(BUILD)/obj/tests/%: WARNINGS := -Wall

@@ -72,6 +72,13 @@ static void announce_loader(const DdTrainer *trainer, const Memory *home, size_t
         observer_say(&trainer->observer, DD_NOTE, "workers has no effect with the doll loader");
 }
 
+static const char *model_advice(const DdTrainer *trainer)
+{
+    if (2 * state_bank_bytes(&trainer->state, BANK_FROZEN) > budget_model_bytes(trainer))
+        return "most of that is volumes, or a stored basis, which must lie whole on the device";
+    return "lower batch_size, or set a smaller data.patch if the model takes one";
+}
+
 bool budget_memory(DdTrainer *trainer, DdError *error)
 {
     Backend *backend = &trainer->backend;
@@ -87,8 +94,7 @@ bool budget_memory(DdTrainer *trainer, DdError *error)
     bool model_fits = device->used <= device->available;
     home->used += trainer->resident ? data.bytes : 0;
     if (!check_fits(model_fits ? home : device,
-                    model_fits ? "set loader to stream" : "lower batch_size, or set data.patch",
-                    error))
+                    model_fits ? "set loader to stream" : model_advice(trainer), error))
         return false;
     Memory saving = host;
     saving.used += checkpoint_bytes(&trainer->state);
