@@ -30,7 +30,7 @@ CASES = {
 
 def probe_command(model: str, options: argparse.Namespace) -> list[str]:
     precision = "bf16" if options.device == "cuda" else "false"
-    words = f"data.dir= ranks=1 device={options.device} mp={precision} threads={options.threads}"
+    words = f"ranks=1 device={options.device} mp={precision} threads={options.threads}"
     words = [*words.split(), *CASES[model][1].split(), *options.set]
     settings = dict(word.split("=", 1) for word in words)
     spec = options.spec or CONFIGS / f"{model}.yaml"
@@ -52,7 +52,7 @@ def start_rivals(model: str, options: argparse.Namespace) -> list[Contender]:
 
 def compare(model: str, options: argparse.Namespace) -> str:
     """A row of the table."""
-    ours = Contender(model, [*probe_command(model, options), "--serve", "-"])
+    ours = Contender(model, [*probe_command(model, options), "--time", "-"])
     rivals = [] if options.alone else start_rivals(model, options)
     race((ours, *rivals), options.rounds)
     peak = int(ours.ask("peak"))

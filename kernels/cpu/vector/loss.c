@@ -1,4 +1,4 @@
-/* Mean errors and SSIM's range. Each is one short pass, too little to share among threads. */
+/* Mean errors and SSIM's range. Those of grey images are too short to share among threads. */
 #include "kernels/cpu/vector/span.h"
 
 static bool accepts_packed(const Call *call)
@@ -37,39 +37,80 @@ static void mse_back(Backend *backend, const Call *call, const Plan *plan)
     FOR_EACH_CHANNEL_GROUP (i, lanes, count) {
         Vec difference = vec_load_first(x + i, lanes) - vec_load_first(target + i, lanes);
         Vec carried = addend ? vec_load_first(addend + i, lanes) : (Vec){0};
-        vec_store_first(dx + i, factor * difference + carried, lanes);
+        vec_store_first(dx + i, vec_multiply_add(vec_splat(factor), difference, carried), lanes);
     }
 }
 
-static void mae(Backend *backend, const Call *call, const Plan *plan)
+/* The mean absolute error is taken over runs: pixels, or pieces of packed tensors whose pixels
+ * would not fill a vector. */
+typedef struct {
+    const Call *call;
+    int64_t elements, length;
+    bool flat;
+    PartSums sums;
+} Runs;
+
+static Runs runs_of(const Call *call, Shape shape)
 {
-    Shape shape = call->in[0].shape;
-    Span x = span_of(&call->in[0], 0), target = span_of(&call->in[1], 0);
+    bool flat = shape.c < LANES && accepts_packed(call);
+    return (Runs){call, shape_elements(shape), flat ? 32 * LANES : shape.c, .flat = flat};
+}
+
+static Span run_span(const Runs *runs, const Tensor *tensor)
+{
+    Span span = span_if_present(tensor, 0);
+    span.stride = runs->flat ? runs->length : span.stride;
+    return span;
+}
+
+static void mae_part(const void *context, Part part)
+{
+    const Runs *runs = context;
+    Span x = run_span(runs, &runs->call->in[0]), target = run_span(runs, &runs->call->in[1]);
     double total = 0;
-    for (int64_t p = 0; p < shape_pixels(shape); p++) {
+    for (int64_t run = part.first; run < part.end; run++) {
         Vec sum = {0};
-        FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c) {
-            Vec difference = span_load(x, p, c, lanes) - span_load(target, p, c, lanes);
+        FOR_EACH_CHANNEL_GROUP (i, lanes,
+                                min64(runs->length, runs->elements - run * runs->length)) {
+            Vec difference = span_load(x, run, i, lanes) - span_load(target, run, i, lanes);
             sum += vec_select(difference < 0, -difference, difference);
         }
         total += vec_sum(sum);
     }
-    *tensor_pixel(&call->out[0], 0) = (float)(total / (double)shape_elements(shape));
+    part_sums_begin(&runs->sums, part.index, 1)->plain = total;
+}
+
+static void mae(Backend *backend, const Call *call, const Plan *plan)
+{
+    Runs runs = runs_of(call, call->in[0].shape);
+    runs.sums = part_sums_over(backend, call->in[0].shape, plan->scratch);
+    parallel_run(backend, runs.sums.parts, divide_up(runs.elements, runs.length), mae_part, &runs);
+    *tensor_pixel(&call->out[0], 0) =
+        (float)(part_sums_total(&runs.sums, 0).plain / (double)runs.elements);
+}
+
+static void mae_back_part(const void *context, Part part)
+{
+    const Runs *runs = context;
+    const Tensor *in = runs->call->in;
+    Span x = run_span(runs, &in[1]), target = run_span(runs, &in[2]);
+    Span addend = run_span(runs, &in[IN_ADDEND]), dx = run_span(runs, &runs->call->out[0]);
+    Vec factor = vec_splat(*tensor_pixel(&in[0], 0) / (float)runs->elements);
+    for (int64_t run = part.first; run < part.end; run++)
+        FOR_EACH_CHANNEL_GROUP (i, lanes,
+                                min64(runs->length, runs->elements - run * runs->length)) {
+            Vec difference = span_load(x, run, i, lanes) - span_load(target, run, i, lanes);
+            Vec sum =
+                vec_select(difference > 0, factor, vec_select(difference < 0, -factor, (Vec){0}));
+            span_store(dx, run, i, lanes,
+                       addend.data ? sum + span_load(addend, run, i, lanes) : sum);
+        }
 }
 
 static void mae_back(Backend *backend, const Call *call, const Plan *plan)
 {
-    Shape shape = call->out[0].shape;
-    Span x = span_of(&call->in[1], 0), target = span_of(&call->in[2], 0);
-    Span addend = span_if_present(&call->in[IN_ADDEND], 0), dx = span_of(&call->out[0], 0);
-    Vec factor = vec_splat(*tensor_pixel(&call->in[0], 0) / (float)shape_elements(shape));
-    for (int64_t p = 0; p < shape_pixels(shape); p++)
-        FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c) {
-            Vec difference = span_load(x, p, c, lanes) - span_load(target, p, c, lanes);
-            Vec sum =
-                vec_select(difference > 0, factor, vec_select(difference < 0, -factor, (Vec){0}));
-            span_store(dx, p, c, lanes, addend.data ? sum + span_load(addend, p, c, lanes) : sum);
-        }
+    Runs runs = runs_of(call, call->out[0].shape);
+    parallel_for(backend, divide_up(runs.elements, runs.length), runs.length, mae_back_part, &runs);
 }
 
 static void ssim_range(Backend *backend, const Call *call, const Plan *plan)
@@ -87,7 +128,7 @@ static void ssim_range(Backend *backend, const Call *call, const Plan *plan)
 const Kernel ISA_SYMBOL(loss_kernels)[] = {
     {.name = ISA_NAME("mse"), .op = OP_MSE, .run = mse, .accepts = accepts_packed},
     {.name = ISA_NAME("mse_back"), .op = OP_MSE_BACK, .run = mse_back, .accepts = accepts_packed},
-    {.name = ISA_NAME("mae"), .op = OP_MAE, .run = mae},
+    {.name = ISA_NAME("mae"), .op = OP_MAE, .run = mae, .prepare = part_sums_prepare},
     {.name = ISA_NAME("mae_back"), .op = OP_MAE_BACK, .run = mae_back},
     {.name = ISA_NAME("ssim_range"),
      .op = OP_SSIM_RANGE,

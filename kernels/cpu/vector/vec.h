@@ -141,6 +141,16 @@ ALWAYS_INLINE Vec vec_leak(Vec gate, Vec value, float slope)
     return vec_select(gate > 0, value, value * slope);
 }
 
+/* With one rounding where there is an instruction for it. Branches can hide that from GCC. */
+ALWAYS_INLINE Vec vec_multiply_add(Vec a, Vec b, Vec c)
+{
+#ifdef VECTOR_AVX2
+    return _mm256_fmadd_ps(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
 ALWAYS_INLINE Vec vec_sqrt(Vec value)
 {
     for (int i = 0; i < LANES; i++)
