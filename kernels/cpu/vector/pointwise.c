@@ -12,6 +12,8 @@ ALWAYS_INLINE void apply_group(OpKind op, const OpAttrs *attrs, Operands at, int
     Vec value = span_load(at.first, 0, i, lanes), other = span_load(at.second, 0, i, lanes);
     if (op == OP_ADD)
         value += other;
+    else if (op == OP_FILL)
+        value = vec_splat(attrs->offset);
     else if (op == OP_MULTIPLY)
         value *= other;
     else if (op == OP_SCALE)
@@ -37,22 +39,25 @@ ALWAYS_INLINE void apply(OpKind op, const OpAttrs *attrs, Operands at, int64_t f
         apply_group(op, attrs, at, first, min64(LANES, end - first));
 }
 
-static const Tensor *second_input(const Call *call)
+/* For one that is absent, the one before it, or else the output. */
+static const Tensor *input(const Call *call, int slot)
 {
-    return &call->in[tensor_present(&call->in[1])];
+    while (slot >= 0 && !tensor_present(&call->in[slot]))
+        slot--;
+    return slot >= 0 ? &call->in[slot] : &call->out[0];
 }
 
 /* Packed tensors are one long run, which fills the vectors even with a single channel. */
 static bool is_one_run(const Call *call)
 {
-    return tensor_is_packed(&call->out[0]) && tensor_is_packed(&call->in[0]) &&
-           tensor_is_packed(second_input(call));
+    return tensor_is_packed(&call->out[0]) && tensor_is_packed(input(call, 0)) &&
+           tensor_is_packed(input(call, 1));
 }
 
 ALWAYS_INLINE void apply_to_part(OpKind op, const Call *call, Part part)
 {
     OpAttrs attrs = call->attrs;
-    const Tensor *out = &call->out[0], *first = &call->in[0], *second = second_input(call);
+    const Tensor *out = &call->out[0], *first = input(call, 0), *second = input(call, 1);
     bool one_run = is_one_run(call);
     Part pixels = one_run ? (Part){.end = 1} : part;
     Part elements = one_run ? part : (Part){.end = out->shape.c};
@@ -67,6 +72,8 @@ static void pointwise_part(const void *context, Part part)
     OpKind op = call->op;
     if (op == OP_ADD)
         apply_to_part(OP_ADD, call, part);
+    else if (op == OP_FILL)
+        apply_to_part(OP_FILL, call, part);
     else if (op == OP_MULTIPLY)
         apply_to_part(OP_MULTIPLY, call, part);
     else if (op == OP_SCALE)
@@ -100,6 +107,7 @@ static bool reshape_is_copy(const Call *call)
 const Kernel ISA_SYMBOL(pointwise_kernels)[] = {
     {.name = ISA_NAME("copy"), .op = OP_COPY, .run = pointwise},
     {.name = ISA_NAME("reshape"), .op = OP_RESHAPE, .run = pointwise, .accepts = reshape_is_copy},
+    {.name = ISA_NAME("fill"), .op = OP_FILL, .run = pointwise},
     {.name = ISA_NAME("add"), .op = OP_ADD, .run = pointwise},
     {.name = ISA_NAME("multiply"), .op = OP_MULTIPLY, .run = pointwise},
     {.name = ISA_NAME("scale"), .op = OP_SCALE, .run = pointwise},

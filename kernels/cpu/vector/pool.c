@@ -8,15 +8,22 @@ ALWAYS_INLINE uint8_t *positions_at(const Tensor *positions, int64_t pixel, int6
     return (uint8_t *)positions->data + pixel * positions->stride.w + c;
 }
 
-/* GCC converts to and from bytes a lane at a time. */
+/* GCC converts to and from bytes a lane at a time, and calls memcpy for a few. */
 ALWAYS_INLINE VecMask positions_load(const Tensor *positions, int64_t pixel, int64_t c,
                                      int64_t lanes)
 {
-    VecBytes bytes = {0};
-    copy_lanes(&bytes, positions_at(positions, pixel, c), lanes, 1);
+    const uint8_t *from = positions_at(positions, pixel, c);
 #ifdef VECTOR_AVX2
+    uint64_t bytes = 0;
+    if (lanes == LANES)
+        memcpy(&bytes, from, sizeof bytes);
+    else
+        for (int64_t i = lanes - 1; i >= 0; i--)
+            bytes = bytes << 8 | from[i];
     return (VecMask)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)bytes));
 #else
+    VecBytes bytes = {0};
+    copy_lanes(&bytes, from, lanes, 1);
     return __builtin_convertvector(bytes, VecMask);
 #endif
 }
@@ -24,14 +31,20 @@ ALWAYS_INLINE VecMask positions_load(const Tensor *positions, int64_t pixel, int
 ALWAYS_INLINE void positions_store(const Tensor *positions, int64_t pixel, int64_t c, int64_t lanes,
                                    VecMask best)
 {
+    uint8_t *to = positions_at(positions, pixel, c);
 #ifdef VECTOR_AVX2
     __m128i words = _mm_packus_epi32(_mm256_castsi256_si128((__m256i)best),
                                      _mm256_extracti128_si256((__m256i)best, 1));
-    VecBytes bytes = (VecBytes)_mm_cvtsi128_si64(_mm_packus_epi16(words, words));
+    uint64_t bytes = (uint64_t)_mm_cvtsi128_si64(_mm_packus_epi16(words, words));
+    if (lanes == LANES)
+        memcpy(to, &bytes, sizeof bytes);
+    else
+        for (int64_t i = 0; i < lanes; i++, bytes >>= 8)
+            to[i] = (uint8_t)bytes;
 #else
     VecBytes bytes = __builtin_convertvector(best, VecBytes);
+    copy_lanes(to, &bytes, lanes, 1);
 #endif
-    copy_lanes(positions_at(positions, pixel, c), &bytes, lanes, 1);
 }
 
 /* The taps of a window that fall inside the image, along one axis. */
@@ -43,6 +56,13 @@ ALWAYS_INLINE Taps taps_inside(int64_t out, int size, int stride, int pad, int64
 {
     int64_t origin = out * stride - pad;
     return (Taps){origin, max64(0, -origin), min64(size, limit - origin)};
+}
+
+ALWAYS_INLINE void keep_highest(Vec *highest, VecMask *best, Vec value, int32_t position)
+{
+    VecMask wins = (value > *highest) | vec_is_nan(value);
+    *highest = vec_select(wins, value, *highest);
+    *best = (wins & position) | (~wins & *best);
 }
 
 static void max_pool_row(const Call *call, int64_t row)
@@ -63,9 +83,7 @@ static void max_pool_row(const Call *call, int64_t row)
                 for (int64_t j = across.first; j < across.end; j++) {
                     Vec value =
                         span_load(plane, (down.origin + i) * width + across.origin + j, c, lanes);
-                    VecMask wins = (value > highest) | vec_is_nan(value);
-                    highest = vec_select(wins, value, highest);
-                    best = (wins & (int32_t)(i * window.size.w + j)) | (~wins & best);
+                    keep_highest(&highest, &best, value, (int32_t)(i * window.size.w + j));
                 }
             span_store(y, w, c, lanes, highest);
             positions_store(&call->out[1], row * shape.w + w, c, lanes, best);
@@ -82,6 +100,61 @@ static void max_pool_part(const void *call, Part part)
 static void max_pool(Backend *backend, const Call *call, const Plan *plan)
 {
     parallel_for_rows(backend, call, max_pool_part);
+}
+
+/* The commonest window, which tiles the image. Its tensors are fp32, and its gradient has no
+ * addend, and so is only written. */
+static bool accepts_quads(const Call *call)
+{
+    const Window *window = &call->attrs.window;
+    Shape large = (call->op == OP_MAX_POOL_BACK ? call->out : call->in)->shape;
+    return window->size.h == 2 && window->size.w == 2 && window->stride.h == 2 &&
+           window->stride.w == 2 && window->pad.h == 0 && window->pad.w == 0 && large.h % 2 == 0 &&
+           large.w % 2 == 0 && !call_has_halves(call) && !tensor_present(&call->in[IN_ADDEND]);
+}
+
+ALWAYS_INLINE void quad_group(bool back, Span large, int64_t width, Span small,
+                              const Tensor *positions, int64_t pixel, int64_t c, int64_t lanes)
+{
+    Vec highest = back ? span_load(small, 0, c, lanes) : vec_splat(-INFINITY);
+    VecMask best = back ? positions_load(positions, pixel, c, lanes) : (VecMask){0};
+    for (int32_t i = 0; i < 4; i++) {
+        int64_t at = i / 2 * width + i % 2;
+        if (back)
+            span_store(large, at, c, lanes, vec_select(best == i, highest, (Vec){0}));
+        else
+            keep_highest(&highest, &best, span_load(large, at, c, lanes), i);
+    }
+    if (back)
+        return;
+    span_store(small, 0, c, lanes, highest);
+    positions_store(positions, pixel, c, lanes, best);
+}
+
+ALWAYS_INLINE void quad_rows(bool back, Tensor large, Tensor small, Tensor positions, Part part)
+{
+    for (int64_t row = part.first; row < part.end; row++)
+        for (int64_t w = 0, pixel = row * small.shape.w; w < small.shape.w; w++, pixel++) {
+            Span quad = {tensor_pixel(&large, 2 * (row * large.shape.w + w)), large.stride.w, DTYPE_F32};
+            Span one = {tensor_pixel(&small, pixel), 0, DTYPE_F32};
+            FOR_EACH_CHANNEL_GROUP (c, lanes, small.shape.c)
+                quad_group(back, quad, large.shape.w, one, &positions, pixel, c, lanes);
+        }
+}
+
+static void quads_part(const void *context, Part part)
+{
+    const Call *call = context;
+    if (call->op == OP_MAX_POOL)
+        quad_rows(false, call->in[0], call->out[0], call->out[1], part);
+    else
+        quad_rows(true, call->out[0], call->in[0], call->in[1], part);
+}
+
+static void quads(Backend *backend, const Call *call, const Plan *plan)
+{
+    Shape small = (call->op == OP_MAX_POOL ? call->out : call->in)->shape;
+    parallel_for(backend, shape_row_count(small), 4 * small.w * small.c, quads_part, call);
 }
 
 /* Adds to one row of dx what a row of dy sends it through row `tap` of the window. */
@@ -219,6 +292,8 @@ static void halve_back(Backend *backend, const Call *call, const Plan *plan)
 }
 
 const Kernel ISA_SYMBOL(pool_kernels)[] = {
+    {ISA_NAME("max_pool_2x2"), OP_MAX_POOL, quads, .accepts = accepts_quads},
+    {ISA_NAME("max_pool_back_2x2"), OP_MAX_POOL_BACK, quads, .accepts = accepts_quads},
     {.name = ISA_NAME("max_pool"), .op = OP_MAX_POOL, .run = max_pool},
     {ISA_NAME("max_pool_back"), OP_MAX_POOL_BACK, pool_back, .prepare = row_sums_prepare},
     {.name = ISA_NAME("pool_pick"), .op = OP_POOL_PICK, .run = pool_by_sums},
