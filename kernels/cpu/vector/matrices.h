@@ -28,10 +28,12 @@ typedef struct {
     int64_t row_pitch;
 } Block;
 
+enum { GRID_PITCH = GRID_COLUMNS + LANES }; /* with room for what a gather spoils */
+
 /* One thread's, for what passes between a tensor and a block. */
 typedef struct {
     Piece piece;
-    _Alignas(64) float grid[(MAX_GRID_POINTS + 1) * GRID_COLUMNS];
+    _Alignas(64) float grid[MAX_GRID_POINTS * GRID_PITCH];
     _Alignas(64) float rows[LANES][MAX_PIECE_COLUMNS + LANES];
 } Staging;
 
@@ -103,7 +105,7 @@ static inline void begin_piece(Staging *staging, const Source *source, int64_t f
 static inline void transform(const Source *source, Grid to, Grid from, Staging *staging,
                              int64_t columns, bool back)
 {
-    toom_transform(to, from, (Grid){staging->grid, GRID_COLUMNS}, columns, source->plan->deep,
+    toom_transform(to, from, (Grid){staging->grid, GRID_PITCH}, columns, source->plan->deep,
                    source->plan->points, source->terms, back);
 }
 
@@ -140,7 +142,7 @@ static inline void round_rows(DType rounding, const Block *block, int64_t column
 
 ALWAYS_INLINE void block_move(Move move, const Block *block, const Source *source, Staging *staging)
 {
-    Grid grid = {staging->grid, GRID_COLUMNS};
+    Grid grid = {staging->grid, GRID_PITCH};
     for (int64_t c = 0, width; c < block->columns.count; c += width) {
         width = min64(piece_columns(source), block->columns.count - c);
         begin_piece(staging, source, block->columns.first + c, width);
@@ -222,7 +224,7 @@ NEVER_INLINE void block_store(const Block *block, const Source *source, Staging 
                               const Call *whole, int64_t first_channel, ChannelSums *sums)
 {
     Call call = *whole;
-    Grid grid = {staging->grid, GRID_COLUMNS};
+    Grid grid = {staging->grid, GRID_PITCH};
     for (int64_t c = 0, width; c < block->columns.count; c += width) {
         width = min64(piece_columns(source), block->columns.count - c);
         int64_t channel = first_channel + block->columns.first + c, rows = block->rows.count;

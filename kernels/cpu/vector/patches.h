@@ -19,6 +19,7 @@ typedef struct {
     Extent size;
     int64_t last_safe; /* of the patches from which a vector too many may be read */
     int64_t ahead;     /* bytes from a patch to one that will soon be wanted */
+    bool is_thin;
     int count;
     Run runs[MAX_PIECE_COLUMNS];
 } Piece;
@@ -44,6 +45,7 @@ static inline void piece_begin(Piece *piece, const Tensor *tensor, Extent size, 
     piece->tensor = *tensor;
     piece->size = size;
     piece->last_safe = origin_offset(tensor, last) - LANES;
+    piece->is_thin = unbroken < 4L * LANES;
     piece->count = 0;
     for (int64_t at = first, length; at < first + columns; at += length) {
         length = min64(unbroken - at % unbroken, first + columns - at);
@@ -110,6 +112,21 @@ ALWAYS_INLINE void gather_inner(const Piece *piece, int64_t offset, float *row)
     }
 }
 
+/* The same for several patches, `step` apart, in the order that suits runs of a vector or two. */
+ALWAYS_INLINE void gather_thin(const Piece *piece, int64_t offset, int64_t step, int64_t count,
+                               float *row, int64_t pitch)
+{
+    const float *patch = (const float *)piece->tensor.data + offset;
+    for (const Run *run = piece->runs, *end = run + piece->count; run < end; run++)
+        for (int64_t i = 0, length = run->length; i < length; i += LANES) {
+            const float *from = patch + run->offset + i;
+            float *to = row + run->column + i;
+#pragma GCC unroll 4
+            for (int64_t p = 0; p < count; p++)
+                vec_store(to + p * pitch, vec_load(from + p * step));
+        }
+}
+
 static inline void gather_any(const Piece *piece, Origin origin, float *row)
 {
     int64_t offset = origin_offset(&piece->tensor, origin), ahead = piece->ahead;
@@ -172,16 +189,25 @@ ALWAYS_INLINE void move_line(Move move, const Piece *piece, Origin origin, int64
     int64_t widest = tensor->shape.w - piece->size.w, last_safe = piece->last_safe;
     if (tensor->dtype != DTYPE_F32 || !patches_have_line(piece, origin))
         widest = -1;
-    for (; count > 0; count--, origin.w += stride, offset += step, row += pitch) {
+    for (int64_t done; count > 0;
+         count -= done, origin.w += done * stride, offset += done * step, row += done * pitch) {
         bool inner = origin.w >= 0 && origin.w <= widest && offset <= last_safe;
-        if (move == MOVE_GATHER && inner)
+        done = 1;
+        if (move == MOVE_GATHER && inner && piece->is_thin) {
+            done = count;
+            while (origin.w + (done - 1) * stride > widest ||
+                   offset + (done - 1) * step > last_safe)
+                done--;
+            gather_thin(piece, offset, step, done, row, pitch);
+        } else if (move == MOVE_GATHER && inner) {
             gather_inner(piece, offset, row);
-        else if (move == MOVE_GATHER)
+        } else if (move == MOVE_GATHER) {
             gather_any(piece, origin, row);
-        else if (inner)
+        } else if (inner) {
             scatter_inner(piece, offset, row, move == MOVE_ADD);
-        else
+        } else {
             scatter_any(piece, origin, row, move == MOVE_ADD);
+        }
     }
 }
 

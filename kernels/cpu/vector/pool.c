@@ -102,15 +102,14 @@ static void max_pool(Backend *backend, const Call *call, const Plan *plan)
     parallel_for_rows(backend, call, max_pool_part);
 }
 
-/* The commonest window, which tiles the image. Its tensors are fp32, and its gradient has no
- * addend, and so is only written. */
+/* The commonest window, which tiles the image. With no addend, its gradient is only written. */
 static bool accepts_quads(const Call *call)
 {
     const Window *window = &call->attrs.window;
     Shape large = (call->op == OP_MAX_POOL_BACK ? call->out : call->in)->shape;
     return window->size.h == 2 && window->size.w == 2 && window->stride.h == 2 &&
            window->stride.w == 2 && window->pad.h == 0 && window->pad.w == 0 && large.h % 2 == 0 &&
-           large.w % 2 == 0 && !call_has_halves(call) && !tensor_present(&call->in[IN_ADDEND]);
+           large.w % 2 == 0 && !tensor_present(&call->in[IN_ADDEND]);
 }
 
 ALWAYS_INLINE void quad_group(bool back, Span large, int64_t width, Span small,
@@ -135,8 +134,8 @@ ALWAYS_INLINE void quad_rows(bool back, Tensor large, Tensor small, Tensor posit
 {
     for (int64_t row = part.first; row < part.end; row++)
         for (int64_t w = 0, pixel = row * small.shape.w; w < small.shape.w; w++, pixel++) {
-            Span quad = {tensor_pixel(&large, 2 * (row * large.shape.w + w)), large.stride.w, DTYPE_F32};
-            Span one = {tensor_pixel(&small, pixel), 0, DTYPE_F32};
+            Span quad = span_of(&large, 2 * (row * large.shape.w + w));
+            Span one = span_of(&small, pixel);
             FOR_EACH_CHANNEL_GROUP (c, lanes, small.shape.c)
                 quad_group(back, quad, large.shape.w, one, &positions, pixel, c, lanes);
         }
