@@ -4,12 +4,12 @@ model: unet3d
 width: 16
 depth: 4
 epochs: 20
-batch_size: 4
+batch_size: 2
 lr: 1e-3
 schedule: linear
 loss:
   density: 0 # the values are not a density's logarithm
 data:
-  patch: 32
-  crops_per_rank: 320
-  val_crops: 64
+  patch: 48
+  crops_per_rank: 180
+  val_crops: 32

@@ -218,6 +218,26 @@ def test_integers_are_scaled_and_slabs_join_up(user):
 
 
 @reads_hdf5
+def test_eval_scores_another_volume_on_the_training_scale(fast_user):
+    write(fast_user, *np.full((2, 4, 4, 4), 200, "u1"))
+    write(fast_user, *np.full((2, 4, 4, 4), 50, "u1"), "other.h5")
+    fast_user.train("u.yaml", "lr=0")
+    (scores,) = fast_user.rows("eval", "last", "data.dir=other.h5")
+    assert scores["test_l1"] == pytest.approx(0.25, abs=0.01)
+
+
+@reads_hdf5
+def test_inspect_has_a_row_for_each_channel(fast_user):
+    channels = np.concatenate(fields())
+    write(fast_user, channels[:4], channels[4:])
+    rows = fast_user.rows("data", "inspect", "v.h5")
+    assert (rows[4]["file"], rows[4]["slices"], rows[4]["cols"]) == ("v.h5:Hydro[0]", 4, 6)
+    for row, channel in zip(rows, channels, strict=True):
+        expected = channel.min(), channel.max(), channel.mean()
+        assert (row["min"], row["max"], row["mean"]) == pytest.approx(expected)
+
+
+@reads_hdf5
 def test_ranks_read_a_file_that_a_writer_has_locked(fast_user):
     fast_user.write("u.yaml", SPEC)
     fast_user.environment["HDF5_USE_FILE_LOCKING"] = "TRUE"
