@@ -181,7 +181,7 @@ static void add_best_picture(const Report *report, Chapter *chapter)
 bool report_add_pictures(sqlite3 *db, Report *report, DdError *error)
 {
     const char *chosen = report->request->slices_run;
-    if (chosen && strcmp(chosen, "none") == 0)
+    if (!report->chapters || (chosen && strcmp(chosen, "none") == 0))
         return true;
     Chapter *taken = NULL;
     bool ok = !chosen || add_chosen_run(db, report, &taken, error), sliced = false;
