@@ -112,6 +112,8 @@ static void print_file_if_present(const Table *run, const char *label, const cha
 /* What pruning cost, and what retraining won back. */
 static bool print_pruning(sqlite3 *db, const Table *run, DdError *error)
 {
+    if (!(summary_model(run) & FOR_DDNET) && !json_is_number(metric(run, "pruned_val_", "loss")))
+        return true; /* it has no validation split */
     sqlite3_str *named = sqlite3_str_new(NULL), *pruned = sqlite3_str_new(NULL);
     for (const MetricKind *kind = METRIC_KINDS; kind->name; kind++)
         if (kind->headline & summary_model(run) &&

@@ -276,7 +276,7 @@ const Setting SETTINGS[] = {
      1, 1e6, FIELD(data.crops_per_rank), .models = FOR_UNET3D},
     {"data.epoch_images", TYPE_INTEGER, "auto", "Images in an epoch, over all the ranks. auto is each image once.",
      1, 1e8, FIELD(data.epoch_images), .models = FOR_SEGNET},
-    {"data.val_crops", TYPE_INTEGER, "auto", "Crops in a validation, and but for pix2pix in a test. auto is about one of each image, or 16 of a volume.",
+    {"data.val_crops", TYPE_INTEGER, "auto", "Crops in a validation or a test; pix2pix tests on whole images. auto is about one of each image, or 16 of a volume.",
      1, 1e6, FIELD(data.val_crops), .models = FOR_UNET3D | FOR_PIX2PIX | FOR_SEGNET},
     {"data.limit", TYPE_INTEGER, "none", "Use only the first N items of each split.",
      1, 1e9, FIELD(data.limit), .models = FOR_ALL & ~FOR_UNET3D,
