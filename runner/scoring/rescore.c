@@ -23,6 +23,8 @@ typedef struct {
 
 static void on_message(void *context, DdSeverity severity, const char *text)
 {
+    if (strncmp(text, "loader:", strlen("loader:")) == 0) /* which is not the user's choice here */
+        return;
     char *translated = stand_in_translate(&((Rescoring *)context)->stand_in, text);
     (severity == DD_WARNING ? message_warning : message_note)("%s", translated);
     free(translated);
@@ -89,8 +91,9 @@ static bool stand_in_if_needed(Rescoring *scoring, const char *data_dir, DdError
     StandIn *stand_in = &scoring->stand_in;
     if (scoring->kind == &enhancement_task)
         return stand_in_create(stand_in, data_dir, scoring->scratch, &observer, error);
-    return scoring->kind != &classification_task ||
-           stand_in_for_classes(stand_in, data_dir, scoring->scratch, &observer, error);
+    bool by_class = scoring->kind == &classification_task;
+    return !(by_class || scoring->kind == &segnet_task) ||
+           stand_in_for_pictures(stand_in, data_dir, by_class, scoring->scratch, &observer, error);
 }
 
 static bool conform_data(Rescoring *scoring, const DdConfig *config, const char *weights,

@@ -95,17 +95,25 @@ bool stand_in_create(StandIn *stand_in, const char *data_dir, const char *scratc
     return ok;
 }
 
-bool stand_in_for_classes(StandIn *stand_in, const char *data_dir, const char *scratch,
-                          const DdObserver *observer, DdError *error)
+/* "train" alone may be a class, as "truck" is. */
+static bool is_in_a_split(const char *path, bool by_class)
+{
+    const char *slash = strchr(path, '/');
+    return slash && split_named(path, (size_t)(slash - path)) >= 0 &&
+           (!by_class || slash != strrchr(path, '/'));
+}
+
+bool stand_in_for_pictures(StandIn *stand_in, const char *data_dir, bool by_class,
+                           const char *scratch, const DdObserver *observer, DdError *error)
 {
     *stand_in = (StandIn){0};
+    if (!folder_exists(data_dir))
+        return true;
     Listing paths;
     bool ok = album_find(data_dir, NULL, &paths, error), unsplit = ok && paths.count > 0;
-    for (size_t i = 0; i < paths.count; i++) {
-        const char *path = paths.names[i], *slash = strchr(path, '/');
+    for (size_t i = 0; i < paths.count; i++) /* a stray picture may lie beside IDX files */
         unsplit &=
-            slash && (slash == strrchr(path, '/') || split_named(path, (size_t)(slash - path)) < 0);
-    }
+            !is_in_a_split(paths.names[i], by_class) && (!by_class || strchr(paths.names[i], '/'));
     listing_free(&paths);
     if (!unsplit)
         return ok;

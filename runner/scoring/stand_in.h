@@ -15,9 +15,9 @@ typedef struct {
  * whole. It must be freed even on failure. */
 bool stand_in_create(StandIn *stand_in, const char *data_dir, const char *scratch,
                      const DdObserver *observer, DdError *error);
-/* The same for folders of pictures by class, of which a classifier would hold out only a tenth. */
-bool stand_in_for_classes(StandIn *stand_in, const char *data_dir, const char *scratch,
-                          const DdObserver *observer, DdError *error);
+/* The same for a folder of pictures, which a trainer would take to be mostly for training. */
+bool stand_in_for_pictures(StandIn *stand_in, const char *data_dir, bool by_class,
+                           const char *scratch, const DdObserver *observer, DdError *error);
 void stand_in_free(StandIn *stand_in);
 
 /* A copy of a message, with the user's own paths in place of the stand-in's. */
