@@ -85,17 +85,6 @@ static bool create_scratch(Rescoring *scoring, DdError *error)
     return false;
 }
 
-static bool stand_in_if_needed(Rescoring *scoring, const char *data_dir, DdError *error)
-{
-    DdObserver observer = observer_of(scoring);
-    StandIn *stand_in = &scoring->stand_in;
-    if (scoring->kind == &enhancement_task)
-        return stand_in_create(stand_in, data_dir, scoring->scratch, &observer, error);
-    bool by_class = scoring->kind == &classification_task;
-    return !(by_class || scoring->kind == &segnet_task) ||
-           stand_in_for_pictures(stand_in, data_dir, by_class, scoring->scratch, &observer, error);
-}
-
 static bool conform_data(Rescoring *scoring, const DdConfig *config, const char *weights,
                          DdError *error)
 {
@@ -146,11 +135,13 @@ static bool choose_split(Rescoring *scoring, DdError *error)
 
 static bool prepare(Rescoring *scoring, Scored weights, bool other_data, DdError *error)
 {
+    DdObserver observer = observer_of(scoring);
     const char *data_dir = spec_text(&scoring->job.spec, "data.dir");
     char *path = weights.signature ? text_copy(weights.signature)
                                    : text_format("%s/weights.safetensors", scoring->scratch);
     bool ok = (weights.signature || dd_export(weights.run_dir, weights.which, path, error)) &&
-              (!other_data || stand_in_if_needed(scoring, data_dir, error)) &&
+              (!other_data || stand_in_create(&scoring->stand_in, scoring->kind, data_dir,
+                                              scoring->scratch, &observer, error)) &&
               create_trainer(scoring, path, error) && choose_split(scoring, error);
     free(path);
     return ok;

@@ -76,10 +76,10 @@ static bool build(StandIn *stand_in, const Shelf shelves[DOSE_COUNT], const char
     return ok;
 }
 
-bool stand_in_create(StandIn *stand_in, const char *data_dir, const char *scratch,
-                     const DdObserver *observer, DdError *error)
+/* DDNet needs train and val splits, so each gets one tiny pair. */
+static bool for_slices(StandIn *stand_in, const char *data_dir, const char *scratch,
+                       const DdObserver *observer, DdError *error)
 {
-    *stand_in = (StandIn){0};
     Layout layout;
     bool ok = layout_read(&layout, data_dir, &(DdObserver){0}, error);
     bool complete = !layout.unsplit && layout.shelves[SPLIT_TRAIN][DOSE_LOW].paths.count &&
@@ -103,10 +103,9 @@ static bool is_in_a_split(const char *path, bool by_class)
            (!by_class || slash != strrchr(path, '/'));
 }
 
-bool stand_in_for_pictures(StandIn *stand_in, const char *data_dir, bool by_class,
-                           const char *scratch, const DdObserver *observer, DdError *error)
+static bool for_pictures(StandIn *stand_in, const char *data_dir, bool by_class,
+                         const char *scratch, const DdObserver *observer, DdError *error)
 {
-    *stand_in = (StandIn){0};
     if (!folder_exists(data_dir))
         return true;
     Listing paths;
@@ -122,6 +121,27 @@ bool stand_in_for_pictures(StandIn *stand_in, const char *data_dir, bool by_clas
     stand_in->links[0] = text_format("%s/test", stand_in->dir);
     stand_in->origins[0] = text_copy(data_dir);
     return link_to(data_dir, stand_in->links[0], error);
+}
+
+static bool has_unlisted_pairs(const char *data_dir)
+{
+    char *images = text_format("%s/images", data_dir), *list = text_format("%s/test.csv", data_dir);
+    bool found = folder_exists(images) && !file_exists(list);
+    free(images);
+    free(list);
+    return found;
+}
+
+bool stand_in_create(StandIn *stand_in, const TaskKind *kind, const char *data_dir,
+                     const char *scratch, const DdObserver *observer, DdError *error)
+{
+    *stand_in = (StandIn){0};
+    if (kind == &enhancement_task)
+        return for_slices(stand_in, data_dir, scratch, observer, error);
+    bool by_class = kind == &classification_task;
+    if (by_class || kind == &segnet_task || (kind == &pix2pix_task && has_unlisted_pairs(data_dir)))
+        return for_pictures(stand_in, data_dir, by_class, scratch, observer, error);
+    return true;
 }
 
 void stand_in_free(StandIn *stand_in)

@@ -4,6 +4,7 @@
 #define RUNNER_SCORING_STAND_IN_H
 
 #include "engine/data/layout.h"
+#include "engine/tasks/task.h"
 
 typedef struct {
     char *dir;                 /* NULL if the data needs no stand-in */
@@ -11,13 +12,9 @@ typedef struct {
     char *origins[DOSE_COUNT]; /* the folders that they stand for */
 } StandIn;
 
-/* DDNet needs train and val splits, so each gets one tiny pair. Data with no splits at all is taken
- * whole. It must be freed even on failure. */
-bool stand_in_create(StandIn *stand_in, const char *data_dir, const char *scratch,
-                     const DdObserver *observer, DdError *error);
-/* The same for a folder of pictures, which a trainer would take to be mostly for training. */
-bool stand_in_for_pictures(StandIn *stand_in, const char *data_dir, bool by_class,
-                           const char *scratch, const DdObserver *observer, DdError *error);
+/* Data with no splits at all is taken whole. It must be freed even on failure. */
+bool stand_in_create(StandIn *stand_in, const TaskKind *kind, const char *data_dir,
+                     const char *scratch, const DdObserver *observer, DdError *error);
 void stand_in_free(StandIn *stand_in);
 
 /* A copy of a message, with the user's own paths in place of the stand-in's. */

@@ -30,5 +30,7 @@ def test_other_photographs_need_no_splits(user):
 def test_other_tissue_needs_only_a_test_split(fast_user):
     fast_user.train(*tiny("pix2pix", "epochs=1"))
     write_splits(fast_user.folder / "other", train=[], val=[], test=[(32, 32)] * 3)
-    (row,) = fast_user.rows("eval", "last", "data.dir=other")
-    assert row["images"] == 3 and row["test_l1"] > 0
+    split, loose = (
+        fast_user.rows("eval", "last", f"data.dir={dir}")[0] for dir in ("other", "other/test")
+    )
+    assert split["images"] == loose["images"] == 3 and split["test_l1"] == loose["test_l1"] > 0

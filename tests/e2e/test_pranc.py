@@ -64,7 +64,10 @@ def test_the_bases_are_white_and_their_bits_are_fixed():
         for table in (basis, basis[:, :500].T, basis**2):
             between = np.corrcoef(table)[np.triu_indices(len(table), 1)] * table.shape[1] ** 0.5
             assert between.std() == pytest.approx(1, abs=0.03) and abs(between).max() < 5.5
-    assert pranc_basis.words(pranc_basis.stream(0, "basis", 0), 2, 2).tolist() == [[1224033026, 3982659452], [1390521791, 1647742407]]
+    assert pranc_basis.words(pranc_basis.stream(0, "basis", 0), 2, 2).tolist() == [
+        [1224033026, 3982659452],
+        [1390521791, 1647742407],
+    ]
 
 
 @pytest.mark.sanitize_once
