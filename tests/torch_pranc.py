@@ -75,9 +75,10 @@ def train_step(
     model.zero_grad()
     terms = tallies(model(images), labels)
     terms["loss"].backward()
-    derived.project()
-    optimizer.step()
-    derived.rebuild()
+    with torch.autocast(images.device.type, enabled=False):
+        derived.project()
+        optimizer.step()
+        derived.rebuild()
     return terms
 
 

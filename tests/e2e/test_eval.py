@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from tests.e2e.models import tiny
 from tests.e2e.test_classifiers import draw, write_classes
 from tests.e2e.test_pix2pix import write_splits
+from tests.tiny import tiny
 
 
 @pytest.mark.parametrize("model", ["pranc", "pix2pix", "segnet", "unet3d"])

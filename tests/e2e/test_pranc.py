@@ -8,9 +8,10 @@ import safetensors
 import safetensors.numpy
 
 from tests import pranc_basis
-from tests.e2e.models import assert_near, probe, tiny
+from tests.e2e.models import assert_near, probe
 from tests.e2e.test_classifiers import draw, on_data, write_classes, write_idx
 from tests.e2e.test_ranks import CAN_RUN
+from tests.tiny import tiny
 
 every_method = pytest.mark.parametrize("method", ["pranc", "pranc_bin", "ppb", "pranc_otf"])
 RESNET = ("model=resnet20", "width=2")
