@@ -6,7 +6,7 @@ depth: 3
 epochs: 6
 batch_size: 2
 lr: 1e-3
-warmup_steps: 0
+warmup_steps: 0 # or several ranks would spend the whole run warming up
 data:
   phantoms: 2
   size: 64

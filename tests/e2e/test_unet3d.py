@@ -165,6 +165,14 @@ def test_scores_match_numpy_on_one_rank_and_on_two(fast_user):
 
 
 @reads_hdf5
+def test_densities_beyond_fp16_do_not_overflow_it(fast_user):
+    write(fast_user, *np.ones((2, 4, 4, 4), "f4"))
+    (epoch,) = fast_user.epochs(fast_user.train("u.yaml", "mp=fp16", "lr=0"))
+    for loss in epoch["train_loss"], epoch["val_loss"]:
+        assert loss == pytest.approx(1 + 0.01 * (np.exp(14) - 1), rel=1e-5)
+
+
+@reads_hdf5
 def test_scores_say_where_they_come_from(user):
     nbody, hydro = fields((4, 4, 4), (2, 1))
     write(user, nbody, hydro, "d/sim.hdf5")
