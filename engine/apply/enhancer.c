@@ -3,10 +3,10 @@
 #include <math.h>
 
 #include "engine/apply/inference.h"
-#include "engine/data/sampler.h"
 #include "engine/models/ddnet.h"
 #include "engine/models/enhancement.h"
 #include "engine/passes/narrow.h"
+#include "engine/slices/sampler.h"
 #include "engine/support/alloc.h"
 #include "engine/tissue/cutout.h"
 #include "engine/train/prune.h"

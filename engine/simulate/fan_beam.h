@@ -2,7 +2,7 @@
 #ifndef ENGINE_SIMULATE_FAN_BEAM_H
 #define ENGINE_SIMULATE_FAN_BEAM_H
 
-#include "engine/data/tomography.h"
+#include "engine/simulate/tomography.h"
 
 typedef enum {
     FAN_BEAM_RESCAN, /* the reconstruction itself */

@@ -2,8 +2,8 @@
 #ifndef ENGINE_SLICES_SLICES_H
 #define ENGINE_SLICES_SLICES_H
 
-#include "engine/data/feed.h"
 #include "engine/models/enhancement.h"
+#include "engine/slices/feed.h"
 #include "engine/slices/scorecard.h"
 #include "engine/slices/target_features.h"
 #include "engine/train/trainer.h"

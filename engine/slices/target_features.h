@@ -4,7 +4,7 @@
 #ifndef ENGINE_SLICES_TARGET_FEATURES_H
 #define ENGINE_SLICES_TARGET_FEATURES_H
 
-#include "engine/data/sampler.h"
+#include "engine/slices/sampler.h"
 #include "engine/train/profile.h"
 
 typedef struct {

@@ -5,8 +5,8 @@
 #include "engine/labelled/description.h"
 #include "engine/models/lenet.h"
 #include "engine/models/resnet.h"
+#include "engine/pranc/pranc.h"
 #include "engine/support/alloc.h"
-#include "engine/tasks/pranc.h"
 
 enum { GLOBAL_BATCH = 256, CROP_PADDING = 4 };
 enum { IMAGES, LABELS };

@@ -1,8 +1,8 @@
 /* Training SegNet to rebuild photographs, and to solve jigsaws of them. */
 #include "engine/models/segnet.h"
 
-#include "engine/data/jigsaw.h"
-#include "engine/data/photo_set.h"
+#include "engine/photos/jigsaw.h"
+#include "engine/photos/photo_set.h"
 #include "engine/support/alloc.h"
 #include "engine/tasks/segnet_scores.h"
 

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "engine/data/jigsaw.h"
 #include "engine/formats/png.h"
+#include "engine/photos/jigsaw.h"
 #include "engine/support/alloc.h"
 #include "engine/tasks/measures.h"
 #include "engine/train/caption.h"

@@ -8,6 +8,12 @@
 
 enum { CHOICES_VERSION = 1, MAX_FILE_BYTES = 64 << 20 };
 
+/* The host's threads mean nothing to a device that runs ahead of them. */
+static int kernel_threads(const Backend *backend)
+{
+    return backend->wait ? 1 : backend->threads;
+}
+
 bool choices_save(const Choices *choices, const Backend *backend, const char *path, DdError *error)
 {
     json_t *kernels = json_object();
@@ -15,8 +21,9 @@ bool choices_save(const Choices *choices, const Backend *backend, const char *pa
         if (choices->items[i].rival_count)
             json_object_set_new(kernels, choices->items[i].call,
                                 json_string(choices->items[i].chosen->name));
-    json_t *file = json_pack("{s:i, s:s, s:i, s:o}", "format", CHOICES_VERSION, "device_name",
-                             backend->device_name, "threads", backend->threads, "kernels", kernels);
+    json_t *file =
+        json_pack("{s:i, s:s, s:i, s:o}", "format", CHOICES_VERSION, "device_name",
+                  backend->device_name, "threads", kernel_threads(backend), "kernels", kernels);
     char *text = file ? json_dumps(file, JSON_INDENT(1)) : NULL;
     bool ok = text ? file_replace(path, NULL, &(Bytes){text, strlen(text)}, error)
                    : error_set(error, DD_FAILED, "%s: cannot encode the choices", path);
@@ -70,7 +77,7 @@ static ChoicesFound decode(Choices *choices, const Backend *backend, json_t *fil
         error_format(error, DD_FAILED, "is damaged");
     else if (strcmp(device, backend->device_name) != 0)
         error_format(error, DD_FAILED, "is for another device, %.128s", device);
-    else if (threads != backend->threads)
+    else if (threads != kernel_threads(backend))
         error_format(error, DD_FAILED, "is for another number of threads, %lld", threads);
     else if (take_kernels(choices, kernels, error))
         return CHOICES_LOADED;

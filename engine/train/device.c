@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/support/error.h"
+#include "kernels/machine.h"
 #include "kernels/plugin.h"
 
 static bool open_cpu(DdConfig *config, Backend *backend, const DdObserver *observer, DdError *error)
@@ -44,6 +45,7 @@ bool device_open(DdConfig *config, Backend *backend, const DdObserver *observer,
                 observer, DD_NOTE,
                 "mp: false keeps off the tensor cores; fp16 and bf16 are many times faster");
         config->device = DD_DEVICE_CUDA;
+        backend->threads = config->threads ? (int)config->threads : machine_usable_cores();
         return true;
     }
     if (config->device == DD_DEVICE_CUDA)

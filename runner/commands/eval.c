@@ -1,8 +1,8 @@
 #include <string.h>
 
 #include "engine/formats/state_dict.h"
+#include "engine/pranc/signature.h"
 #include "engine/support/alloc.h"
-#include "engine/tasks/signature.h"
 #include "engine/tasks/task.h"
 #include "kernels/machine.h"
 #include "runner/commands/remarking.h"

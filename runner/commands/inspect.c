@@ -1,10 +1,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "engine/data/layout.h"
-#include "engine/data/sheet.h"
-#include "engine/data/survey.h"
 #include "engine/formats/helper.h"
+#include "engine/slices/layout.h"
+#include "engine/slices/sheet.h"
+#include "engine/slices/survey.h"
 #include "engine/support/alloc.h"
 #include "engine/volumes/volume_file.h"
 #include "kernels/machine.h"

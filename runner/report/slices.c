@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "engine/apply/enhancer.h"
-#include "engine/data/dataset.h"
+#include "engine/slices/dataset.h"
 #include "engine/support/alloc.h"
 #include "kernels/machine.h"
 #include "runner/present/message.h"

@@ -3,7 +3,7 @@
 #ifndef RUNNER_SCORING_STAND_IN_H
 #define RUNNER_SCORING_STAND_IN_H
 
-#include "engine/data/layout.h"
+#include "engine/slices/layout.h"
 #include "engine/tasks/task.h"
 
 typedef struct {

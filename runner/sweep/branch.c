@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "engine/formats/safetensors.h"
+#include "engine/pranc/signature.h"
 #include "engine/support/alloc.h"
 #include "engine/support/file.h"
-#include "engine/tasks/signature.h"
 #include "engine/train/choices_file.h"
 #include "runner/present/message.h"
 #include "runner/store/results.h"

@@ -2,9 +2,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "engine/data/feed.h"
-#include "engine/data/phantom.h"
-#include "engine/data/tomography.h"
+#include "engine/simulate/tomography.h"
+#include "engine/slices/feed.h"
+#include "engine/slices/phantom.h"
 #include "tests/unit/unit.h"
 
 enum { SIDE = 96, PIXELS = SIDE * SIDE };

@@ -1,5 +1,5 @@
 /* Batches that are cut on the device, and how far the host runs ahead of it. */
-#include "engine/data/feed.h"
+#include "engine/slices/feed.h"
 #include "engine/train/pace.h"
 #include "tests/unit/unit.h"
 

@@ -1,0 +1,85 @@
+/* Pairs of low-dose and full-dose slices, in Hounsfield units, in three splits. */
+#ifndef ENGINE_SLICES_DATASET_H
+#define ENGINE_SLICES_DATASET_H
+
+#include <stdio.h>
+
+#include "engine/data/split.h"
+#include "engine/engine.h"
+#include "engine/formats/catalog.h"
+#include "engine/formats/tiff.h"
+
+/* Scanners pad outside their field of view with values far below air. */
+#define HU_FLOOR (-1024.0F)
+
+typedef enum { DOSE_LOW, DOSE_FULL, DOSE_COUNT } Dose;
+
+extern const char *const DOSE_NAMES[DOSE_COUNT];
+
+typedef struct {
+    const char *path; /* NULL for a phantom, as is the frame */
+    const Frame *frame;
+    uint64_t hash;
+    float min, max;
+    double mean;
+    double roughness; /* a measure of noise, in HU */
+    bool fits_int16;  /* without loss; never a phantom, whose values are not known in advance */
+} Scan;
+
+typedef struct {
+    char *name;
+    SplitId split;
+    size_t index;         /* within the split */
+    const Series *series; /* of the low-dose scan; NULL for a phantom */
+    bool looks_unlike;    /* its two scans seem to show different anatomy */
+    int64_t rows, cols;
+    Scan scans[DOSE_COUNT];
+    size_t cache_offset; /* in floats */
+} Slice;
+
+typedef struct {
+    Slice *slices;
+    size_t count;
+} Split;
+
+typedef struct {
+    DdDataConfig config; /* without its folder, which only opening needs */
+    Slice *slices;       /* split after split */
+    size_t count;
+    Split splits[SPLIT_COUNT];
+    Catalog catalogs[SPLIT_COUNT][DOSE_COUNT]; /* which own the slices' frames */
+    char fingerprint[DD_FINGERPRINT_SIZE];
+    float *resident; /* every pair, if they are kept in memory */
+    FILE *spool;     /* or every phantom, which is too slow to make twice */
+} Dataset;
+
+static inline size_t slice_pixels(const Slice *slice)
+{
+    return (size_t)(slice->rows * slice->cols);
+}
+
+/* Lists the slices. Files are also read once, to check and fingerprint them. */
+bool dataset_open(Dataset *dataset, const DdDataConfig *config, int threads,
+                  const DdObserver *observer, DdError *error);
+void dataset_close(Dataset *dataset);
+
+size_t dataset_resident_bytes(const Dataset *dataset);
+
+/* Must come before any read. Returns true early, leaving the data set unreadable, if the observer
+ * asks to stop. */
+bool dataset_prepare(Dataset *dataset, bool resident, int threads, const DdObserver *observer,
+                     DdError *error);
+
+typedef void PairReceiver(void *context, const Slice *slice, const float *pair);
+
+/* In place of preparing, for one who keeps the pairs elsewhere: gives each to `receive`, on the
+ * caller's thread, holding only `threads` of them at a time. Also returns true early to stop. */
+bool dataset_hand_over(Dataset *dataset, PairReceiver *receive, void *context, int threads,
+                       const DdObserver *observer, DdError *error);
+
+/* Returns the low-dose image followed by the full-dose one, or NULL. They are in `buffer`, unless
+ * the data set is resident, which needs none. Safe to call from many threads. */
+const float *dataset_read(const Dataset *dataset, const Slice *slice, float *buffer,
+                          DdError *error);
+
+#endif

@@ -1,0 +1,11 @@
+/* Finding the pairs in a data set's folder. */
+#ifndef ENGINE_SLICES_FOLDER_H
+#define ENGINE_SLICES_FOLDER_H
+
+#include "engine/slices/dataset.h"
+
+/* Gives the data set its slices, split after split. Reads only headers. */
+bool folder_list_slices(Dataset *dataset, const char *dir, int threads, const DdObserver *observer,
+                        DdError *error);
+
+#endif

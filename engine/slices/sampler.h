@@ -1,0 +1,45 @@
+/* Which part of which slice each sample is. An epoch's samples depend only on the seed and the
+ * epoch's number, so a resumed run, and either loader, sees the same ones. */
+#ifndef ENGINE_SLICES_SAMPLER_H
+#define ENGINE_SLICES_SAMPLER_H
+
+#include "engine/slices/dataset.h"
+
+enum { FLIP_ROWS = 1, FLIP_COLS = 2, TRANSPOSE = 4 };
+
+typedef struct {
+    const Slice *slice;
+    int64_t top, left, rows, cols;
+    unsigned orientation; /* together, the three bits give every flip and right-angle turn */
+} Pick;
+
+/* HU = scaled * range + offset */
+typedef struct {
+    float offset, range;
+} HuScale;
+
+/* A constant image becomes 0. */
+static inline float hu_scale_divisor(HuScale scale)
+{
+    return scale.range > 0 ? scale.range : 1;
+}
+
+/* A sample's pixel (row, col) is number corner + row * down + col * across of its slice. */
+typedef struct {
+    int64_t corner, down, across;
+} Walk;
+
+size_t sampler_epoch_size(const Dataset *dataset);
+
+/* The caller frees both results. */
+Pick *sampler_shuffled_epoch(const Dataset *dataset, uint64_t seed, int64_t epoch);
+Pick *sampler_whole_slices(const Split *split);
+
+HuScale sampler_scale(const DdDataConfig *config, const Scan *scan);
+Walk sampler_walk(const Pick *pick);
+
+/* Crops, orients and scales both images of a pair, as dataset_read gives it, into `sample`. */
+void sampler_extract(const DdDataConfig *config, const Pick *pick, const float *pair,
+                     float *sample);
+
+#endif
