@@ -7,6 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from tests.pranc_basis import splitmix, stream
+from tests.torch_classifier import optimizer_for
+
 CLASSES = 6
 
 
@@ -92,39 +95,21 @@ class Pix2pix(nn.Module):
         self.d = Discriminator(width)
 
 
-def splitmix(key: np.ndarray, counter: np.ndarray | int) -> np.ndarray:
-    bits = key + (np.atleast_1d(counter).astype(np.uint64) + 1) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> 31)
-
-
 class Draws:
     """The uniform numbers that ddrun draws from a batch's keys. They are kept, to cost no time."""
 
     def __init__(self, keys: Tensor) -> None:
-        self.keys = keys.reshape(-1, 2).numpy().astype(np.uint64)
+        self.keys = [int(high) << 24 | int(low) for high, low in keys.reshape(-1, 2).tolist()]
         self.drawn: dict[str, Tensor] = {}
 
     def __call__(self, purpose: str, like: Tensor) -> Tensor:
         if purpose not in self.drawn:
-            key = np.zeros(1, np.uint64)
-            for counter in (0, *purpose.encode(), 0):
-                key = splitmix(key, counter)
-            samples = splitmix(key, self.keys[:, 0] << 24 | self.keys[:, 1])
             n, c, h, w = like.shape
-            units = (splitmix(samples[:, None], np.arange(h * w * c)) >> 40) / 2**24
-            self.drawn[purpose] = torch.tensor(units).reshape(n, h, w, c).permute(0, 3, 1, 2)
-            self.drawn[purpose] = self.drawn[purpose].to(like.dtype).contiguous()
+            samples = splitmix(stream(0, purpose, 0), np.array(self.keys))
+            bits = np.stack([splitmix(key, np.arange(h * w * c)) for key in samples])
+            units = torch.tensor((bits >> 40) / 2**24, dtype=torch.float32, device=like.device)
+            self.drawn[purpose] = units.reshape(n, h, w, c).permute(0, 3, 1, 2).contiguous()
         return self.drawn[purpose]
-
-
-def optimizer_of(network: nn.Module, settings: dict) -> torch.optim.Optimizer:
-    common = {"lr": settings["lr"], "weight_decay": settings["weight_decay"]}
-    if settings["optimizer"] == "sgd":
-        return torch.optim.SGD(network.parameters(), momentum=settings["momentum"], **common)
-    betas = (settings["beta1"], settings["beta2"])
-    return torch.optim.Adam(network.parameters(), betas=betas, **common)
 
 
 def build(
@@ -132,14 +117,13 @@ def build(
 ) -> tuple[nn.Module, Callable[[], dict[str, Tensor]]]:
     size = {key: settings[key] for key in ("width", "depth") if isinstance(settings[key], int)}
     model = Pix2pix(**size, dropout=settings["dropout"])
-    model.load_state_dict(
-        {name.removeprefix("before."): dump[name] for name in dump if name.startswith("before.")}
-    )
+    model.load_state_dict({name: dump[f"before.{name}"] for name in model.state_dict()})
     mask, real = (
         dump[f"port.{name}"][:, 0].permute(0, 3, 1, 2).contiguous() for name in ("mask", "image")
     )
     draw = Draws(dump["port.keys"])
-    g_optimizer, d_optimizer = optimizer_of(model.g, settings), optimizer_of(model.d, settings)
+    g_optimizer = optimizer_for(settings, model.g.parameters())
+    d_optimizer = optimizer_for(settings, model.d.parameters())
     bce = F.binary_cross_entropy_with_logits
 
     def step() -> dict[str, Tensor]:
