@@ -17,7 +17,7 @@ static const Layer LAYERS[] = {
     {{3, 1, 4, 4, 150}, 300, 4, 2, 1},  {{1, 1, 130, 50, 9}, 20, 4, 2, 0},
     {{2, 1, 12, 12, 140}, 70, 3, 1, 1}, {{7, 1, 8, 8, 32}, 32, 3, 1, 1},
     {{1, 1, 43, 13, 70}, 3, 4, 1, 0},   {{40, 1, 12, 12, 3}, 6, 5, 1, 0},
-    {{5, 1, 1, 1, 300}, 600, 1, 1, 0},
+    {{5, 1, 1, 1, 300}, 600, 1, 1, 0},  {{1, 1, 18, 10, 48}, 112, 4, 2, 1},
 };
 
 static Tensor random_tensor(Shape shape, Random *random)
@@ -38,27 +38,44 @@ static float *result_of(Backend *backend, const Kernel *kernel, Call call)
     return call.out[0].data;
 }
 
-static int check_call(Call call)
+static bool check_kernel(const Kernel *kernel, const Call *call, const float *want)
 {
-    Backend judge = cpu_backend(1, CPU_ISA_BEST), team = cpu_backend(3, CPU_ISA_BEST);
-    float *want = result_of(&judge, &onednn_kernels[call.op - OP_CONV], call);
-    size_t count = shape_elements(call.out[0].shape);
+    if (kernel->op != call->op || !strstr(kernel->name, "blocks") || !kernel->accepts(call))
+        return false;
+    Backend alone = cpu_backend(1, CPU_ISA_BEST), team = cpu_backend(3, CPU_ISA_BEST);
+    size_t count = shape_elements(call->out[0].shape);
+    float *got[] = {result_of(&alone, kernel, *call), result_of(&team, kernel, *call),
+                    result_of(&team, kernel, *call)};
+    assert_memory_equal(got[1], got[2], count * sizeof(float));
+    for (size_t i = 0; i < COUNT_OF(got); i++) {
+        assert_close(kernel->name, got[i], want, count, 2e-5);
+        free(got[i]);
+    }
+    return true;
+}
+
+static int check_lists(const Kernel *const *lists, const Call *call, const float *want)
+{
     int checked = 0;
-    for (const Kernel *const *list = team.kernels; *list; list++)
-        for (const Kernel *kernel = *list; kernel->name; kernel++) {
-            if (kernel->op != call.op || !strstr(kernel->name, "blocks") || !kernel->accepts(&call))
-                continue;
-            float *got[] = {result_of(&judge, kernel, call), result_of(&team, kernel, call),
-                            result_of(&team, kernel, call)};
-            assert_memory_equal(got[1], got[2], count * sizeof(float));
-            for (size_t i = 0; i < COUNT_OF(got); i++) {
-                assert_close(kernel->name, got[i], want, count, 2e-5);
-                free(got[i]);
-            }
-            checked++;
-        }
-    free(want);
+    for (; *lists; lists++)
+        for (const Kernel *kernel = *lists; kernel->name; kernel++)
+            checked += check_kernel(kernel, call, want);
     return checked;
+}
+
+static void check_call(const Call *call)
+{
+    Backend backend = cpu_backend(1, CPU_ISA_BEST);
+    float *want = result_of(&backend, &onednn_kernels[call->op - OP_CONV], *call);
+    assert_true(check_lists(backend.kernels, call, want) > 0);
+#ifdef __x86_64__
+    extern const Kernel blocks_kernels_wide[], winograd_blocks_kernels_wide[],
+        small_winograd_blocks_kernels_wide[];
+    const Kernel *const sixteen_lanes[] = {blocks_kernels_wide, winograd_blocks_kernels_wide,
+                                           small_winograd_blocks_kernels_wide, NULL};
+    check_lists(sixteen_lanes, call, want);
+#endif
+    free(want);
 }
 
 static void blocked_convolutions_match_onednn_and_repeat(void **state)
@@ -83,7 +100,7 @@ static void blocked_convolutions_match_onednn_and_repeat(void **state)
             {OP_CONV_BACK_WEIGHTS, attrs, {[CONV_X] = x, [CONV_DY] = y}, {w}},
         };
         for (size_t i = 0; i < COUNT_OF(calls); i++)
-            assert_true(check_call(calls[i]) > 0);
+            check_call(&calls[i]);
         free(x.data);
         free(y.data);
         free(w.data);

@@ -53,14 +53,12 @@ typedef struct {
 static Runs runs_of(const Call *call, Shape shape)
 {
     bool flat = shape.c < LANES && accepts_packed(call);
-    return (Runs){call, shape_elements(shape), flat ? 32 * LANES : shape.c, .flat = flat};
+    return (Runs){call, shape_elements(shape), flat ? 32L * LANES : shape.c, .flat = flat};
 }
 
 static Span run_span(const Runs *runs, const Tensor *tensor)
 {
-    Span span = span_if_present(tensor, 0);
-    span.stride = runs->flat ? runs->length : span.stride;
-    return span;
+    return (Span){tensor->data, runs->flat ? runs->length : tensor->stride.w, tensor->dtype};
 }
 
 static void mae_part(const void *context, Part part)

@@ -5,6 +5,8 @@
 #ifndef KERNELS_CPU_VECTOR_TOOM_H
 #define KERNELS_CPU_VECTOR_TOOM_H
 
+#include <stdlib.h>
+
 #include "kernels/cpu/vector/vec.h"
 
 enum {
@@ -36,7 +38,7 @@ static const Lagrange LAGRANGE[MAX_POINTS + 1] = {
            {0, -1, 0, 5.25F, 0, -5.25F, 0, 1}},
 };
 
-#define FOR_UNROLLED(i, count) _Pragma("GCC unroll 8") for (int i = 0; (i) < (count); (i)++)
+#define FOR_UNROLLED(i, count) _Pragma("GCC unroll 8") for (int(i) = 0; (i) < (count); (i)++)
 
 /* A pair of opposite points is worked on as its even terms, in its first row, and its odd ones. */
 ALWAYS_INLINE float toom_entry(int points, int terms, int row, int term)
@@ -128,27 +130,39 @@ ALWAYS_INLINE void toom_grid(Grid to, Grid from, Grid work, int64_t columns, boo
                   back);
 }
 
-#define TOOM_CASE(POINTS, TERMS)                                       \
-    if (points == (POINTS) && terms == (TERMS) && back)                \
-        toom_grid(to, from, work, columns, deep, POINTS, TERMS, true); \
-    else if (points == (POINTS) && terms == (TERMS))                   \
-    toom_grid(to, from, work, columns, deep, POINTS, TERMS, false)
+ALWAYS_INLINE void toom_either_way(Grid to, Grid from, Grid work, int64_t columns, bool deep,
+                                   int points, int terms, bool back)
+{
+    if (back)
+        toom_grid(to, from, work, columns, deep, points, terms, true);
+    else
+        toom_grid(to, from, work, columns, deep, points, terms, false);
+}
 
-/* Compiled for each size that blocking.h's methods need. */
+#define TOOM_SIZE(POINTS, TERMS)                                             \
+    case (POINTS) * (MAX_POINTS + 1) + (TERMS):                              \
+        toom_either_way(to, from, work, columns, deep, POINTS, TERMS, back); \
+        break
+
+/* Compiled for each size that the methods of blocking.c need. */
 NEVER_INLINE void toom_transform(Grid to, Grid from, Grid work, int64_t columns, bool deep,
                                  int points, int terms, bool back)
 {
-    TOOM_CASE(5, 2);
-    TOOM_CASE(5, 4);
-    TOOM_CASE(5, 5);
-    TOOM_CASE(6, 3);
-    TOOM_CASE(6, 4);
-    TOOM_CASE(6, 6);
-    TOOM_CASE(8, 3);
-    TOOM_CASE(8, 4);
-    TOOM_CASE(8, 5);
-    TOOM_CASE(8, 6);
-    TOOM_CASE(8, 8);
+    switch (points * (MAX_POINTS + 1) + terms) {
+        TOOM_SIZE(5, 2);
+        TOOM_SIZE(5, 4);
+        TOOM_SIZE(5, 5);
+        TOOM_SIZE(6, 3);
+        TOOM_SIZE(6, 4);
+        TOOM_SIZE(6, 6);
+        TOOM_SIZE(8, 3);
+        TOOM_SIZE(8, 4);
+        TOOM_SIZE(8, 5);
+        TOOM_SIZE(8, 6);
+        TOOM_SIZE(8, 8);
+    default:
+        abort();
+    }
 }
 
 #endif
