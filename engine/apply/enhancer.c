@@ -41,8 +41,9 @@ static void flag_live_channels(const StateEntry *filter, const TensorSet *weight
 static void declare_network(Inference *inference, const TensorSet *weights)
 {
     State *state = &inference->state;
-    Shape image = {1, 1, DDNET_MIN_SIDE, DDNET_MIN_SIDE, 1};
-    Graph dense = enhancement_apply(state, &inference->config, image);
+    DdConfig traced = inference->config;
+    traced.eval_stats = DD_STATS_RUNNING; /* or the running statistics would not be narrowed */
+    Graph dense = ddnet_graph(state, &traced, DDNET_MIN_SIDE, DDNET_MIN_SIDE);
     TensorSet kept = {0};
     for (size_t i = 0; i < state->count; i++)
         if (state_is_trained_filter(&state->entries[i]))
