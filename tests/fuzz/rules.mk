@@ -11,6 +11,8 @@ FUZZ_CORPUS ?= $(FUZZ_DIR)/corpus
 
 # The files that each target watches. Whatever else they call comes from the ordinary build.
 FUZZ_FILES_imagej := engine/formats/imagej.c
+FUZZ_FILES_csv := engine/formats/csv.c
+FUZZ_FILES_idx := engine/formats/idx.c
 FUZZ_FILES_safetensors := engine/formats/safetensors.c tests/fuzz/mutate_json.c
 FUZZ_FILES_checkpoint := $(FUZZ_FILES_safetensors) engine/train/checkpoint.c \
 	engine/train/weights.c engine/passes/narrow.c

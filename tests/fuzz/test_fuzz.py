@@ -12,7 +12,9 @@ from tests.conftest import BUILD, ROOT
 
 EXECUTIONS = {
     "checkpoint": 1500,
+    "csv": 3000,
     "filter": 4000,
+    "idx": 2000,
     "imagej": 20000,
     "journal": 1500,
     "params": 10000,
