@@ -52,10 +52,12 @@ def test_gpu_check_fails_without_a_gpu_and_reports_each_stage_with_one(bundled, 
         user.environment |= emulated(BUILD) | {
             "PATH": f"{tmp_path}/tools:{user.environment['PATH']}"
         }
-        user("--side", "32", "--only", "doctor|rounds|sanitizer|by kernel", status=1)
+        stages = "doctor|rounds|sanitizer|time by kernel|ppb against|unet3d's step"
+        user("--side", "32", "--tiny", "--only", stages, status=1)
     report = (tmp_path / "gpu-check.md").read_text()
     assert [line for line in report.splitlines() if "FAILED" in line][0].startswith(
         "| compute-sanitizer memcheck"
     )
     assert report.count("FAILED") == 2 and "on Emulated GPU" in report.splitlines()[0]
     assert "| cuda_rounds_as_the_reference_does | passed" in report and "conv_mma 5x5" in report
+    assert "| ppb against the CPU | passed" in report and "crop_cuda" in report

@@ -24,7 +24,6 @@ from tests.gpu import models
 from tests.gpu.runs import Runs, joined, read_tensors, relative_error
 from tests.tiny import tiny
 
-BUDGET_SECONDS = 460
 MAX_CHECKS_AT_ONCE = 6
 ROOT = Path(__file__).resolve().parents[2]
 # Seven images in threes, so that the rate, the step count and a short batch all change.
@@ -35,6 +34,16 @@ RANKS_SPEC = (
     "epochs: 1\nlr: 0\nsync_bn: true\nloss.ms_ssim: 0\ndevice: cuda\n"
     "data: {phantoms: 5, size: 32}\n"
 )
+# What brings each model's benchmark, which suits a CPU, to the size of its published recipe.
+TIMED_MODELS = {
+    "unet3d": "data.size=256 data.patch=256 batch_size=1",
+    "pix2pix": "data.phantoms=2 batch_size=2",
+    "segnet": "batch_size=32",
+    "lenet": "batch_size=256",
+    "resnet20": "batch_size=256",
+    "pranc": "num_alpha=1000",  # of 10,000, as NumPy takes minutes to make PyTorch's basis
+    "ppb": "batch_size=256",
+}
 SANITIZED_SPEC = "epochs: 1\nmp: bf16\ndevice: cuda\ndata: {phantoms: 2, size: 32}\n"
 
 
@@ -138,7 +147,16 @@ def checks(programs: Path, folder: str) -> Iterator[Stage]:
         yield Stage(f"compute-sanitizer {tool}, bf16", [*sanitizer, *run], 60, missing)
 
 
-def timings(programs: Path, side: int) -> Iterator[Stage]:
+def model_timing(programs: Path, model: str, is_tiny: bool) -> list[str | Path]:
+    bench = [sys.executable, "-m", "tests.bench.bench_models", programs / "ddrun"]
+    bench += ["--device", "cuda", "--models", model]
+    if not is_tiny:
+        return [*bench, "--set", *TIMED_MODELS[model].split()]
+    spec, *words = tiny(model, "device=cuda")
+    return [*bench, "--spec", spec, "--set", *words]
+
+
+def timings(programs: Path, side: int, tiny_models: bool) -> Iterator[Stage]:
     bench = [sys.executable, "-m", "tests.bench.compare", programs / "bench-step"]
     bench += ["--device", "cuda", "--side", str(side)]
     yield Stage("time by kernel", [*bench, "--alone", "--rounds", "3"])
@@ -148,8 +166,12 @@ def timings(programs: Path, side: int) -> Iterator[Stage]:
     has_torch = subprocess.run(probe, capture_output=True).returncode == 0
     missing = "" if has_torch else "no PyTorch sees a GPU"
     yield Stage("beside eager PyTorch", [*bench, "--dense", "--eager"], 120, missing)
+    for model in TIMED_MODELS:
+        command = model_timing(programs, model, tiny_models)
+        yield Stage(f"{model}'s step, by kernel", [*command, "--alone", "--kernels"])
+        yield Stage(f"{model} beside PyTorch", command, 120, missing)
     # Last, and on its own, because compiling takes minutes.
-    yield Stage("beside compiled PyTorch", [*bench, "--dense"], BUDGET_SECONDS, missing)
+    yield Stage("beside compiled PyTorch", [*bench, "--dense"], 460, missing)
 
 
 def carry_out(stage: Stage, seconds_left: float) -> tuple[str, str]:
@@ -170,6 +192,8 @@ def main() -> None:
     parser.add_argument("programs", type=Path, help="the folder of ddrun and its test programs")
     parser.add_argument("--report", type=Path, default=Path("gpu-check.md"))
     parser.add_argument("--side", type=int, default=512, help="of the image that is timed")
+    parser.add_argument("--tiny", action="store_true", help="time the other models at a tiny size")
+    parser.add_argument("--minutes", type=float, default=20, help="after which it stops")
     parser.add_argument("--only", default="", help="a regular expression for the stages to run")
     parser.add_argument("--call", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -180,7 +204,7 @@ def main() -> None:
     if os.environ.get("TESTDATA"):
         os.environ["TESTDATA"] = os.path.abspath(os.environ["TESTDATA"])
 
-    deadline = time.monotonic() + BUDGET_SECONDS
+    deadline = time.monotonic() + 60 * options.minutes
     found = subprocess.run([programs / "ddrun", "doctor", "--format", "json"], capture_output=True)
     gpu = json.loads(found.stdout)[1] if found.stdout else {"name": "a GPU on which ddrun crashed"}
     if gpu.get("self_test") == "unavailable":
@@ -201,7 +225,7 @@ def main() -> None:
         checked = pool.map(timed, checks(programs, folder))
         # Timings start only when every check has ended, and take turns.
         for name, result, text, seconds in chain(
-            checked, map(timed, timings(programs, options.side))
+            checked, map(timed, timings(programs, options.side, options.tiny))
         ):
             summary.append(f"| {name} | {result} | {seconds:.0f} |")
             details += [f"\n## {name}\n\n```\n{text.strip()[-6000:]}\n```"] if text else []
