@@ -21,6 +21,10 @@ def test_a_bf16_step_agrees_with_the_cpu_when_threads_run_backwards(emulate, mod
     assert models.step_matches_cpu(emulate(EMULATOR_REVERSE="1"), model, "bf16")
 
 
+def test_a_wide_step_agrees_with_the_cpu(emulate):
+    assert models.wide_step_matches_cpu(emulate(), "false")
+
+
 @every_model
 def test_an_epoch_and_its_scores_agree_with_the_cpu(emulate, model):
     assert models.run_matches_cpu(emulate(), model)

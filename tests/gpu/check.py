@@ -115,6 +115,7 @@ CALLS = {
     "replay": (replay_matches_eager, "replay and eager gave different weights"),
     "ranks": (two_ranks_match_one, "two ranks differ from one, or replayed from eager"),
     "model": (model_passes, "not all of these hold"),
+    "wide": (models.wide_step_matches_cpu, "it differs from the CPU's"),
     "model-ranks": (
         models.two_ranks_match_cpu,
         "two ranks differ from one, or replayed from eager",
@@ -136,6 +137,7 @@ def checks(programs: Path, folder: str) -> Iterator[Stage]:
         yield Stage(f"two ranks over NCCL, mp={mp}", [*itself, "ranks", mp], 120)
     for model in models.CHECKED:
         yield Stage(f"{model} against the CPU", [*itself, "model", model], 120)
+    yield Stage("a wide step against the CPU", [*itself, "wide", "false"])
     for model in models.CHECKED_ON_RANKS:
         yield Stage(f"{model} on two ranks over NCCL", [*itself, "model-ranks", model], 120)
     missing = "" if shutil.which("compute-sanitizer") else "it is not on the PATH"

@@ -9,13 +9,15 @@ from tests.tiny import MODELS, tiny
 CHECKED = [model for model in MODELS if model != "resnet56"]
 # These cross the ranks in ways of their own: twice in a step, and again after the update.
 CHECKED_ON_RANKS = "pix2pix", "pranc"
+# Sums over more than 128 channels are cut up differently.
+WIDE_SEGNET = "width=136", "depth=1", "variant=vanilla", "batch_size=2"
 FP32_TOLERANCE = 1e-3
 
 
-def first_step(runs: Runs, model: str, device: str, mp: str) -> dict[str, list[float]]:
+def first_step(runs: Runs, model: str, device: str, mp: str, *more: str) -> dict[str, list[float]]:
     """Each port, the losses, the gradient, and the change in the model. That is by SGD, as Adam's
     first step is a gradient's sign, which rounding decides where it is nearly 0."""
-    words = tiny(model, f"device={device}", f"mp={mp}", "optimizer=sgd")
+    words = tiny(model, f"device={device}", f"mp={mp}", "optimizer=sgd", *more)
     runs.call(runs.ddrun.with_name("probe"), *words, "--dump", "step")
     tensors = read_tensors((runs.folder / "step").read_bytes())
     made = {name: list(values) for name, values in tensors.items() if name.startswith("port.")}
@@ -27,12 +29,12 @@ def first_step(runs: Runs, model: str, device: str, mp: str) -> dict[str, list[f
     }
 
 
-def step_matches_cpu(ddrun: Path, model: str, mp: str) -> bool:
+def step_matches_cpu(ddrun: Path, model: str, mp: str, *more: str) -> bool:
     """In 16 bits, rounding tips ReLUs and maxima, and each back end may tip others. So the two may
     differ by about as much as the CPU does from its own fp32."""
     with Runs(ddrun) as runs:
-        ours, theirs = (first_step(runs, model, device, mp) for device in ("cuda", "cpu"))
-        exact = None if mp == "false" else first_step(runs, model, "cpu", "false")
+        ours, theirs = (first_step(runs, model, device, mp, *more) for device in ("cuda", "cpu"))
+        exact = None if mp == "false" else first_step(runs, model, "cpu", "false", *more)
     sound = True
     for name, want in theirs.items():
         error = relative_error(ours[name], want)
@@ -40,6 +42,10 @@ def step_matches_cpu(ddrun: Path, model: str, mp: str) -> bool:
         print(f"{model}, mp={mp}: {name} is off by {error:.1e}, of {bound:.1e} allowed")
         sound &= error <= bound
     return sound
+
+
+def wide_step_matches_cpu(ddrun: Path, mp: str) -> bool:
+    return step_matches_cpu(ddrun, "segnet", mp, *WIDE_SEGNET)
 
 
 def losses_agree(what: str, ours: list[dict], theirs: list[dict]) -> bool:
