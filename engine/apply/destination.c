@@ -5,11 +5,13 @@
 #include <sys/stat.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/path.h"
+#include "engine/support/text.h"
 
 void sources_add(Sources *sources, const char *path, const char *name)
 {
-    *ARRAY_PUSH(sources->paths.names, sources->paths.count) = text_copy(path);
-    *ARRAY_PUSH(sources->names.names, sources->names.count) = text_copy(name);
+    listing_add(&sources->paths, path);
+    listing_add(&sources->names, name);
 }
 
 void sources_free(Sources *sources)
@@ -48,10 +50,8 @@ bool destination_is_taken(const char *path)
 
 char *destination_of(const Destination *destination, const char *name)
 {
-    const char *path = destination->path;
-    if (!destination->is_folder)
-        return text_copy(path);
-    return text_format("%s%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/", name);
+    return destination->is_folder ? path_join(destination->path, name)
+                                  : text_copy(destination->path);
 }
 
 /* The absolute path with no links that it will have, once its missing folders are made. */
@@ -91,7 +91,7 @@ static bool check_place(const Input *input, const char *path, DdError *error)
     if (identify(resolved, &identity) &&
         bsearch(&identity, input->files, input->count, sizeof identity, compare_identities))
         error_format(error, DD_BAD_INPUT, "%s is an input, which is never written to", path);
-    else if (input->folder && strncmp(resolved, input->folder, strlen(input->folder)) == 0)
+    else if (input->folder && text_starts_with(resolved, input->folder))
         error_format(error, DD_BAD_INPUT, "%s would be within the input, %s; choose another -o",
                      path, input->given);
     else if (stat(resolved, &status) == 0 && !S_ISREG(status.st_mode))
@@ -128,7 +128,7 @@ static bool check_places(const Destination *destination, const char *given, cons
 bool destination_choose(Destination *destination, const char *output, const char *input,
                         const Sources *sources, DdError *error)
 {
-    bool said_folder = folder_exists(output) || output[strlen(output) - 1] == '/';
+    bool said_folder = folder_exists(output) || text_ends_with(output, "/");
     *destination = (Destination){output, said_folder || folder_exists(input)};
     ImageFormat named = said_folder ? IMAGE_FORMAT_COUNT : image_format_by_name(output);
     if (destination->is_folder && !said_folder &&

@@ -1,8 +1,6 @@
 #include "engine/apply/masks.h"
 
-#include <libgen.h>
 #include <math.h>
-#include <string.h>
 
 #include "engine/apply/destination.h"
 #include "engine/apply/inference.h"
@@ -10,6 +8,7 @@
 #include "engine/models/pix2pix.h"
 #include "engine/support/alloc.h"
 #include "engine/support/clock.h"
+#include "engine/support/path.h"
 #include "engine/tasks/task.h"
 #include "engine/tissue/cutout.h"
 #include "engine/tissue/mask.h"
@@ -31,15 +30,13 @@ static bool find_masks(Work *work, DdError *error)
     Sources *sources = &work->sources;
     sources->format = IMAGE_PNG;
     if (!folder_exists(input)) {
-        const char *slash = strrchr(input, '/');
-        sources_add(sources, input, slash ? slash + 1 : input);
+        sources_add(sources, input, path_name(input));
         return true;
     }
     Listing names;
     bool ok = album_find(input, work->order->observer, &names, error);
     for (size_t i = 0; ok && i < names.count; i++) {
-        char *path = text_format("%s%s%s", input, input[strlen(input) - 1] == '/' ? "" : "/",
-                                 names.names[i]);
+        char *path = path_join(input, names.names[i]);
         sources_add(sources, path, names.names[i]);
         free(path);
     }
@@ -75,7 +72,7 @@ static bool choose_mask(Work *work, const char *mask, const char *output, DdErro
         return true;
     }
     album_add(&work->due, "", mask);
-    *ARRAY_PUSH(work->outputs.names, work->outputs.count) = text_copy(output);
+    listing_add(&work->outputs, output);
     return check_vacant(work, output, error);
 }
 
@@ -156,11 +153,9 @@ static bool paint_one(Work *work, int64_t index, DdError *error)
     if (!photo_read(mask, &canvas, error))
         return false;
     strays_add(&work->strays, &canvas, mask);
-    char *copy = text_copy(output);
     bool ok = (paint_over(&work->inference, &canvas, error) || error_prefix(error, "%s", mask)) &&
-              check_vacant(work, output, error) && folder_create(dirname(copy), error) &&
+              check_vacant(work, output, error) && folder_create_for(output, error) &&
               canvas_save_png(&canvas, output, error);
-    free(copy);
     free(canvas.pixels);
     work->done->images += ok;
     work->done->files += ok;
@@ -169,14 +164,14 @@ static bool paint_one(Work *work, int64_t index, DdError *error)
 
 static DdOutcome paint_all(Work *work, DdError *error)
 {
-    DdProgress progress = {.steps = work->due.count};
     double started = clock_seconds();
     for (int64_t i = 0; i < work->due.count; i++) {
-        if (order_should_stop(work->order))
+        if (observer_asks_to_stop(work->order->observer))
             return DD_STOPPED;
         if (!paint_one(work, i, error))
             return DD_ABORTED;
-        order_count_image(work->order, &progress, started);
+        observer_count_images(work->order->observer, i + 1, work->due.count,
+                              clock_seconds() - started);
     }
     return DD_FINISHED;
 }

@@ -19,9 +19,4 @@ typedef struct {
     size_t images, files, skipped_files;
 } OrderDone;
 
-bool order_should_stop(const Order *order);
-
-/* Counts one more image since the time `started`, and tells the observer. */
-void order_count_image(const Order *order, DdProgress *progress, double started);
-
 #endif

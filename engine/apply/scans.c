@@ -1,7 +1,6 @@
 #include "engine/apply/scans.h"
 
 #include <errno.h>
-#include <libgen.h>
 #include <string.h>
 #include <sys/random.h>
 
@@ -26,7 +25,7 @@ typedef struct {
 
     float *input, *output; /* each with room for the largest slice */
     void *stored;
-    DdProgress progress;
+    int64_t images_done, images_due;
     double started;
     size_t clipped;
     bool stopped, saw_negative;
@@ -92,7 +91,7 @@ static bool choose_series(Work *work, DdError *error)
         if (work->is_due[i]) {
             ok = check_vacant(work, &outputs, error);
             for (size_t n = 0; n < outputs.count; n++)
-                work->progress.steps += (int64_t)outputs.files[n].source->count;
+                work->images_due += (int64_t)outputs.files[n].source->count;
         } else {
             work->done->skipped_files += outputs.count;
         }
@@ -160,7 +159,7 @@ static const void *enhance_frame(void *context, const Frame *frame, const Encodi
                                  DdError *error)
 {
     Work *work = context;
-    work->stopped = order_should_stop(work->order);
+    work->stopped = observer_asks_to_stop(work->order->observer);
     if (work->stopped || !frame_read(frame, work->input, error))
         return NULL;
     Image input = {frame->rows, frame->cols, work->input};
@@ -174,7 +173,8 @@ static const void *enhance_frame(void *context, const Frame *frame, const Encodi
         work->saw_negative = work->input[i] < 0;
     padding_keep(frame, work->input, work->output);
     work->clipped += encoding_store(encoding, work->output, frame_pixels(frame), work->stored);
-    order_count_image(work->order, &work->progress, work->started);
+    observer_count_images(work->order->observer, ++work->images_done, work->images_due,
+                          clock_seconds() - work->started);
     return work->stored;
 }
 
@@ -186,10 +186,7 @@ static bool write_draft(Work *work, const Output *output, DdError *error)
                        .as_floats = work->order->as_floats,
                        .new_pixels = enhance_frame,
                        .context = work};
-    char *copy = text_copy(output->path);
-    bool ok = folder_create(dirname(copy), error) && rewrite_draft(&rewrite, error);
-    free(copy);
-    return ok;
+    return folder_create_for(output->path, error) && rewrite_draft(&rewrite, error);
 }
 
 static bool enhance_series(Work *work, const Series *series, DdError *error)

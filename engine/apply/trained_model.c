@@ -6,15 +6,13 @@
 #include "engine/models/ddnet.h"
 #include "engine/models/pix2pix.h"
 #include "engine/support/error.h"
-#include "engine/support/fingerprint.h"
 #include "engine/tissue/mask.h"
 #include "engine/train/checkpoint.h"
 #include "engine/train/weights.h"
 
 static const char *stated(const TrainedModel *model, const char *key)
 {
-    const char *text = json_string_value(json_object_get(model->weights.metadata, key));
-    return text ? text : "";
+    return metadata_text(model->weights.metadata, key);
 }
 
 static bool read_either(const TrainedModel *model, const char *key, const char *first,
@@ -124,9 +122,7 @@ static bool read_run(TrainedModel *model, const char *dir, DdWeights which, DdEr
 {
     if (!checkpoint_read_model(dir, which, &model->weights, error))
         return false;
-    Bytes exported = safetensors_encode(&model->weights, 0);
-    fingerprint_of(exported.data, exported.size, model->fingerprint);
-    free(exported.data);
+    safetensors_fingerprint(&model->weights, model->fingerprint);
     return true;
 }
 

@@ -1,11 +1,11 @@
 #include "engine/data/album.h"
 
-#include <string.h>
 #include <xxhash.h>
 
 #include "engine/formats/catalog.h"
 #include "engine/support/alloc.h"
 #include "engine/support/parallel.h"
+#include "engine/support/path.h"
 
 bool album_find(const char *folder, const DdObserver *observer, Listing *paths, DdError *error)
 {
@@ -15,7 +15,7 @@ bool album_find(const char *folder, const DdObserver *observer, Listing *paths, 
     const char *stray = NULL;
     for (size_t i = 0; ok && i < all.count; i++)
         if (photo_is_named(all.names[i]))
-            *ARRAY_PUSH(paths->names, paths->count) = text_copy(all.names[i]);
+            listing_add(paths, all.names[i]);
         else if (!stray)
             stray = all.names[i];
     if (stray && observer)
@@ -27,9 +27,7 @@ bool album_find(const char *folder, const DdObserver *observer, Listing *paths, 
 
 void album_add(Album *album, const char *folder, const char *name)
 {
-    size_t length = strlen(folder);
-    const char *slash = length && folder[length - 1] != '/' ? "/" : "";
-    ARRAY_PUSH(album->photos, album->count)->path = text_format("%s%s%s", folder, slash, name);
+    ARRAY_PUSH(album->photos, album->count)->path = path_join(folder, name);
 }
 
 void album_add_made(Album *album, const char *name, Canvas canvas)

@@ -2,7 +2,7 @@
 #ifndef ENGINE_DATA_SPLIT_H
 #define ENGINE_DATA_SPLIT_H
 
-#include <stddef.h>
+#include "engine/engine.h"
 
 typedef enum { SPLIT_TRAIN, SPLIT_VAL, SPLIT_TEST, SPLIT_COUNT } SplitId;
 
@@ -10,5 +10,17 @@ extern const char *const SPLIT_NAMES[SPLIT_COUNT];
 
 /* The split that a name spells, such as "Validation", or -1. */
 int split_named(const char *name, size_t length);
+
+/* The same, of a path's first folder. */
+int split_of_path(const char *path);
+
+/* Whether that is a split with a folder in it. Alone, "train" may be a class, as "truck" is. */
+bool split_holds_classes(const char *path);
+
+/* How many items to make up: a quarter as many for val and for test, and at most data.limit. */
+int64_t split_phantoms(const DdDataConfig *config, SplitId split);
+
+/* Shares items out: a tenth each to val and test, and at least one while any can be spared. */
+void split_tenths(size_t count, size_t shares[SPLIT_COUNT]);
 
 #endif

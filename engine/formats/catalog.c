@@ -5,6 +5,8 @@
 
 #include "engine/formats/series.h"
 #include "engine/support/alloc.h"
+#include "engine/support/parallel.h"
+#include "engine/support/path.h"
 
 /* The folders above the one being listed, to which a link may lead back. */
 typedef struct Trail {
@@ -26,7 +28,7 @@ static bool walk(const char *path, size_t root_length, const Trail *above, Listi
     Trail trail = {.above = above};
     bool is_folder = stat(path, &trail.folder) == 0 && S_ISDIR(trail.folder.st_mode);
     if (above && !is_folder) {
-        *ARRAY_PUSH(paths->names, paths->count) = text_copy(path + root_length + 1);
+        listing_add(paths, path + root_length + 1);
         return true;
     }
     if (is_on_trail(&trail.folder, above))
@@ -50,32 +52,31 @@ bool catalog_walk(const char *folder, Listing *paths, DdError *error)
     return walk(folder, strlen(folder), NULL, paths, error);
 }
 
+typedef struct {
+    const char *folder;
+    const Listing *paths;
+    ImageFile **files;
+} Opening;
+
+static bool open_one(void *context, int64_t index, DdError *error)
+{
+    const Opening *opening = context;
+    const char *name = opening->paths->names[index];
+    char *path = path_join(opening->folder, name);
+    ImageFile *file = opening->files[index] = image_file_open(path, error);
+    free(path);
+    if (!file)
+        return false;
+    free(file->name);
+    file->name = text_copy(name);
+    return true;
+}
+
 bool catalog_open_files(const char *folder, const Listing *paths, ImageFile **files, int threads,
                         DdError *error)
 {
-    _Atomic size_t first_failure = SIZE_MAX;
-    size_t length = strlen(folder);
-    const char *slash = length && folder[length - 1] == '/' ? "" : "/";
-#pragma omp parallel for schedule(dynamic) num_threads(threads)
-    for (size_t i = 0; i < paths->count; i++) {
-        if (i > first_failure)
-            continue;
-        DdError failure;
-        char *path = text_format("%s%s%s", folder, slash, paths->names[i]);
-        files[i] = image_file_open(path, &failure);
-        free(path);
-        if (files[i]) {
-            free(files[i]->name);
-            files[i]->name = text_copy(paths->names[i]);
-            continue;
-        }
-#pragma omp critical
-        if (i < first_failure) {
-            first_failure = i;
-            *error = failure;
-        }
-    }
-    return first_failure == SIZE_MAX;
+    return parallel_each((int64_t)paths->count, open_one, &(Opening){folder, paths, files}, threads,
+                         NULL, error);
 }
 
 /* Maps and other modalities are kept if there is nothing else, as they must then be what is meant.

@@ -8,11 +8,12 @@
 #include "engine/support/alloc.h"
 #include "engine/support/file.h"
 #include "engine/support/fingerprint.h"
+#include "engine/support/path.h"
 
 /* A hash, since the name itself may already be as long as a name can be. */
 char *draft_name(const char *path)
 {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    const char *name = path_name(path);
     char hash[DD_FINGERPRINT_SIZE];
     fingerprint_of(name, strlen(name), hash);
     return text_format("%.*s.ddrun-%.16s.partial", (int)(name - path), path, hash);

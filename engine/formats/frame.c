@@ -11,6 +11,7 @@
 #include "engine/formats/stored.h"
 #include "engine/formats/tiff.h"
 #include "engine/support/alloc.h"
+#include "engine/support/path.h"
 
 const char *const IMAGE_FORMAT_NAMES[IMAGE_FORMAT_COUNT] = {"TIFF", "PNG", "DICOM", "NIfTI"};
 
@@ -158,8 +159,7 @@ ImageFile *image_file_open(const char *path, DdError *error)
 {
     ImageFile *file = alloc_zeroed(1, sizeof *file);
     file->path = text_copy(path);
-    const char *slash = strrchr(file->path, '/');
-    file->name = text_copy(slash ? slash + 1 : path);
+    file->name = text_copy(path_name(path));
     pthread_mutex_init(&file->index_lock, NULL);
     if (!list_frames(file, error)) {
         image_file_close(file);

@@ -1,12 +1,12 @@
 /* The helper has nifti_clib and zlib, and keeps nothing between calls. So each slice is deflated
  * on its own, and the pieces are joined into one gzip stream (RFC 1952) here. */
 #include <string.h>
-#include <strings.h>
 
 #include "engine/formats/draft.h"
 #include "engine/formats/helper.h"
 #include "engine/formats/helper/derive.h"
 #include "engine/support/error.h"
+#include "engine/support/path.h"
 
 typedef struct {
     FILE *draft;
@@ -15,16 +15,13 @@ typedef struct {
     uint32_t crc, length; /* which is how a gzip file ends */
 } Stream;
 
-static bool ends_with(const char *path, const char *end)
-{
-    return strlen(path) >= strlen(end) && strcasecmp(path + strlen(path) - strlen(end), end) == 0;
-}
-
 static bool stream_begin(Stream *stream, const ImageFile *source, DdError *error)
 {
     static const uint8_t GZIP_HEADER[] = {0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3};
-    stream->packed = ends_with(stream->path, ".gz") ||
-                     (source->header.packing == PACKING_GZIP && !ends_with(stream->path, ".nii"));
+    static const char *const PACKED[] = {".gz", NULL}, *const PLAIN[] = {".nii", NULL};
+    stream->packed =
+        path_has_extension(stream->path, PACKED) ||
+        (source->header.packing == PACKING_GZIP && !path_has_extension(stream->path, PLAIN));
     return !stream->packed ||
            draft_write(stream->draft, GZIP_HEADER, sizeof GZIP_HEADER, stream->path, error);
 }

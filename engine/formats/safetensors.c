@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/fingerprint.h"
 #include "kernels/half.h"
 
 enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 16 << 20 };
@@ -18,62 +19,6 @@ static const StoredType STORED_TYPES[] = {
     {"F32", DTYPE_F32, NULL}, {"F64", DTYPE_F64, NULL},      {"I64", DTYPE_I64, NULL},
     {"U8", DTYPE_U8, NULL},   {"F16", DTYPE_F32, f16_widen}, {"BF16", DTYPE_F32, bf16_widen},
 };
-
-int64_t dims_elements(const Dims *dims)
-{
-    int64_t count = 1;
-    for (int i = 0; i < dims->rank; i++)
-        count *= dims->size[i];
-    return count;
-}
-
-static size_t tensor_bytes(const NamedTensor *tensor)
-{
-    return (size_t)dims_elements(&tensor->dims) * dtype_bytes(tensor->dtype);
-}
-
-void *tensor_set_add(TensorSet *set, const char *prefix, const char *name, DType dtype, Dims dims)
-{
-    NamedTensor *tensor = ARRAY_PUSH(set->tensors, set->count);
-    *tensor = (NamedTensor){text_format("%s%s", prefix, name), dtype, dims, NULL};
-    return tensor->data = alloc_zeroed(tensor_bytes(tensor), 1);
-}
-
-const NamedTensor *tensor_set_find(const TensorSet *set, const char *prefix, const char *name)
-{
-    size_t length = strlen(prefix);
-    for (size_t i = 0; i < set->count; i++) {
-        const char *candidate = set->tensors[i].name;
-        if (strncmp(candidate, prefix, length) == 0 && strcmp(candidate + length, name) == 0)
-            return &set->tensors[i];
-    }
-    return NULL;
-}
-
-double tensor_value(const NamedTensor *tensor, size_t i)
-{
-    switch (tensor->dtype) {
-    case DTYPE_F64:
-        return ((const double *)tensor->data)[i];
-    case DTYPE_I64:
-        return (double)((const int64_t *)tensor->data)[i];
-    case DTYPE_U8:
-        return ((const uint8_t *)tensor->data)[i];
-    default:
-        return ((const float *)tensor->data)[i];
-    }
-}
-
-void tensor_set_free(TensorSet *set)
-{
-    for (size_t i = 0; i < set->count; i++) {
-        free(set->tensors[i].name);
-        free(set->tensors[i].data);
-    }
-    free(set->tensors);
-    json_decref(set->metadata);
-    *set = (TensorSet){0};
-}
 
 static json_t *describe(const NamedTensor *tensor, size_t offset)
 {
@@ -117,6 +62,21 @@ Bytes safetensors_encode(const TensorSet *set, size_t leading_bytes)
     free(offsets);
     json_decref(header);
     return bytes;
+}
+
+bool safetensors_save(const TensorSet *set, const char *path, DdError *error)
+{
+    Bytes bytes = safetensors_encode(set, 0);
+    bool ok = file_replace(path, NULL, &bytes, error);
+    free(bytes.data);
+    return ok;
+}
+
+void safetensors_fingerprint(const TensorSet *set, char fingerprint[DD_FINGERPRINT_SIZE])
+{
+    Bytes bytes = safetensors_encode(set, 0);
+    fingerprint_of(bytes.data, bytes.size, fingerprint);
+    free(bytes.data);
 }
 
 /* False if the shape is malformed, or so large that its size in bytes could overflow. */

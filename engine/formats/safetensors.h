@@ -1,45 +1,21 @@
-/* Named tensors in host memory, and their encoding as safetensors. */
+/* The safetensors format. */
 #ifndef ENGINE_FORMATS_SAFETENSORS_H
 #define ENGINE_FORMATS_SAFETENSORS_H
 
-#include <jansson.h>
-
+#include "engine/formats/tensor_set.h"
 #include "engine/support/file.h"
-#include "kernels/tensor.h"
-
-enum { MAX_RANK = 8 };
 
 /* The largest weights file or checkpoint that is read. */
 #define MAX_TENSOR_FILE_BYTES ((size_t)16 << 30)
 
-typedef struct {
-    int rank;
-    int64_t size[MAX_RANK];
-} Dims;
-
-typedef struct {
-    char *name;
-    DType dtype;
-    Dims dims;
-    void *data; /* row-major */
-} NamedTensor;
-
-typedef struct {
-    NamedTensor *tensors;
-    size_t count;
-    json_t *metadata; /* an object of strings, or NULL */
-} TensorSet;
-
-int64_t dims_elements(const Dims *dims);
-double tensor_value(const NamedTensor *tensor, size_t i);
-
-/* Adds a tensor named prefix + name, and returns its zeroed data. */
-void *tensor_set_add(TensorSet *set, const char *prefix, const char *name, DType dtype, Dims dims);
-const NamedTensor *tensor_set_find(const TensorSet *set, const char *prefix, const char *name);
-void tensor_set_free(TensorSet *set);
-
 /* The encoding follows `leading_bytes` zeros. Equal sets give equal bytes. */
 Bytes safetensors_encode(const TensorSet *set, size_t leading_bytes);
+
+/* As file_replace. */
+bool safetensors_save(const TensorSet *set, const char *path, DdError *error);
+
+/* Of the file that it would be saved as. */
+void safetensors_fingerprint(const TensorSet *set, char fingerprint[DD_FINGERPRINT_SIZE]);
 
 /* Widens F16 and BF16 to DTYPE_F32. The error does not name the file. */
 bool safetensors_decode(const char *data, size_t size, TensorSet *set, DdError *error);

@@ -9,6 +9,7 @@
 #include "engine/formats/torch.h"
 #include "engine/support/alloc.h"
 #include "engine/support/fingerprint.h"
+#include "engine/support/text.h"
 
 /* For a file that turned out to be neither kind. */
 static void explain_stranger(Span file, DdError *error)
@@ -66,11 +67,6 @@ static void remove_wrappers(TensorSet *set)
     }
 }
 
-static bool ends_with(const char *name, const char *end)
-{
-    return strlen(name) >= strlen(end) && strcmp(name + strlen(name) - strlen(end), end) == 0;
-}
-
 /* Pruning in PyTorch turns X into X_orig and X_mask. */
 static void apply_mask(const TensorSet *set, NamedTensor *tensor)
 {
@@ -89,8 +85,8 @@ static void apply_mask(const TensorSet *set, NamedTensor *tensor)
 
 static bool is_leftover(const char *name)
 {
-    return !*name || strncmp(name, "blocks.", strlen("blocks.")) == 0 ||
-           strcmp(name, "mean") == 0 || strcmp(name, "std") == 0;
+    return !*name || text_starts_with(name, "blocks.") || strcmp(name, "mean") == 0 ||
+           strcmp(name, "std") == 0;
 }
 
 void state_dict_tidy(TensorSet *set)
@@ -99,7 +95,7 @@ void state_dict_tidy(TensorSet *set)
     enum { MAX_MASKS = 1000 };
     remove_wrappers(set);
     for (size_t i = 0, masks = 0; i < set->count && masks < MAX_MASKS; i++)
-        if (ends_with(set->tensors[i].name, "_orig")) {
+        if (text_ends_with(set->tensors[i].name, "_orig")) {
             apply_mask(set, &set->tensors[i]);
             masks++;
         }

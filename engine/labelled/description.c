@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "engine/formats/tensor_set.h"
 #include "engine/support/alloc.h"
 
 /* The names' text is kept whatever bytes it has, as they are only compared. */
@@ -32,16 +33,10 @@ void labelled_describe(const Labelled *set, json_t *metadata)
     json_decref(names);
 }
 
-static const char *text_at(const json_t *metadata, const char *key)
-{
-    const char *text = json_string_value(json_object_get(metadata, key));
-    return text ? text : "";
-}
-
 static bool conform_images(Labelled *set, const json_t *metadata, DdError *error)
 {
     char *next;
-    int64_t channels = strtol(text_at(metadata, "image"), &next, 10),
+    int64_t channels = strtol(metadata_text(metadata, "image"), &next, 10),
             rows = strtol(next, &next, 10), cols = strtol(next, NULL, 10);
     if (channels == 3 && set->class_names.count) /* grey pictures can be read as colour */
         set->channels = channels;
@@ -56,7 +51,8 @@ static bool conform_images(Labelled *set, const json_t *metadata, DdError *error
 /* Each name's number. Classes that had no names go by their numbers. */
 static json_t *numbers_by_name(const json_t *metadata, int64_t classes)
 {
-    json_t *names = json_loads(text_at(metadata, "class_names"), 0, NULL), *numbers = json_object();
+    json_t *names = json_loads(metadata_text(metadata, "class_names"), 0, NULL),
+           *numbers = json_object();
     for (int64_t i = 0; i < classes; i++) {
         char number[24];
         snprintf(number, sizeof number, "%ld", i);
@@ -81,8 +77,9 @@ static bool renumber(Labelled *set, const json_t *metadata, int64_t classes, DdE
         ok = number ||
              error_set(error, DD_BAD_INPUT, "the network has no class '%s'; its classes are %.300s",
                        names->names[i],
-                       *text_at(metadata, "class_names") ? text_at(metadata, "class_names")
-                                                         : "numbers from 0");
+                       *metadata_text(metadata, "class_names")
+                           ? metadata_text(metadata, "class_names")
+                           : "numbers from 0");
     }
     for (LabelledSplit *split = set->splits; ok && split < set->splits + SPLIT_COUNT; split++)
         for (int64_t i = 0; i < split->count; i++)
@@ -94,7 +91,7 @@ static bool renumber(Labelled *set, const json_t *metadata, int64_t classes, DdE
 
 bool labelled_conform(Labelled *set, const json_t *metadata, DdError *error)
 {
-    int64_t classes = strtol(text_at(metadata, "classes"), NULL, 10);
+    int64_t classes = strtol(metadata_text(metadata, "classes"), NULL, 10);
     if (classes < 1 || classes > MAX_CLASSES)
         return error_set(error, DD_BAD_INPUT, "the weights do not say what their classes are");
     if (!conform_images(set, metadata, error) ||

@@ -19,17 +19,12 @@ typedef struct {
     size_t count;
 } Entries;
 
-static int split_folder_of(const char *path)
-{
-    return strchr(path, '/') ? split_named(path, strcspn(path, "/")) : -1;
-}
-
 static bool list_entries(Entries *entries, const DdDataConfig *config, const Listing *paths,
                          bool has_splits, DdError *error)
 {
     for (size_t i = 0; i < paths->count; i++) {
         const char *path = paths->names[i];
-        int split = split_folder_of(path);
+        int split = split_of_path(path);
         if (has_splits && split < 0)
             return error_set(error, DD_BAD_INPUT, "%s/%s: is in none of train, val and test",
                              config->dir, path);
@@ -69,7 +64,7 @@ static void number_classes(Labelled *set, Entries *entries)
     int64_t turns[SPLIT_COUNT] = {0}, seen = 0;
     for (Entry *entry = entries->items; entry < entries->items + entries->count; entry++, seen++) {
         if (!names->count || strcmp(entry->class_name, names->names[names->count - 1]) != 0) {
-            *ARRAY_PUSH(names->names, names->count) = text_copy(entry->class_name);
+            listing_add(names, entry->class_name);
             memset(turns, 0, sizeof turns);
             seen = 0;
         }
@@ -141,9 +136,8 @@ bool labelled_from_folders(Labelled *set, const DdDataConfig *config, int thread
     Listing paths;
     Entries entries = {0};
     bool ok = album_find(config->dir, observer, &paths, error), has_splits = false;
-    for (size_t i = 0; i < paths.count; i++) /* "train" alone may be a class, as "truck" is */
-        has_splits |= split_folder_of(paths.names[i]) >= 0 &&
-                      strchr(paths.names[i], '/') != strrchr(paths.names[i], '/');
+    for (size_t i = 0; i < paths.count; i++)
+        has_splits |= split_holds_classes(paths.names[i]);
     ok = ok && list_entries(&entries, config, &paths, has_splits, error);
     for (size_t i = 0; !has_splits && i < entries.count; i++)
         entries.items[i].split = -1;

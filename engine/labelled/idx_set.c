@@ -4,6 +4,7 @@
 #include "engine/formats/idx.h"
 #include "engine/labelled/labelled.h"
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 
 /* The split that a word in the file's name spells, or -1. */
 static int split_of(const char *name)
@@ -19,7 +20,7 @@ static int split_of(const char *name)
 
 static bool is_same_but_packed(const char *plain, const char *other)
 {
-    return strncmp(plain, other, strlen(plain)) == 0 && strcmp(other + strlen(plain), ".gz") == 0;
+    return text_starts_with(other, plain) && strcmp(other + strlen(plain), ".gz") == 0;
 }
 
 /* Leaves `found` NULL if there is none. torchvision keeps each file both packed and unpacked. */

@@ -2,7 +2,7 @@
 #ifndef ENGINE_PASSES_NARROW_H
 #define ENGINE_PASSES_NARROW_H
 
-#include "engine/formats/safetensors.h"
+#include "engine/formats/tensor_set.h"
 #include "engine/graph/graph.h"
 
 /* Before a filter's name, for a u8 vector that is 1 for each output channel that stays. */

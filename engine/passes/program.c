@@ -111,6 +111,11 @@ static void *address_of(const Program *program, ValueId id)
     return base + (size_t)first_channel * dtype_bytes(root->dtype);
 }
 
+Shape port_shape(const Program *program, const char *port)
+{
+    return graph_shape(&program->graph, graph_port(&program->graph, port));
+}
+
 float *program_port_address(const Program *program, const char *port)
 {
     return address_of(program, graph_port(&program->graph, port));

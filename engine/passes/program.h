@@ -47,6 +47,8 @@ size_t program_place_scratch(Program *program);
 void program_run(Program *program);
 void program_run_launch(const Program *program, int index);
 
+Shape port_shape(const Program *program, const char *port);
+
 /* On the device. NULL if the program, which must be bound, has no such port. */
 float *program_port_address(const Program *program, const char *port);
 

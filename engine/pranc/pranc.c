@@ -206,11 +206,9 @@ bool pranc_saved_best(const Task *task, const Snapshot *snapshot, const char *di
     task->kind->describe(task, description);
     json_object_set_new(description, "data_fingerprint", json_string(task->data->fingerprint));
     TensorSet signature = signature_of(snapshot, task->config, description);
-    Bytes bytes = safetensors_encode(&signature, 0);
     char *path = text_format("%s/%s", dir, SIGNATURE_FILE);
-    bool ok = file_replace(path, NULL, &bytes, error);
+    bool ok = safetensors_save(&signature, path, error);
     free(path);
-    free(bytes.data);
     tensor_set_free(&signature);
     return ok;
 }

@@ -1,11 +1,12 @@
 #include "engine/pranc/signature.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "engine/pranc/tables.h"
 #include "engine/support/alloc.h"
-#include "engine/support/fingerprint.h"
 #include "engine/tasks/task.h"
 #include "engine/train/weights.h"
 
@@ -37,12 +38,6 @@ static const struct {
     {"num_alpha_cls", offsetof(DdConfig, num_alpha_cls), 1, MAX_COEFFICIENTS, METHOD(PRANC_OTF)},
 };
 
-static const char *text_at(const TensorSet *set, const char *key)
-{
-    const char *text = json_string_value(json_object_get(set->metadata, key));
-    return text ? text : "";
-}
-
 static uint64_t hash_named(const char *name, const void *data, size_t bytes)
 {
     return XXH3_64bits_withSeed(data, bytes, XXH3_64bits(name, strlen(name)));
@@ -53,13 +48,12 @@ static json_t *checksum_of(const TensorSet *set)
 {
     uint64_t sum = 0;
     for (const NamedTensor *tensor = set->tensors; tensor < set->tensors + set->count; tensor++)
-        sum += hash_named(tensor->name, tensor->data,
-                          (size_t)dims_elements(&tensor->dims) * dtype_bytes(tensor->dtype));
+        sum += hash_named(tensor->name, tensor->data, tensor_bytes(tensor));
     const char *key;
     json_t *value;
     json_object_foreach (set->metadata, key, value)
         if (strcmp(key, CHECKSUM_KEY) != 0)
-            sum += hash_named(key, text_at(set, key), json_string_length(value));
+            sum += hash_named(key, metadata_text(set->metadata, key), json_string_length(value));
     return json_sprintf("%016" PRIx64, sum);
 }
 
@@ -176,7 +170,7 @@ bool is_signature(const TensorSet *set)
 static bool read_number(const TensorSet *set, const char *key, int64_t least, int64_t most,
                         int64_t *number, DdError *error)
 {
-    const char *text = text_at(set, key);
+    const char *text = metadata_text(set->metadata, key);
     char *end;
     errno = 0;
     *number = strtoll(text, &end, 10);
@@ -208,7 +202,8 @@ bool signature_settings(const TensorSet *signature, DdConfig *config, DdError *e
         !check_sum(signature, error) ||
         !check_version(signature, "generator", "basis generator", BASIS_GENERATOR_VERSION, error))
         return false;
-    const char *model = text_at(signature, "model"), *method = text_at(signature, "method");
+    const char *model = metadata_text(signature->metadata, "model"),
+               *method = metadata_text(signature->metadata, "method");
     *config = (DdConfig){0};
     for (DdModel known = DD_MODEL_LENET; known <= DD_MODEL_RESNET56; known++)
         if (strcmp(model, model_name(known)) == 0)
@@ -243,7 +238,7 @@ static bool check_fit(const TensorSet *signature, const State *network,
     if (weights != wanted)
         return error_set(error, DD_BAD_INPUT,
                          "the signature is of a %s with %ld weights, and this network has %ld",
-                         text_at(signature, "model"), weights, wanted);
+                         metadata_text(signature->metadata, "model"), weights, wanted);
     TensorSet blank = blank_signature(network, derivation);
     bool fits = signature->count == blank.count + has_tensor(signature, HELD, DTYPE_U8,
                                                              &(Dims){1, {divide_up(weights, 8)}});

@@ -98,7 +98,7 @@ static void load_basis(const State *state, const Derivation *derivation, const D
     uint32_t *table = state_address_of(state, BASIS_TABLE),
              *made = alloc_zeroed((size_t)(ROWS_AT_ONCE * words), sizeof *made);
     for (int64_t first = 0; first < block->rows; first += ROWS_AT_ONCE) {
-        if (observer->should_stop && observer->should_stop(observer->context))
+        if (observer_asks_to_stop(observer))
             break;
         int64_t rows = min64(ROWS_AT_ONCE, block->rows - first);
         for (int64_t j = 0; j < rows; j++) {

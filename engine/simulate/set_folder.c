@@ -10,7 +10,6 @@
 #include "engine/support/alloc.h"
 
 static const char RECORD[] = "simulation.json", DRAFT[] = ".ddrun-simulating";
-static const char *const DOSE_FOLDERS[DOSE_COUNT] = {"LQ", "HQ"};
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
 {
@@ -49,8 +48,8 @@ static bool check_all_ours(const char *path, bool is_split, DdError *error)
     for (size_t i = 0; ok && i < listing.count; i++) {
         const char *name = listing.names[i];
         char *inner = text_format("%s/%s", path, name);
-        if (is_split && (strcmp(name, DOSE_FOLDERS[DOSE_LOW]) == 0 ||
-                         strcmp(name, DOSE_FOLDERS[DOSE_FULL]) == 0))
+        if (is_split &&
+            (strcmp(name, DOSE_NAMES[DOSE_LOW]) == 0 || strcmp(name, DOSE_NAMES[DOSE_FULL]) == 0))
             ok = check_all_ours(inner, false, error);
         else if (is_split || !is_planned_name(name) || folder_exists(inner))
             ok = error_set(error, DD_BAD_INPUT,
@@ -112,7 +111,7 @@ char *set_folder_place(const SetFolder *folder, const PlannedSlice *slice, Dose 
                        DdError *error)
 {
     char *parent =
-        text_format("%s/%s/%s", folder->draft, SPLIT_NAMES[slice->split], DOSE_FOLDERS[dose]);
+        text_format("%s/%s/%s", folder->draft, SPLIT_NAMES[slice->split], DOSE_NAMES[dose]);
     char *path = folder_create(parent, error) ? text_format("%s/%s", parent, slice->name) : NULL;
     free(parent);
     return path;

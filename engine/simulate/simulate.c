@@ -128,17 +128,6 @@ static int affordable_threads(const Job *job, DdError *error)
                       (int64_t)(available / needed));
 }
 
-static void report_progress(const DdObserver *observer, size_t done, size_t count, double seconds)
-{
-    double rate = (double)done / seconds;
-    DdProgress progress = {.step = (int64_t)done,
-                           .steps = (int64_t)count,
-                           .images_per_second = rate,
-                           .seconds_left = (double)(count - done) / rate};
-    if (observer->progress)
-        observer->progress(observer->context, &progress);
-}
-
 static bool simulate_slices(const Job *job, const DdObserver *observer, DdError *error)
 {
     int threads = affordable_threads(job, error);
@@ -154,8 +143,8 @@ static bool simulate_slices(const Job *job, const DdObserver *observer, DdError 
         bool ok = simulate_slice(job, index, &failure);
         done += ok;
         if (ok && omp_get_thread_num() == 0) {
-            report_progress(observer, done, count, clock_seconds() - start);
-            if (observer->should_stop && observer->should_stop(observer->context))
+            observer_count_images(observer, (int64_t)done, (int64_t)count, clock_seconds() - start);
+            if (observer_asks_to_stop(observer))
                 ok = error_set(&failure, DD_FAILED, "stopped, so nothing was written");
         }
         if (!ok && !atomic_exchange(&halted, true))

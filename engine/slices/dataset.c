@@ -12,9 +12,7 @@
 #include "engine/slices/phantom.h"
 #include "engine/support/alloc.h"
 #include "engine/support/fingerprint.h"
-#include "kernels/tensor.h"
 
-const char *const SPLIT_NAMES[SPLIT_COUNT] = {"train", "val", "test"};
 const char *const DOSE_NAMES[DOSE_COUNT] = {"LQ", "HQ"};
 
 static size_t pair_bytes(const Slice *slice)
@@ -93,7 +91,7 @@ static bool for_each_slice(Dataset *dataset, Visitor visitor, int threads,
     size_t chunk = (visitor.receive ? 1 : 8) * (size_t)threads, first_failure = SIZE_MAX;
     float **kept = alloc_zeroed(chunk, sizeof *kept);
     for (size_t first = 0; first < dataset->count && first_failure == SIZE_MAX; first += chunk) {
-        if (observer->should_stop && observer->should_stop(observer->context))
+        if (observer_asks_to_stop(observer))
             break;
         size_t end = first + chunk < dataset->count ? first + chunk : dataset->count;
 #pragma omp parallel for schedule(dynamic) num_threads(threads)
@@ -178,8 +176,7 @@ static void fingerprint_phantoms(Dataset *dataset)
 static void list_phantoms(Dataset *dataset, SplitId split)
 {
     const DdDataConfig *config = &dataset->config;
-    int64_t count = split == SPLIT_TRAIN ? config->phantoms : max64(1, config->phantoms / 4);
-    for (int64_t i = 0; i < (config->limit ? min64(count, config->limit) : count); i++)
+    for (int64_t i = 0; i < split_phantoms(config, split); i++)
         *ARRAY_PUSH(dataset->slices, dataset->count) = (Slice){
             .name = text_format("phantom-%s-%04ld", SPLIT_NAMES[split], i + 1),
             .split = split,

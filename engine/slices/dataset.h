@@ -7,7 +7,6 @@
 #include "engine/data/split.h"
 #include "engine/engine.h"
 #include "engine/formats/catalog.h"
-#include "engine/formats/tiff.h"
 
 /* Scanners pad outside their field of view with values far below air. */
 #define HU_FLOOR (-1024.0F)

@@ -9,8 +9,7 @@
 
 Batch slices_batch_of(const Program *program)
 {
-    return (Batch){graph_shape(&program->graph, graph_port(&program->graph, PORT_INPUT)),
-                   program_port_address(program, PORT_INPUT),
+    return (Batch){port_shape(program, PORT_INPUT), program_port_address(program, PORT_INPUT),
                    program_port_address(program, PORT_TARGET)};
 }
 
@@ -23,8 +22,7 @@ Program *slices_scorer(DdTrainer *trainer, const Slice *slice, Scored scored, Dd
 {
     Program **scorer = &trainer->scorers[scored];
     if (*scorer) {
-        const Graph *graph = &(*scorer)->graph;
-        if (shape_equal(graph_shape(graph, graph_port(graph, PORT_INPUT)), shape_of(slice)))
+        if (shape_equal(port_shape(*scorer, PORT_INPUT), shape_of(slice)))
             return *scorer;
         program_destroy(*scorer);
     }

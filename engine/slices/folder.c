@@ -6,6 +6,7 @@
 #include "engine/slices/layout.h"
 #include "engine/slices/pairing.h"
 #include "engine/support/alloc.h"
+#include "engine/support/fingerprint.h"
 
 static bool open_shelf(Catalog *catalog, const Shelf *shelf, size_t most, const char *dir,
                        int threads, const DdObserver *observer, DdError *error)
@@ -91,12 +92,6 @@ static void add_slice(Dataset *dataset, SplitId split, const Pair *pair)
     };
 }
 
-static int compare_lots(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
 static uint64_t lot_of(const Pair *pair, int64_t seed)
 {
     return XXH3_64bits_withSeed(&pair->series->patient, sizeof(uint64_t), (uint64_t)seed);
@@ -107,7 +102,7 @@ static size_t draw_lots(const Pairing *pairing, int64_t seed, uint64_t *lots)
 {
     for (size_t i = 0; i < pairing->count; i++)
         lots[i] = lot_of(&pairing->pairs[i], seed);
-    qsort(lots, pairing->count, sizeof *lots, compare_lots);
+    qsort(lots, pairing->count, sizeof *lots, compare_hashes);
     size_t patients = 0;
     for (size_t i = 0; i < pairing->count; i++)
         if (!patients || lots[i] != lots[patients - 1])
@@ -115,17 +110,17 @@ static size_t draw_lots(const Pairing *pairing, int64_t seed, uint64_t *lots)
     return patients;
 }
 
-/* A tenth of the patients each go to val and test, and at least one while any can be spared. */
 static bool split_by_patient(Dataset *dataset, const Pairing *pairing, const char *dir,
                              const DdObserver *observer, DdError *error)
 {
     int64_t seed = dataset->config.seed;
     uint64_t *lots = alloc_zeroed(pairing->count, sizeof *lots);
-    size_t patients = draw_lots(pairing, seed, lots), val = patients < 15 ? 1 : (patients + 5) / 10;
-    size_t test = patients > 2 ? val : 0, train = patients - val - test;
-    const size_t ends[SPLIT_COUNT] = {train, train + val, patients};
+    size_t patients = draw_lots(pairing, seed, lots), shares[SPLIT_COUNT];
+    split_tenths(patients, shares);
+    const size_t ends[SPLIT_COUNT] = {shares[SPLIT_TRAIN], patients - shares[SPLIT_TEST], patients};
     const Series *guessed = NULL;
-    for (size_t split = 0, first = 0; train && split < SPLIT_COUNT; first = ends[split++])
+    for (size_t split = 0, first = 0; shares[SPLIT_VAL] && split < SPLIT_COUNT;
+         first = ends[split++])
         for (const Pair *pair = pairing->pairs; pair < pairing->pairs + pairing->count; pair++) {
             uint64_t lot = lot_of(pair, seed);
             if (first < ends[split] && lot >= lots[first] && lot <= lots[ends[split] - 1])
@@ -136,7 +131,7 @@ static bool split_by_patient(Dataset *dataset, const Pairing *pairing, const cha
                 guessed = pair->series;
         }
     free(lots);
-    if (!train)
+    if (!shares[SPLIT_VAL])
         return error_set(error, DD_BAD_INPUT,
                          "%s: cannot be split by patient, as all its slices seem to be one "
                          "patient's; put each patient in a folder, or make train and val folders",
@@ -144,7 +139,7 @@ static bool split_by_patient(Dataset *dataset, const Pairing *pairing, const cha
     observer_say(observer, DD_NOTE,
                  "%s: split by patient with data.seed=%ld: %zu for train, %zu for val and %zu for "
                  "test",
-                 dir, seed, train, val, test);
+                 dir, seed, shares[SPLIT_TRAIN], shares[SPLIT_VAL], shares[SPLIT_TEST]);
     if (guessed)
         observer_say(observer, guessed->count == 1 ? DD_WARNING : DD_NOTE,
                      "%s: names such as '%s' may not tell the patient, whose slices could then be "

@@ -1,48 +1,14 @@
 #include "engine/slices/layout.h"
 
-#include <ctype.h>
 #include <string.h>
 
+#include "engine/data/spelling.h"
 #include "engine/support/alloc.h"
 
-/* In lower case, with only letters and digits. A star stands for any text on either side. */
-static const char *const SPLIT_SPELLINGS[SPLIT_COUNT] = {
-    "train training trainset", "val valid validate validation valset", "test testing testset"};
 static const char *const DOSE_SPELLINGS[DOSE_COUNT] = {
     "lq low ld ldct qd quarter noisy input *lowdose *quarterdose *lowquality",
     "hq high hd hdct fd fdct nd ndct full clean target gt *fulldose *highdose *normaldose "
     "*highquality"};
-
-static bool is_spelled(const char *word, const char *spellings)
-{
-    for (const char *next = spellings; *next; next += strspn(next, " ")) {
-        size_t length = strcspn(next, " ");
-        if (*next == '*' ? memmem(word, strlen(word), next + 1, length - 1) != NULL
-                         : strlen(word) == length && memcmp(word, next, length) == 0)
-            return true;
-        next += length;
-    }
-    return false;
-}
-
-/* Which of `count` the folder's name spells, or -1. */
-static int meaning_of(const char *folder, size_t length, const char *const spellings[], int count)
-{
-    char word[256];
-    size_t used = 0;
-    for (size_t i = 0; i < length && used + 1 < sizeof word; i++)
-        if (isalnum((unsigned char)folder[i]) || folder[i] & 0x80)
-            word[used++] = (char)tolower((unsigned char)folder[i]);
-    word[used] = '\0';
-    while (count-- && !is_spelled(word, spellings[count]))
-        continue;
-    return count;
-}
-
-int split_named(const char *name, size_t length)
-{
-    return meaning_of(name, length, SPLIT_SPELLINGS, SPLIT_COUNT);
-}
 
 /* The folders in a path that give its split and its dose. */
 typedef struct {
@@ -54,8 +20,8 @@ static Meaning interpret(const char *path)
 {
     Meaning meaning = {.split = -1, .dose = -1};
     for (const char *folder = path, *end; (end = strchr(folder, '/')); folder = end + 1) {
-        int split = meaning_of(folder, (size_t)(end - folder), SPLIT_SPELLINGS, SPLIT_COUNT);
-        int dose = meaning_of(folder, (size_t)(end - folder), DOSE_SPELLINGS, DOSE_COUNT);
+        int split = split_named(folder, (size_t)(end - folder));
+        int dose = spelling_find(folder, (size_t)(end - folder), DOSE_SPELLINGS, DOSE_COUNT);
         if (split >= 0 && meaning.split < 0) {
             meaning.split = split;
             meaning.split_folder = folder;
@@ -85,7 +51,7 @@ static void shelve(Layout *layout, const char *dir, const char *path, const Mean
     if (!shelf->folder)
         shelf->folder =
             leading ? text_format("%s/%.*s", dir, (int)leading - 1, path) : text_copy(dir);
-    *ARRAY_PUSH(shelf->paths.names, shelf->paths.count) = text_copy(path);
+    listing_add(&shelf->paths, path);
     *ARRAY_PUSH(shelf->names.names, shelf->names.count) = name;
 }
 
@@ -162,7 +128,7 @@ static bool read_plain_shelf(Layout *layout, const char *dir, SplitId split, Dos
             stray = all.names[i];
             continue;
         }
-        *ARRAY_PUSH(shelf->names.names, shelf->names.count) = text_copy(all.names[i]);
+        listing_add(&shelf->names, all.names[i]);
         *ARRAY_PUSH(shelf->paths.names, shelf->paths.count) =
             text_format("%s/%s/%s", SPLIT_NAMES[split], DOSE_NAMES[dose], all.names[i]);
     }
@@ -181,8 +147,7 @@ static void warn_of_unused_test(const char *dir, const DdObserver *observer)
     DdError ignored;
     folder_list(dir, &top, &ignored);
     for (size_t i = 0; i < top.count; i++)
-        if (meaning_of(top.names[i], strlen(top.names[i]), SPLIT_SPELLINGS, SPLIT_COUNT) ==
-            SPLIT_TEST)
+        if (split_named(top.names[i], strlen(top.names[i])) == SPLIT_TEST)
             observer_say(observer, DD_WARNING,
                          "%s/%s: is not used; beside train and val of TIFF files, name it test",
                          dir, top.names[i]);

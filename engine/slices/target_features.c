@@ -75,7 +75,7 @@ static bool supply_one(TargetFeatures *features, const Program *step, size_t sam
 double target_features_supply(TargetFeatures *features, const Program *step, const Pick *picks,
                               Profile *profile)
 {
-    size_t samples = (size_t)graph_shape(&step->graph, graph_port(&step->graph, PORT_TARGET)).n;
+    size_t samples = (size_t)port_shape(step, PORT_TARGET).n;
     double flops = 0;
     for (size_t i = 0; features->program && i < samples; i++)
         if (supply_one(features, step, i, picks[i].slice->index, profile))

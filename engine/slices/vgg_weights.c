@@ -1,11 +1,9 @@
 #include "engine/slices/vgg_weights.h"
 
-#include <string.h>
-
 #include "engine/formats/state_dict.h"
 #include "engine/models/vgg.h"
-#include "engine/support/alloc.h"
-#include "engine/support/fingerprint.h"
+#include "engine/support/error.h"
+#include "engine/support/text.h"
 #include "engine/train/weights.h"
 
 /* With no memory: only the names and shapes that a file must have. */
@@ -15,7 +13,7 @@ static State layers_of(DdModel model)
     Graph graph = graph_create(&whole);
     vgg_features(&graph, model, graph_value(&graph, DTYPE_F32, (Shape){1, 1, 8, 8, 1}));
     for (size_t i = 0; i < whole.count; i++)
-        if (strncmp(whole.entries[i].name, VGG_PREFIX, strlen(VGG_PREFIX)) == 0)
+        if (text_starts_with(whole.entries[i].name, VGG_PREFIX))
             state_declare(&layers, &whole.entries[i]);
     graph_free(&graph);
     state_free(&whole);
@@ -51,9 +49,7 @@ bool vgg_weights_read(DdModel model, FILE *file, TensorSet *set,
     const char *broken = weights_find_non_finite(set);
     if (broken)
         ok = error_set(error, DD_BAD_INPUT, "'%s' holds a NaN or an infinity", broken);
-    Bytes bytes = safetensors_encode(set, 0);
-    fingerprint_of(bytes.data, bytes.size, fingerprint);
-    free(bytes.data);
+    safetensors_fingerprint(set, fingerprint);
     tensor_set_free(&found);
     state_free(&layers);
     if (!ok)
@@ -76,9 +72,7 @@ bool dd_vgg_extract(DdModel model, FILE *from, const char *path,
     TensorSet set;
     if (!vgg_weights_read(model, from, &set, fingerprint, error))
         return false;
-    Bytes bytes = safetensors_encode(&set, 0);
-    bool ok = file_replace(path, NULL, &bytes, error);
-    free(bytes.data);
+    bool ok = safetensors_save(&set, path, error);
     tensor_set_free(&set);
     return ok;
 }

@@ -35,3 +35,19 @@ void observer_say(const DdObserver *observer, DdSeverity severity, const char *f
     if (observer->message)
         observer->message(observer->context, severity, text);
 }
+
+bool observer_asks_to_stop(const DdObserver *observer)
+{
+    return observer && observer->should_stop && observer->should_stop(observer->context);
+}
+
+void observer_count_images(const DdObserver *observer, int64_t done, int64_t count, double seconds)
+{
+    double rate = (double)done / seconds;
+    DdProgress progress = {.step = done,
+                           .steps = count,
+                           .images_per_second = rate,
+                           .seconds_left = (double)(count - done) / rate};
+    if (observer->progress)
+        observer->progress(observer->context, &progress);
+}

@@ -1,4 +1,4 @@
-/* Filling in a DdError. The functions return false, so that a caller can return their result. */
+/* Telling the caller: of a failure through a DdError, and of all else through its observer. */
 #ifndef ENGINE_SUPPORT_ERROR_H
 #define ENGINE_SUPPORT_ERROR_H
 
@@ -11,7 +11,7 @@ PRINTF_LIKE(3) void error_format(DdError *error, DdStatus status, const char *fo
 /* Puts "<context>: " before the message. */
 PRINTF_LIKE(2) void error_add_context(DdError *error, const char *format, ...);
 
-/* Macros, so that the compiler and the analyser see the constant result. */
+/* The same, but false, for a caller to return. As macros, they show the analyser that result. */
 #define error_set(error, ...) (error_format(error, __VA_ARGS__), error_false())
 #define error_prefix(error, ...) (error_add_context(error, __VA_ARGS__), error_false())
 
@@ -22,5 +22,11 @@ static inline bool error_false(void)
 
 PRINTF_LIKE(3)
 void observer_say(const DdObserver *observer, DdSeverity severity, const char *format, ...);
+
+/* The observer may be NULL. */
+bool observer_asks_to_stop(const DdObserver *observer);
+
+/* For work that has no epochs: `done` of `count` images have taken so many seconds. */
+void observer_count_images(const DdObserver *observer, int64_t done, int64_t count, double seconds);
 
 #endif

@@ -138,6 +138,19 @@ bool folder_create(const char *path, DdError *error)
     return ok;
 }
 
+bool folder_create_for(const char *path, DdError *error)
+{
+    char *copy = text_copy(path);
+    bool ok = folder_create(dirname(copy), error);
+    free(copy);
+    return ok;
+}
+
+void listing_add(Listing *listing, const char *name)
+{
+    *ARRAY_PUSH(listing->names, listing->count) = text_copy(name);
+}
+
 static int compare_names(const void *a, const void *b)
 {
     return strcmp(*(char *const *)a, *(char *const *)b);
@@ -151,7 +164,7 @@ bool folder_list(const char *path, Listing *listing, DdError *error)
         return error_set(error, DD_BAD_INPUT, "%s: cannot list: %s", path, strerror(errno));
     for (const struct dirent *entry; (entry = readdir(folder));)
         if (entry->d_name[0] != '.')
-            *ARRAY_PUSH(listing->names, listing->count) = text_copy(entry->d_name);
+            listing_add(listing, entry->d_name);
     closedir(folder);
     if (listing->count)
         qsort(listing->names, listing->count, sizeof *listing->names, compare_names);

@@ -27,10 +27,16 @@ void file_sync_name(const char *path);
 /* With any missing parents. */
 bool folder_create(const char *path, DdError *error);
 
+/* The same, of the folder that a file is to be in. */
+bool folder_create_for(const char *path, DdError *error);
+
 typedef struct {
     char **names;
     size_t count;
 } Listing;
+
+/* Adds a copy. */
+void listing_add(Listing *listing, const char *name);
 
 /* In byte order, without the names that start with a dot. */
 bool folder_list(const char *path, Listing *listing, DdError *error);

@@ -1,12 +1,14 @@
 #include "engine/support/parallel.h"
 
+#include "engine/support/error.h"
+
 /* In chunks, as the observer may be called only on this thread. */
 bool parallel_each(int64_t count, ParallelWork *work, void *context, int threads,
                    const DdObserver *observer, DdError *error)
 {
     int64_t chunk = 32 * (int64_t)threads, first_failure = INT64_MAX;
     for (int64_t first = 0; first < count && first_failure == INT64_MAX; first += chunk) {
-        if (observer && observer->should_stop && observer->should_stop(observer->context))
+        if (observer_asks_to_stop(observer))
             break;
         int64_t end = first + chunk < count ? first + chunk : count;
 #pragma omp parallel for schedule(dynamic) num_threads(threads)

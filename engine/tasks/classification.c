@@ -1,14 +1,15 @@
 /* Classifying small images, with LeNet or a ResNet. */
-#include <math.h>
 #include <string.h>
 
 #include "engine/labelled/description.h"
+#include "engine/labelled/scaling.h"
 #include "engine/models/lenet.h"
 #include "engine/models/resnet.h"
 #include "engine/pranc/pranc.h"
 #include "engine/support/alloc.h"
+#include "engine/tasks/measures.h"
 
-enum { GLOBAL_BATCH = 256, CROP_PADDING = 4 };
+enum { GLOBAL_BATCH = 256 };
 enum { IMAGES, LABELS };
 enum { LOSS, ACCURACY };
 
@@ -164,47 +165,6 @@ static Graph scorer(Task *task, SplitId split, int64_t samples)
     return graph;
 }
 
-/* MNIST's for grey images, and CIFAR-10's for those in colour. */
-typedef struct {
-    float mean, deviation;
-} Scale;
-
-static const Scale GREY[] = {{0.1307F, 0.3081F}};
-static const Scale COLOUR[] = {{0.4914F, 0.2023F}, {0.4822F, 0.1994F}, {0.4465F, 0.2010F}};
-
-typedef struct {
-    int64_t down, across;
-    bool mirrored;
-} Jitter;
-
-static Jitter draw_jitter(const Task *task, Sample sample)
-{
-    if (sample.split != SPLIT_TRAIN || !task->config->data.augment)
-        return (Jitter){0};
-    Random random = task_random(task, sample, "augment");
-    Jitter jitter;
-    jitter.down = random_below(&random, 2 * CROP_PADDING + 1) - CROP_PADDING;
-    jitter.across = random_below(&random, 2 * CROP_PADDING + 1) - CROP_PADDING;
-    jitter.mirrored = random_below(&random, 2);
-    return jitter;
-}
-
-static void scale_image(const Labelled *set, const uint8_t *image, Jitter jitter, float *scaled)
-{
-    const Scale *scales = set->channels == 1 ? GREY : COLOUR;
-    for (int64_t c = 0; c < set->channels; c++) {
-        float gain = 1 / (UINT8_MAX * scales[c].deviation);
-        float black = -scales[c].mean / scales[c].deviation;
-        for (int64_t row = 0, y = jitter.down; row < set->rows; row++, y++)
-            for (int64_t col = 0; col < set->cols; col++) {
-                int64_t x = (jitter.mirrored ? set->cols - 1 - col : col) + jitter.across;
-                bool inside = y >= 0 && y < set->rows && x >= 0 && x < set->cols;
-                float value = inside ? (float)image[(y * set->cols + x) * set->channels + c] : 0;
-                scaled[(row * set->cols + col) * set->channels + c] = value * gain + black;
-            }
-    }
-}
-
 static int32_t label_of(const Task *task, Sample sample)
 {
     const Labelled *set = set_of(task);
@@ -227,35 +187,29 @@ static bool fill(const Task *task, Sample sample, float *const values[], DdError
     uint8_t *image = read_image(task, sample, error);
     if (!image)
         return false;
-    scale_image(set_of(task), image, draw_jitter(task, sample), values[IMAGES]);
+    bool augments = sample.split == SPLIT_TRAIN && task->config->data.augment;
+    Jitter jitter = augments ? jitter_draw(task_random(task, sample, "augment")) : (Jitter){0};
+    labelled_scale(set_of(task), image, jitter, values[IMAGES]);
     if (values[LABELS])
         *values[LABELS] = (float)label_of(task, sample);
     free(image);
     return true;
 }
 
-static void score_logits(const float *logits, int64_t classes, int32_t label, double row[])
-{
-    int64_t chosen = 0;
-    for (int64_t c = 1; c < classes; c++)
-        chosen = logits[c] > logits[chosen] ? c : chosen;
-    double sum = 0;
-    for (int64_t c = 0; c < classes; c++)
-        sum += exp((double)logits[c] - logits[chosen]);
-    row[LOSS] = log(sum) + logits[chosen] - logits[label];
-    row[ACCURACY] = chosen == label && isfinite(row[LOSS]);
-}
-
 static bool score(Task *task, const Program *program, Sample first, int64_t count,
                   double rows[][MAX_METRICS], DdError *error)
 {
     int64_t classes = set_of(task)->classes;
-    float *logits = alloc_zeroed((size_t)(count * classes), sizeof *logits);
-    bool ok = program_read(program, "output", logits, error);
-    for (int64_t n = 0; n < count; n++, first.place++)
-        score_logits(logits + n * classes, classes, label_of(task, first), rows[n]);
+    float *logits = port_read(program, "output", error);
+    if (!logits)
+        return false;
+    for (int64_t n = 0; n < count; n++, first.place++) {
+        Guess guess = guess_of(logits + n * classes, classes, label_of(task, first));
+        rows[n][LOSS] = guess.cross_entropy;
+        rows[n][ACCURACY] = guess.is_right;
+    }
     free(logits);
-    return ok;
+    return true;
 }
 
 static void describe(const Task *task, json_t *metadata)

@@ -4,11 +4,6 @@
 
 #include "engine/support/alloc.h"
 
-Shape port_shape(const Program *program, const char *port)
-{
-    return graph_shape(&program->graph, graph_port(&program->graph, port));
-}
-
 float *port_read(const Program *program, const char *port, DdError *error)
 {
     float *values = alloc_zeroed((size_t)shape_elements(port_shape(program, port)), sizeof *values);

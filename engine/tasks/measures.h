@@ -4,8 +4,6 @@
 
 #include "engine/passes/program.h"
 
-Shape port_shape(const Program *program, const char *port);
-
 /* All its values, which the caller frees. NULL on failure. */
 float *port_read(const Program *program, const char *port, DdError *error);
 

@@ -1,16 +1,12 @@
-/* The 3-D U-Net's task. The volumes lie on the device, which cuts and turns the crops, so all that
- * the host sends for a sample is where it is. */
+/* Training the 3-D U-Net on crops of volumes. */
 #include "engine/models/unet3d.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "engine/support/alloc.h"
-#include "engine/tasks/measures.h"
-#include "engine/volumes/crop_pick.h"
-#include "engine/volumes/histogram.h"
+#include "engine/volumes/crops.h"
+#include "engine/volumes/densities.h"
 #include "engine/volumes/slices.h"
-#include "engine/volumes/volume_set.h"
 
 #define PORT_PICKS "picks"
 #define METRIC_NAMES "loss", "l1", "l1_0", "l1_1", "l1_2", "l1_3", "l1_4", "chi2"
@@ -22,32 +18,11 @@ enum { USUAL_VAL_CROPS = 16, VELOCITY_CHANNEL = 1, MAX_WIDTH = 1024 };
 static const float HIGHEST_DENSITY = 4;
 
 static const char *const METRICS[] = {METRIC_NAMES};
-static const char *const VOLUME_ENTRIES[SPLIT_COUNT] = {"volume.train", "volume.val",
-                                                        "volume.test"};
 static const char *const FIELD_PORTS[FIELD_COUNT] = {"input", "target"};
-
-enum { TRUE_DENSITY, PREDICTED_DENSITY, DENSITIES };
-static const char *const DENSITY_PORTS[DENSITIES] = {"target_density", "output_density"};
-
-typedef struct {
-    ValueRange bins[SPLIT_COUNT];   /* of the true density, over all the crops that are scored */
-    Histogram densities[DENSITIES]; /* of this rank's crops, in the scoring that is under way */
-} DensityTally;
 
 static const VolumeSet *volumes_of(const Task *task)
 {
     return (const VolumeSet *)task->data;
-}
-
-/* With no validation volume, it does as the original does. */
-static SplitId source_of(const Task *task, SplitId split)
-{
-    return task->data->counts[split] ? split : SPLIT_TRAIN;
-}
-
-static const Grid *grid_of(const Task *task, SplitId split)
-{
-    return &volumes_of(task)->grids[source_of(task, split)];
 }
 
 static int depth_of(const DdConfig *config)
@@ -58,7 +33,7 @@ static int depth_of(const DdConfig *config)
 static bool turns_vector(const Task *task, Field field)
 {
     return task->config->data.augment && task->config->data.turn_vectors &&
-           grid_of(task, SPLIT_TRAIN)->channels[field] >= VELOCITY_CHANNEL + 3;
+           crops_grid(task, SPLIT_TRAIN)->channels[field] >= VELOCITY_CHANNEL + 3;
 }
 
 static void recipe(DdConfig *config)
@@ -131,7 +106,7 @@ static bool plan(Task *task, DdError *error)
     task->samples[SPLIT_VAL] = data->val_crops ? data->val_crops : USUAL_VAL_CROPS;
     task->samples[SPLIT_TEST] = counts[SPLIT_TEST] || only_tests ? task->samples[SPLIT_VAL] : 0;
     task->scored_together = 1; /* so that the device's means are a sample's */
-    task->own = alloc_zeroed(1, sizeof(DensityTally));
+    task->own = densities_create();
     return true;
 }
 
@@ -140,94 +115,26 @@ static void release(Task *task)
     free(task->own);
 }
 
-/* The crops that are scored stay upright, and are the same in every epoch. */
-static CropPick pick_of(const Task *task, Sample sample)
-{
-    const DdDataConfig *data = &task->config->data;
-    bool trains = sample.split == SPLIT_TRAIN;
-    Random random = task_random(task, sample, "crop");
-    return crop_pick_draw(&random, grid_of(task, sample.split),
-                          trains ? task_item(task, sample) : 0, data->patch,
-                          trains && data->augment);
-}
-
 static bool fill(const Task *task, Sample sample, float *const values[], DdError *error)
 {
     (void)error;
-    CropPick pick = pick_of(task, sample);
+    CropPick pick = crops_pick(task, sample);
     crop_pick_write(&pick, values[0]);
     return true;
-}
-
-typedef struct {
-    Task *task;
-    SplitId source;
-    bool stopped;
-} Upload;
-
-/* Any rank may score any crop, so each must know the bins before the first. */
-static void widen_bins(Task *task, SplitId split, int64_t plane, const float *voxels)
-{
-    const Grid *grid = grid_of(task, split);
-    int64_t channels = grid_channels(grid);
-    const float *density = voxels + grid_first_channel(grid, FIELD_TARGET);
-    for (Sample sample = {.split = split}; sample.place < task->samples[split]; sample.place++) {
-        CropPick pick = pick_of(task, sample);
-        if (plane < pick.lowest[0] || plane >= pick.lowest[0] + pick.side)
-            continue;
-        for (int64_t row = pick.lowest[1]; row < pick.lowest[1] + pick.side; row++)
-            range_widen(&((DensityTally *)task->own)->bins[split],
-                        density + (row * grid->w + pick.lowest[2]) * channels, pick.side, channels);
-    }
-}
-
-static bool upload_plane(void *context, int64_t plane, float *voxels)
-{
-    Upload *upload = context;
-    Task *task = upload->task;
-    size_t bytes = grid_plane_bytes(grid_of(task, upload->source));
-    char *volume = state_address_of(task->state, VOLUME_ENTRIES[upload->source]);
-    task->state->backend->upload(task->state->backend, volume + (size_t)plane * bytes, voxels,
-                                 bytes);
-    for (SplitId split = SPLIT_VAL; split < SPLIT_COUNT; split++)
-        if (source_of(task, split) == upload->source)
-            widen_bins(task, split, plane, voxels);
-    const DdObserver *observer = task->observer;
-    upload->stopped = observer->should_stop && observer->should_stop(observer->context);
-    return !upload->stopped;
 }
 
 static bool load(Task *task, bool resident, DdError *error)
 {
     (void)resident;
-    for (SplitId split = 0; split < SPLIT_COUNT; split++)
-        ((DensityTally *)task->own)->bins[split] = (ValueRange){INFINITY, -INFINITY};
-    for (Upload upload = {.task = task}; upload.source < SPLIT_COUNT && !upload.stopped;
-         upload.source++)
-        if (state_find(task->state, VOLUME_ENTRIES[upload.source]) &&
-            !volume_set_read(volumes_of(task), upload.source, (int)task->config->threads,
-                             upload_plane, &upload, error))
-            return false;
-    return true;
-}
-
-static ValueId stacked_volumes(Graph *graph, const Task *task, SplitId split)
-{
-    const Grid *grid = grid_of(task, split);
-    SplitId source = source_of(task, split);
-    StateEntry entry = {
-        .dtype = DTYPE_F32,
-        .shape = {1, task->data->counts[source] * grid->d, grid->h, grid->w, grid_channels(grid)},
-        .place = {.bank = BANK_FROZEN}};
-    snprintf(entry.name, sizeof entry.name, "%s", VOLUME_ENTRIES[source]);
-    return graph_state_value(graph, &entry);
+    return crops_load(task, densities_widen_bins, error);
 }
 
 static ValueId network(Graph *graph, const Task *task, ValueId input)
 {
     const DdConfig *config = task->config;
-    ValueId output = unet3d(graph, input, (int)grid_of(task, SPLIT_TRAIN)->channels[FIELD_TARGET],
-                            config->width ? (int)config->width : UNET3D_WIDTH, depth_of(config));
+    ValueId output =
+        unet3d(graph, input, (int)crops_grid(task, SPLIT_TRAIN)->channels[FIELD_TARGET],
+               config->width ? (int)config->width : UNET3D_WIDTH, depth_of(config));
     graph_output(graph, "output", output);
     return output;
 }
@@ -235,9 +142,9 @@ static ValueId network(Graph *graph, const Task *task, ValueId input)
 /* From the picks to the loss. The crops and the output become ports. */
 static Unet3dLoss forward(Graph *graph, const Task *task, SplitId split, int64_t samples)
 {
-    const Grid *grid = grid_of(task, split);
+    const Grid *grid = crops_grid(task, split);
     int64_t side = task->config->data.patch;
-    ValueId volumes = stacked_volumes(graph, task, split), crops[FIELD_COUNT];
+    ValueId volumes = crops_volumes(graph, task, split), crops[FIELD_COUNT];
     ValueId picks = graph_input(graph, PORT_PICKS, (Shape){samples, 1, 1, 1, CROP_COLUMNS});
     for (Field field = 0; field < FIELD_COUNT; field++) {
         crops[field] = graph_crop(
@@ -271,27 +178,11 @@ static Graph scorer(Task *task, SplitId split, int64_t samples)
         ValueId predicted = graph_slice(&graph, output, c, 1),
                 real = graph_slice(&graph, target, c, 1);
         graph_output(&graph, METRICS[METRIC_L1_0 + c], graph_mae(&graph, predicted, real));
-        if (c == 0) {
-            graph_output(&graph, DENSITY_PORTS[TRUE_DENSITY], real);
-            graph_output(&graph, DENSITY_PORTS[PREDICTED_DENSITY], predicted);
-        }
+        if (c == 0)
+            densities_output(&graph, real, predicted);
     }
     pass_precision(&graph, task_activation_type(task->config));
     return graph;
-}
-
-static bool count_densities(Task *task, const Program *program, SplitId split, DdError *error)
-{
-    DensityTally *tally = task->own;
-    for (int i = 0; i < DENSITIES; i++) {
-        float *values = port_read(program, DENSITY_PORTS[i], error);
-        if (!values)
-            return false;
-        histogram_add(&tally->densities[i], tally->bins[split], values,
-                      shape_elements(port_shape(program, DENSITY_PORTS[i])));
-        free(values);
-    }
-    return true;
 }
 
 static bool score(Task *task, const Program *program, Sample first, int64_t count,
@@ -305,26 +196,13 @@ static bool score(Task *task, const Program *program, Sample first, int64_t coun
             return false;
         rows[0][i] = value;
     }
-    return count_densities(task, program, first.split, error);
+    return densities_count(task, program, first.split, error);
 }
 
-/* There is one histogram of all the crops, whichever ranks scored them. */
 static bool pool_scores(Task *task, SplitId split, double means[MAX_METRICS], DdError *error)
 {
     (void)split;
-    Histogram *own = ((DensityTally *)task->own)->densities, pooled[DENSITIES] = {0};
-    size_t ranks = (size_t)task->team->count;
-    Histogram(*all)[DENSITIES] = alloc_zeroed(ranks, sizeof *all);
-    memcpy(all[task->team->member.rank], own, sizeof *all);
-    memset(own, 0, sizeof *all);
-    bool ok = team_merge(task->team, all, ranks * sizeof *all, error);
-    for (size_t rank = 0; rank < ranks; rank++)
-        for (int i = 0; i < DENSITIES; i++)
-            for (int bin = 0; bin < HISTOGRAM_BINS; bin++)
-                pooled[i].counts[bin] += all[rank][i].counts[bin];
-    free(all);
-    means[METRIC_CHI2] = histogram_chi2(&pooled[TRUE_DENSITY], &pooled[PREDICTED_DENSITY]);
-    return ok;
+    return densities_chi2(task, &means[METRIC_CHI2], error);
 }
 
 static bool picture(Task *task, const Program *program, Sample first, int64_t count,

@@ -6,6 +6,7 @@
 
 #include "engine/formats/csv.h"
 #include "engine/support/alloc.h"
+#include "engine/support/path.h"
 #include "engine/tissue/tissue_set.h"
 
 typedef struct {
@@ -37,12 +38,6 @@ static bool has_train_or_test(const Search *search, const char *suffix)
     return found;
 }
 
-static const char *base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 static size_t stem_length(const char *path)
 {
     return photo_is_named(path) ? (size_t)(strrchr(path, '.') - path) : strlen(path);
@@ -58,7 +53,7 @@ static int compare_photo_stems(const char *a, const char *b)
 static int by_name_then_path(const void *left, const void *right)
 {
     const char *a = *(char *const *)left, *b = *(char *const *)right;
-    int order = compare_photo_stems(base_name(a), base_name(b));
+    int order = compare_photo_stems(path_name(a), path_name(b));
     return order ? order : strcmp(a, b);
 }
 
@@ -90,13 +85,13 @@ static const char *mask_of(const Masks *masks, const char *image, bool anywhere,
     size_t first = 0, count = masks->paths.count;
     for (size_t end = count; first < end;) {
         size_t middle = (first + end) / 2;
-        if (compare_photo_stems(base_name(paths[middle]), base_name(image)) < 0)
+        if (compare_photo_stems(path_name(paths[middle]), path_name(image)) < 0)
             first = middle + 1;
         else
             end = middle;
     }
     size_t end = first;
-    for (; end < count && compare_photo_stems(base_name(paths[end]), base_name(image)) == 0; end++)
+    for (; end < count && compare_photo_stems(path_name(paths[end]), path_name(image)) == 0; end++)
         if (compare_photo_stems(paths[end], image) == 0)
             return paths[end];
     if (anywhere && end == first + 1)
@@ -119,7 +114,7 @@ static bool add_pair(TissueList *list, const char *folder, const char *image, co
         return false;
     album_add(&list->images, folder, image);
     album_add(&list->masks, masks->folder, mask);
-    *ARRAY_PUSH(list->names.names, list->names.count) = text_copy(image);
+    listing_add(&list->names, image);
     return true;
 }
 
@@ -189,11 +184,11 @@ static int compare_lots(const void *left, const void *right)
     return a->lot != b->lot ? (a->lot > b->lot) - (a->lot < b->lot) : a->index < b->index ? -1 : 1;
 }
 
-/* A tenth each go to val and test, and at least one while any can be spared. */
 static void draw_splits(const Listing *images, SplitId splits[], const Search *search)
 {
-    size_t count = images->count, val = count < 2 ? 0 : count < 15 ? 1 : (count + 5) / 10;
-    size_t test = count > 2 ? val : 0;
+    size_t count = images->count, shares[SPLIT_COUNT];
+    split_tenths(count, shares);
+    size_t val = shares[SPLIT_VAL], test = shares[SPLIT_TEST];
     Lot *lots = alloc_zeroed(count, sizeof *lots);
     for (size_t i = 0; i < count; i++)
         lots[i] = (Lot){XXH3_64bits_withSeed(images->names[i], stem_length(images->names[i]),
@@ -207,7 +202,7 @@ static void draw_splits(const Listing *images, SplitId splits[], const Search *s
         observer_say(search->observer, DD_NOTE,
                      "%s: split by image with data.seed=%ld: %zu for train, %zu for val and %zu "
                      "for test",
-                     search->config->dir, search->config->seed, count - val - test, val, test);
+                     search->config->dir, search->config->seed, shares[SPLIT_TRAIN], val, test);
 }
 
 /* SPLIT_COUNT shares the pairs out among the splits. */

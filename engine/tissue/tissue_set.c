@@ -31,11 +31,8 @@ static const TissueList *list_of(const TissueSet *set, SplitId split)
 static void count_phantoms(TissueSet *set, const DdDataConfig *config)
 {
     int64_t *counts = set->data.counts;
-    for (SplitId split = SPLIT_TRAIN; split < SPLIT_COUNT; split++) {
-        counts[split] = split == SPLIT_TRAIN ? config->phantoms : max64(1, config->phantoms / 4);
-        if (config->limit)
-            counts[split] = min64(counts[split], config->limit);
-    }
+    for (SplitId split = SPLIT_TRAIN; split < SPLIT_COUNT; split++)
+        counts[split] = split_phantoms(config, split);
     set->phantom_side = config->size;
     int64_t recipe[] = {PHANTOM_VERSION,     config->size,      config->seed,
                         counts[SPLIT_TRAIN], counts[SPLIT_VAL], counts[SPLIT_TEST]};
@@ -72,12 +69,6 @@ static bool check_colours(const TissueSet *set, const DdObserver *observer, DdEr
         }
     strays_warn(&strays, observer);
     return true;
-}
-
-static int compare_hashes(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
 }
 
 static void warn_of_leaks(const TissueSet *set, const DdObserver *observer)

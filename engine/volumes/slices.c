@@ -2,7 +2,6 @@
 
 #include "engine/formats/colours.h"
 #include "engine/support/alloc.h"
-#include "engine/tasks/measures.h"
 #include "engine/train/caption.h"
 #include "engine/volumes/histogram.h"
 

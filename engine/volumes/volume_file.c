@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/path.h"
 #include "engine/volumes/hdf5/plugin.h"
 #include "engine/volumes/isolate.h"
 #include "kernels/machine.h"
@@ -38,12 +38,10 @@ typedef struct {
 
 bool volume_file_is_hdf5(const char *path)
 {
-    static const char *const EXTENSIONS[] = {".h5", ".hdf5", ".hdf", ".he5"};
+    static const char *const EXTENSIONS[] = {".h5", ".hdf5", ".hdf", ".he5", NULL};
     static const char SIGNATURE[] = "\x89HDF\r\n\x1a\n";
-    const char *extension = strrchr(path, '.');
-    for (size_t i = 0; extension && i < COUNT_OF(EXTENSIONS); i++)
-        if (strcasecmp(extension, EXTENSIONS[i]) == 0)
-            return true;
+    if (path_has_extension(path, EXTENSIONS))
+        return true;
     struct stat status;
     char head[sizeof SIGNATURE] = "";
     FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rbe") : NULL;

@@ -5,6 +5,7 @@
 
 #include "engine/support/alloc.h"
 #include "engine/support/fingerprint.h"
+#include "engine/support/path.h"
 #include "engine/volumes/universe.h"
 
 /* A pick gives a plane's number in fp32. */
@@ -58,7 +59,7 @@ static bool assign_files(VolumeSet *set, const char *dir, const Listing *files, 
         return error_set(error, DD_BAD_INPUT, "%s: has no HDF5 file", dir);
     for (size_t i = 0; i < files->count; i++) {
         const char *path = files->names[i];
-        SplitId split = files->count > 1 ? split_of(strrchr(path, '/') + 1) : SPLIT_TRAIN;
+        SplitId split = files->count > 1 ? split_of(path_name(path)) : SPLIT_TRAIN;
         if (set->paths[split])
             return error_set(error, DD_BAD_INPUT,
                              "both %s and %s would be the %s volume; name one as data.dir, or "
@@ -79,8 +80,7 @@ static bool find_files(VolumeSet *set, const char *dir, DdError *error)
     Listing all = {0}, files = {0};
     bool ok = folder_list(dir, &all, error);
     for (size_t i = 0; ok && i < all.count; i++) {
-        char *path =
-            text_format("%s%s%s", dir, dir[strlen(dir) - 1] == '/' ? "" : "/", all.names[i]);
+        char *path = path_join(dir, all.names[i]);
         if (volume_file_is_hdf5(path))
             *ARRAY_PUSH(files.names, files.count) = path;
         else
@@ -210,11 +210,9 @@ void volume_set_close(TaskData *data)
 
 void volume_set_describe(const VolumeSet *set, json_t *metadata)
 {
-    char text[32];
-    for (Field field = 0; field < FIELD_COUNT; field++) {
-        snprintf(text, sizeof text, "%.0f", set->divisors[field]);
-        json_object_set_new(metadata, DIVISOR_KEYS[field], json_string(text));
-    }
+    for (Field field = 0; field < FIELD_COUNT; field++)
+        json_object_set_new(metadata, DIVISOR_KEYS[field],
+                            json_sprintf("%.0f", set->divisors[field]));
 }
 
 bool volume_set_conform(TaskData *data, json_t *metadata, DdError *error)

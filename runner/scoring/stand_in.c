@@ -95,14 +95,6 @@ static bool for_slices(StandIn *stand_in, const char *data_dir, const char *scra
     return ok;
 }
 
-/* "train" alone may be a class, as "truck" is. */
-static bool is_in_a_split(const char *path, bool by_class)
-{
-    const char *slash = strchr(path, '/');
-    return slash && split_named(path, (size_t)(slash - path)) >= 0 &&
-           (!by_class || slash != strrchr(path, '/'));
-}
-
 static bool for_pictures(StandIn *stand_in, const char *data_dir, bool by_class,
                          const char *scratch, const DdObserver *observer, DdError *error)
 {
@@ -111,8 +103,8 @@ static bool for_pictures(StandIn *stand_in, const char *data_dir, bool by_class,
     Listing paths;
     bool ok = album_find(data_dir, NULL, &paths, error), unsplit = ok && paths.count > 0;
     for (size_t i = 0; i < paths.count; i++) /* a stray picture may lie beside IDX files */
-        unsplit &=
-            !is_in_a_split(paths.names[i], by_class) && (!by_class || strchr(paths.names[i], '/'));
+        unsplit &= by_class ? strchr(paths.names[i], '/') && !split_holds_classes(paths.names[i])
+                            : split_of_path(paths.names[i]) < 0;
     listing_free(&paths);
     if (!unsplit)
         return ok;

@@ -18,7 +18,7 @@ static void require_same_tensors(const TensorSet *a, const TensorSet *b)
         fuzz_require(twin && twin->dtype == tensor->dtype && twin->dims.rank == tensor->dims.rank);
         for (int i = 0; i < tensor->dims.rank; i++)
             fuzz_require(twin->dims.size[i] == tensor->dims.size[i]);
-        size_t bytes = (size_t)dims_elements(&tensor->dims) * dtype_bytes(tensor->dtype);
+        size_t bytes = tensor_bytes(tensor);
         fuzz_require(memcmp(tensor->data, twin->data, bytes) == 0);
     }
 }

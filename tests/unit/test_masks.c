@@ -3,7 +3,6 @@
 
 #include "engine/graph/layers.h"
 #include "engine/train/mask.h"
-#include "engine/train/weights.h"
 #include "tests/unit/unit.h"
 
 enum { LAYERS = 3 };

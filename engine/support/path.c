@@ -1,0 +1,26 @@
+#include "engine/support/path.h"
+
+#include <strings.h>
+
+#include "engine/support/alloc.h"
+#include "engine/support/text.h"
+
+char *path_join(const char *folder, const char *name)
+{
+    return text_format("%s%s%s", folder, !*folder || text_ends_with(folder, "/") ? "" : "/", name);
+}
+
+const char *path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool path_has_extension(const char *path, const char *const extensions[])
+{
+    const char *extension = strrchr(path, '.');
+    for (; extension && *extensions; extensions++)
+        if (strcasecmp(extension, *extensions) == 0)
+            return true;
+    return false;
+}

@@ -1,0 +1,17 @@
+/* Paths as text. Nothing here looks at the disk. */
+#ifndef ENGINE_SUPPORT_PATH_H
+#define ENGINE_SUPPORT_PATH_H
+
+#include <stdbool.h>
+
+/* With no second slash after a folder that ends in one. An empty folder adds nothing. The caller
+ * frees it. */
+char *path_join(const char *folder, const char *name);
+
+/* What follows the last slash, or all of it. */
+const char *path_name(const char *path);
+
+/* In either case. NULL ends the extensions, which have their dots. */
+bool path_has_extension(const char *path, const char *const extensions[]);
+
+#endif

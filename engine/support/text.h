@@ -1,0 +1,18 @@
+/* Tests of how a text begins and ends. */
+#ifndef ENGINE_SUPPORT_TEXT_H
+#define ENGINE_SUPPORT_TEXT_H
+
+#include <stdbool.h>
+#include <string.h>
+
+static inline bool text_starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+static inline bool text_ends_with(const char *text, const char *end)
+{
+    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
+#endif
