@@ -132,6 +132,26 @@ static void add_metric_columns(json_t *columns, const char *prefix, bool tallies
     }
 }
 
+static bool is_setting_of_version_2(const char *column)
+{
+    char *word = text_format(" %s ", column);
+    bool found = strstr(SETTINGS_OF_VERSION_2, word) != NULL;
+    free(word);
+    return found;
+}
+
+void schema_put_later_settings_last(json_t *columns)
+{
+    for (const Setting *setting = SETTINGS; setting->key; setting++) {
+        char *column = setting_column(setting);
+        json_t *value = json_incref(json_object_get(columns, column));
+        if (!is_setting_of_version_2(column) && json_object_del(columns, column) == 0)
+            json_object_set(columns, column, value);
+        json_decref(value);
+        free(column);
+    }
+}
+
 json_t *schema_columns(SchemaTable table)
 {
     static const char *const TYPES[] = {
@@ -145,6 +165,8 @@ json_t *schema_columns(SchemaTable table)
             json_object_set_new(columns, column, json_string(TYPES[setting->type]));
         free(column);
     }
+    if (table == SCHEMA_RUNS)
+        schema_put_later_settings_last(columns);
     add_metric_columns(columns, TABLES[table].tally_prefix, true);
     for (size_t i = 0; i < COUNT_OF(TABLES[table].score_prefixes); i++)
         add_metric_columns(columns, TABLES[table].score_prefixes[i], false);
@@ -210,13 +232,11 @@ static bool make_way_in_runs(sqlite3 *db, DdError *error)
                         &present, error);
     for (size_t i = 0; ok && i < json_array_size(present.rows); i++) {
         const char *name = json_string_value(table_get(&present, i, "name"));
-        char *word = text_format(" %s ", name);
         char *sql = text_format("ALTER TABLE runs RENAME COLUMN \"%s\" TO own_%s", name, name);
         if (json_object_get(ours, name) && !json_object_get(listed, name) &&
-            !strstr(SETTINGS_OF_VERSION_2, word) && (ok = sql_run(db, sql, error)))
+            !is_setting_of_version_2(name) && (ok = sql_run(db, sql, error)))
             message_warning("runs now have a column %s, so yours is renamed own_%s", name, name);
         free(sql);
-        free(word);
     }
     table_free(&present);
     json_decref(listed);

@@ -33,6 +33,10 @@ const char *schema_table_name(SchemaTable table);
 /* An object of each column's declaration by its name, in order. */
 json_t *schema_columns(SchemaTable table);
 
+/* Reorders an object by column, so that what version 2 had keeps its place, for scripts that count.
+ */
+void schema_put_later_settings_last(json_t *columns);
+
 /* Fails, with DD_BAD_INPUT, on a database from a newer ddrun or from another program. */
 bool schema_is_current(sqlite3 *db, bool *current, DdError *error);
 

@@ -220,6 +220,22 @@ def test_version_2_gains_the_other_models_columns_and_keeps_its_runs_and_ids(use
     assert pruned["status"] == "finished"
 
 
+def test_released_columns_keep_their_places_in_a_new_database(fast_user):
+    def columns(table):
+        query = f"SELECT name FROM pragma_table_info('{table}')"
+        return [row["name"] for row in fast_user.select(query)]
+
+    unpack_released_results(fast_user, "version-2")
+    released = {table: columns(table) for table in (*TABLES, "layers", "evals", "eval_scores")}
+    (fast_user.results / "results.db").unlink()
+    fast_user("ls")
+    for table, names in released.items():
+        assert columns(table)[: len(names)] == names
+
+    checked = list(fast_user.check("tiny.yaml"))
+    assert checked.index("slurm_extra") < checked.index("optimizer")
+
+
 def test_no_column_of_runs_makes_a_join_ambiguous(fast_user):
     def columns(table):
         query = f"SELECT name FROM pragma_table_info('{table}')"
