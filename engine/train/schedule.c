@@ -49,7 +49,8 @@ double schedule_step_factor(const DdConfig *config, int64_t step, double epochs_
 void plateau_observe(Plateau *plateau, double val_loss)
 {
     enum { PATIENCE = 5 };
-    if (plateau->epochs_seen++ == 0 || val_loss < 0.99 * plateau->reference_loss) {
+    double gained = (plateau->reference_loss < 0 ? 1.01 : 0.99) * plateau->reference_loss;
+    if (plateau->epochs_seen++ == 0 || val_loss < gained) {
         plateau->reference_loss = val_loss;
         plateau->epochs_without_gain = 0;
     } else if (++plateau->epochs_without_gain == PATIENCE) {

@@ -25,5 +25,14 @@ static void plateau_cuts_after_five_epochs_without_a_gain_of_one_percent(void **
     }
 }
 
+static void plateau_sees_no_gain_in_a_negative_loss_that_stays(void **state)
+{
+    Plateau plateau = {0};
+    for (int epoch = 0; epoch < 6; epoch++)
+        plateau_observe(&plateau, -2);
+    assert_int_equal(plateau.cuts, 1);
+}
+
 SUITE(schedule_suite, cmocka_unit_test(cosine_restarts_after_10_and_110_epochs),
-      cmocka_unit_test(plateau_cuts_after_five_epochs_without_a_gain_of_one_percent));
+      cmocka_unit_test(plateau_cuts_after_five_epochs_without_a_gain_of_one_percent),
+      cmocka_unit_test(plateau_sees_no_gain_in_a_negative_loss_that_stays));
