@@ -95,6 +95,13 @@ static TaskData *open_data(const DdDataConfig *config, int threads, const DdObse
     return &photos->base;
 }
 
+static void note_unscored(const Task *task, const char *key, bool is_set)
+{
+    if (is_set)
+        observer_say(task->observer, DD_NOTE,
+                     "%s has no effect, as the data has no val or test folder", key);
+}
+
 /* The task's own is the list of permutations, if there is a head. */
 static bool plan(Task *task, DdError *error)
 {
@@ -105,9 +112,10 @@ static bool plan(Task *task, DdError *error)
     for (SplitId split = SPLIT_VAL; split < SPLIT_COUNT; split++)
         if (task->samples[split] && data->val_crops)
             task->samples[split] = data->val_crops;
-    if (data->val_crops && !task->samples[SPLIT_VAL] && !task->samples[SPLIT_TEST])
-        observer_say(task->observer, DD_NOTE,
-                     "data.val_crops has no effect, as the data has no val or test folder");
+    if (!task->samples[SPLIT_VAL] && !task->samples[SPLIT_TEST]) {
+        note_unscored(task, "data.val_crops", data->val_crops);
+        note_unscored(task, "data.seed", data->seed);
+    }
     if (size_of(task->config).orders)
         task->own = permutations_choose(task->config->permutations);
     return true;
@@ -128,22 +136,22 @@ static size_t resident_bytes(const Task *task)
 
 static bool load(Task *task, bool resident, DdError *error)
 {
-    int threads = task->state->backend->threads;
+    int threads = (int)task->config->threads;
     bool ok = true;
     for (SplitId split = SPLIT_TRAIN; ok && resident && split < SPLIT_COUNT; split++)
         ok = album_keep(album_of(task, split), threads, task->observer, error);
     return ok;
 }
 
-/* An epoch takes up where the last left off, so that none comes twice before all have come once. */
 static int64_t photo_of(const Task *task, Sample sample)
 {
-    if (sample.epoch) {
-        int64_t seen = (sample.epoch - 1) * task->samples[SPLIT_TRAIN] + sample.place;
-        int64_t count = task->data->counts[SPLIT_TRAIN];
-        sample = (Sample){SPLIT_TRAIN, .epoch = 1 + seen / count, .place = seen % count};
-    }
-    return task_item(task, sample);
+    int64_t count = task->data->counts[sample.split], samples = task->samples[sample.split];
+    /* The first few of a list would all come from one folder. */
+    if (!sample.epoch)
+        return samples < count ? sample.place * count / samples : task_item(task, sample);
+    /* An epoch takes up where the last left off, so that none comes twice before all have come. */
+    int64_t seen = (sample.epoch - 1) * samples + sample.place;
+    return task_item(task, (Sample){SPLIT_TRAIN, .epoch = 1 + seen / count, .place = seen % count});
 }
 
 static bool fill(const Task *task, Sample sample, float *const values[], DdError *error)

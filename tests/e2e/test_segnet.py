@@ -173,6 +173,23 @@ def test_an_epoch_takes_up_where_the_last_left_off(fast_user):
     assert {e["val_loss"] for e in epochs} == {run["test_loss"]} == {None}
 
 
+def test_a_short_scoring_is_spread_over_the_pictures(fast_user):
+    def loss(crops):
+        words = "epochs=0 variant=tiles data.augment=false", f"data.val_crops={crops}"
+        return fast_user.train(*on_data(*" ".join(words).split()))["test_loss"]
+
+    for seed, folder in enumerate("ab"):
+        for copy in range(3):
+            write_photo(fast_user, f"data/test/{folder}/{copy}.png", seed=seed)
+    assert loss(1) != loss(2) == pytest.approx(loss(6), rel=1e-6)
+
+
+def test_with_nothing_held_out_the_scorings_settings_have_no_effect(fast_user):
+    write_photo(fast_user, "data/a.png")
+    messages = fast_user("check", *on_data("data.seed=1")).stderr
+    assert "data.seed has no effect" in messages and "data.val_crops has no effect" in messages
+
+
 def test_both_loaders_train_alike_on_named_splits(user):
     for seed, name in enumerate(
         ["Training/a.jpg", "Training/b/c.PNG", "valid/d.png", "other/e.png"]
