@@ -76,7 +76,7 @@ static const char *model_advice(const DdTrainer *trainer)
 {
     if (2 * state_bank_bytes(&trainer->state, BANK_FROZEN) > budget_model_bytes(trainer))
         return "most of that is volumes, or a stored basis, which must lie whole on the device";
-    return "lower batch_size, or set a smaller data.patch if the model takes one";
+    return "lower batch_size, or set a smaller data.patch or width if the model takes one";
 }
 
 bool budget_memory(DdTrainer *trainer, DdError *error)
