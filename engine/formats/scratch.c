@@ -7,14 +7,14 @@
 #include <unistd.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/path.h"
 
 static int shared = -1;
 
 /* Not tmpfile(), which ignores TMPDIR. */
 int scratch_create(void)
 {
-    const char *folder = getenv("TMPDIR");
-    char *path = text_format("%s/ddrun-XXXXXX", folder && *folder ? folder : "/tmp");
+    char *path = text_format("%s/ddrun-XXXXXX", path_of_temporaries());
     int descriptor = mkostemp(path, O_CLOEXEC);
     if (descriptor >= 0)
         unlink(path);

@@ -11,6 +11,14 @@
 
 #include "engine/support/alloc.h"
 
+FILE *bytes_open(Bytes *bytes)
+{
+    FILE *stream = open_memstream(&bytes->data, &bytes->size);
+    if (!stream)
+        abort();
+    return stream;
+}
+
 static int read_to_end(int descriptor, size_t expected, size_t max_bytes, Bytes *bytes)
 {
     size_t capacity = 0;

@@ -9,6 +9,9 @@ typedef struct {
     size_t size;
 } Bytes;
 
+/* A stream into memory. The bytes are complete, and the caller's to free, once it is closed. */
+FILE *bytes_open(Bytes *bytes);
+
 /* Also reads pipes. A NUL follows the data. A file over `max_bytes` is refused. */
 bool file_read(const char *path, size_t max_bytes, Bytes *bytes, DdError *error);
 

@@ -16,6 +16,12 @@ const char *path_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
+const char *path_of_temporaries(void)
+{
+    const char *chosen = getenv("TMPDIR");
+    return chosen && *chosen ? chosen : "/tmp";
+}
+
 bool path_has_extension(const char *path, const char *const extensions[])
 {
     const char *extension = strrchr(path, '.');

@@ -11,6 +11,9 @@ char *path_join(const char *folder, const char *name);
 /* What follows the last slash, or all of it. */
 const char *path_name(const char *path);
 
+/* $TMPDIR, or else /tmp. */
+const char *path_of_temporaries(void);
+
 /* In either case. NULL ends the extensions, which have their dots. */
 bool path_has_extension(const char *path, const char *const extensions[]);
 

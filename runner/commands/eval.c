@@ -3,6 +3,7 @@
 #include "engine/formats/state_dict.h"
 #include "engine/pranc/signature.h"
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 #include "engine/tasks/task.h"
 #include "kernels/machine.h"
 #include "runner/commands/remarking.h"
@@ -196,7 +197,7 @@ static void print_signature_scores(const char *path, const DdConfig *made, json_
     const char *key;
     json_t *value;
     json_object_foreach (values, key, value)
-        if (strncmp(key, "test_", strlen("test_")) == 0)
+        if (text_starts_with(key, "test_"))
             json_object_set(row, key, value);
     Table table = table_of_object(row);
     table_print(&table, format);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 #include "runner/import/shell.h"
 #include "runner/present/message.h"
 #include "runner/spec/settings.h"
@@ -143,7 +144,7 @@ static void complete(json_t *values, json_t *notes)
     if (json_integer_value(json_object_get(values, "retrain")) > 0)
         json_array_append_new(notes, json_string("pruned weights stay at zero while retraining, "
                                                  "whereas 2dnet lets them grow back"));
-    if (strncmp(model, "vgg", 3) == 0 && !json_object_get(values, "vgg_weights"))
+    if (text_starts_with(model, "vgg") && !json_object_get(values, "vgg_weights"))
         json_array_append_new(
             notes, json_sprintf("the loss needs VGG's weights: 'ddrun fetch %s' gets them", model));
     if (!json_object_get(values, "data.dir") && !json_object_get(values, "data.phantoms")) {
@@ -166,9 +167,8 @@ static void write_comment(FILE *stream, const char *lead, const char *text)
 
 static char *write_spec(const char *file, const json_t *values, const json_t *notes)
 {
-    char *spec = NULL;
-    size_t size;
-    FILE *stream = open_memstream(&spec, &size);
+    Bytes spec;
+    FILE *stream = bytes_open(&spec);
     write_comment(stream, "Imported from ", file);
     for (size_t i = 0; i < json_array_size(notes); i++)
         write_comment(stream, "- ", json_string_value(json_array_get(notes, i)));
@@ -188,7 +188,7 @@ static char *write_spec(const char *file, const json_t *values, const json_t *no
         free(text);
     }
     fclose(stream);
-    return spec;
+    return spec.data;
 }
 
 char *params_to_spec(const char *file, const Bytes *contents, char *const overrides[], int count,

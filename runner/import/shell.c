@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 #include "runner/import/shell_word.h"
 #include "runner/spec/value.h"
 
@@ -70,7 +71,7 @@ static bool assign(Script *script, ShellWord *word)
 {
     size_t length = shell_name_length(word->text);
     const char *rest = word->text + length;
-    if (length && (*rest == '[' || strncmp(rest, "+=", 2) == 0) && strchr(rest, '='))
+    if (length && (*rest == '[' || text_starts_with(rest, "+=")) && strchr(rest, '='))
         forget(script, word->text, length, "it is an array, or is added to");
     else if (length && *rest == '=')
         shell_assign(&script->reader, word->text, length, rest + 1, word);
@@ -254,7 +255,7 @@ static bool read_operator(Script *script)
 {
     ShellReader *reader = &script->reader;
     const char *start = reader->at;
-    if (strncmp(start, "((", 2) == 0) {
+    if (text_starts_with(start, "((")) {
         bool ok = shell_skip_parentheses(reader);
         forget_changed(script, start, reader->at);
         strcpy(script->command, "?");
@@ -290,7 +291,7 @@ static bool read_script(Script *script)
             reader->line++;
         } else if (*at == '#') {
             reader->at += strcspn(at, "\n");
-        } else if (at[digits] == '<' || at[digits] == '>' || strncmp(at, "&>", 2) == 0) {
+        } else if (at[digits] == '<' || at[digits] == '>' || text_starts_with(at, "&>")) {
             reader->at += digits;
             ok = read_redirection(script);
         } else {

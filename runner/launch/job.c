@@ -39,12 +39,6 @@ bool job_load_vgg(Job *job, DdError *error)
     return ok;
 }
 
-static bool follower_should_stop(void *context)
-{
-    (void)context;
-    return signals_received() != NULL;
-}
-
 bool job_plan(Job *job, DdError *error)
 {
     DdConfig config = spec_config(&job->spec);
@@ -54,7 +48,7 @@ bool job_plan(Job *job, DdError *error)
         config.device = DD_DEVICE_CUDA;
     }
     DdObserver observer =
-        ranks_is_first() ? job_observer(job) : (DdObserver){.should_stop = follower_should_stop};
+        ranks_is_first() ? job_observer(job) : (DdObserver){.should_stop = signals_observe};
     spec_note_idle(&job->spec);
     job->trainer = dd_trainer_create(&config, &observer, error);
     if (!job->trainer || !job_load_vgg(job, error))

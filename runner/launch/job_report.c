@@ -37,12 +37,6 @@ static void on_progress(void *context, const DdProgress *progress)
     progress_show(progress);
 }
 
-static bool should_stop(void *context)
-{
-    (void)context;
-    return signals_received() != NULL;
-}
-
 static bool write_record(Job *job, json_t *record, DdError *error)
 {
     if (!journal_append(&job->journal, record, error))
@@ -158,7 +152,7 @@ static bool on_saved(void *context, int64_t epochs_done, DdError *error)
 
 DdObserver job_observer(Job *job)
 {
-    return (DdObserver){job,        message_observe, on_progress,    should_stop,
+    return (DdObserver){job,        message_observe, on_progress,    signals_observe,
                         on_began,   on_epoch,        on_image_score, on_result,
                         on_timings, on_layers,       on_pruned,      on_saved};
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 #include "runner/launch/obituary.h"
 #include "runner/launch/pmix_host.h"
 #include "runner/launch/session.h"
@@ -44,8 +45,7 @@ static void forget_outer_pmix(void)
 {
     for (size_t i = 0; environ[i];) {
         char *name = text_format("%.*s", (int)strcspn(environ[i], "="), environ[i]);
-        bool is_outer = strncmp(name, "PMIX_", strlen("PMIX_")) == 0 &&
-                        strncmp(name, "PMIX_MCA_", strlen("PMIX_MCA_")) != 0 &&
+        bool is_outer = text_starts_with(name, "PMIX_") && !text_starts_with(name, "PMIX_MCA_") &&
                         strchr(environ[i], '=');
         i = is_outer && unsetenv(name) == 0 ? 0 : i + 1;
         free(name);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 
 static pmix_proc_t self, everyone;
 static atomic_bool is_open;
@@ -57,7 +58,7 @@ bool pmix_client_check(DdError *error)
 {
     static const char VARIABLE[] = "PMIX_SERVER_URI", LOOPBACK[] = "tcp4://127.0.0.1:";
     for (char **entry = environ; *entry; entry++) {
-        if (strncmp(*entry, VARIABLE, strlen(VARIABLE)) != 0)
+        if (!text_starts_with(*entry, VARIABLE))
             continue;
         const char *address = strstr(*entry, LOOPBACK);
         if (!address || !port_is_free(strtol(address + strlen(LOOPBACK), NULL, 10)))

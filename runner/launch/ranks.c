@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 #include "kernels/tensor.h"
 #include "runner/launch/launcher.h"
 #include "runner/launch/obituary.h"
@@ -49,7 +50,7 @@ static bool pmix_is_slurms(void)
 {
     static const char PREFIX[] = "slurm.pmix.";
     const char *name = getenv("PMIX_NAMESPACE");
-    return name && strncmp(name, PREFIX, strlen(PREFIX)) == 0;
+    return name && text_starts_with(name, PREFIX);
 }
 
 static bool has_pmix(void)

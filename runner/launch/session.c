@@ -11,6 +11,8 @@
 
 #include "engine/support/alloc.h"
 #include "engine/support/file.h"
+#include "engine/support/path.h"
+#include "engine/support/text.h"
 
 static const char PREFIX[] = "ddrun-ranks-";
 
@@ -51,20 +53,14 @@ static void remove_if_abandoned(const char *parent, const char *name)
     free(other.path);
 }
 
-static const char *choose_parent(void)
-{
-    const char *chosen = getenv("TMPDIR");
-    return access("/dev/shm", W_OK) == 0 ? "/dev/shm" : chosen && *chosen ? chosen : "/tmp";
-}
-
 bool session_create(Session *session, DdError *error)
 {
-    const char *parent = choose_parent();
+    const char *parent = access("/dev/shm", W_OK) == 0 ? "/dev/shm" : path_of_temporaries();
     Listing others;
     DdError ignored;
     folder_list(parent, &others, &ignored);
     for (size_t i = 0; i < others.count; i++)
-        if (strncmp(others.names[i], PREFIX, strlen(PREFIX)) == 0)
+        if (text_starts_with(others.names[i], PREFIX))
             remove_if_abandoned(parent, others.names[i]);
     listing_free(&others);
 

@@ -49,3 +49,9 @@ const char *signals_received(void)
             return STOPPING[i].name;
     return NULL;
 }
+
+bool signals_observe(void *context)
+{
+    (void)context;
+    return signals_received() != NULL;
+}

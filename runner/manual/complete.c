@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 #include "runner/manual/manual.h"
 #include "runner/store/column.h"
 #include "runner/store/database.h"
@@ -34,7 +35,7 @@ static void offer(Context *context, const char *typed, const char *word, size_t 
                   const char *ending)
 {
     char *whole = text_format("%.*s%s", (int)length, word, ending);
-    if (strspn(word, PLAIN) >= length && strncmp(whole, typed, strlen(typed)) == 0)
+    if (strspn(word, PLAIN) >= length && text_starts_with(whole, typed))
         json_object_set_new(context->offered, whole + strlen(typed), json_null());
     free(whole);
 }
@@ -138,7 +139,7 @@ static bool is_one_of(const char *kind, const char *const names[])
 static void offer_kind(Context *context, const char *typed, const char *kind, bool has_others)
 {
     /* Where a file could stand instead, an empty word lists the files. */
-    if (strncmp(kind, "RUN", 3) == 0 && (*typed || strcmp(kind, "RUN") == 0))
+    if (text_starts_with(kind, "RUN") && (*typed || strcmp(kind, "RUN") == 0))
         offer_query(context, typed,
                     "SELECT 'last' FROM runs UNION SELECT id FROM runs UNION SELECT name FROM runs "
                     "GROUP BY name HAVING count(*) = 1",
@@ -220,7 +221,7 @@ static void follow(Context *context, const char *word)
         if (strcmp(context->wanting->name, "--results") == 0)
             context->results = word;
         context->wanting = NULL;
-    } else if (strncmp(word, "--results=", strlen("--results=")) == 0) {
+    } else if (text_starts_with(word, "--results=")) {
         context->results = word + strlen("--results=");
     } else if (*word == '-') {
         const Option *option = find_option(context, word, strlen(word));

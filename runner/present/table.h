@@ -28,17 +28,18 @@ int table_column(const Table *table, const char *column);
 /* The value of a column in a row, or NULL. */
 json_t *table_get(const Table *table, size_t row, const char *column);
 
+/* NaN if the cell holds no number. */
+double table_number(const Table *table, size_t row, const char *column);
+
 /* A cell that is already rounded, such as "97.20 ± 0.20". It is aligned as a number is, and the
  * best of a column is in bold. Takes over `text`. */
 json_t *table_figure(char *text, bool best);
 bool table_cell_is_best(const json_t *cell);
 
-/* Whether standard output is a terminal with bold type. Elsewhere, plain text stars the best. */
-bool table_can_embolden(void);
-
 /* Any cell as people read it: rounded, and on one line. */
 char *table_cell_text(const json_t *cell);
 
+/* table_print.c */
 void table_print(const Table *table, Format format);
 
 /* Under the table, where its format has a place for that; otherwise as a message. */

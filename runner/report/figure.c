@@ -12,7 +12,7 @@ void figure_name(Figure *figure, const Groups *groups, const char *name)
 
 FILE *figure_begin(Figure *figure, const char *subtitle)
 {
-    FILE *out = markup_open(&figure->body);
+    FILE *out = bytes_open(&figure->body);
     fprintf(out, "<text x='%d' y='26' font-size='16' font-weight='bold'", FIGURE_MARGIN);
     markup_text(out, ">", figure->title, "</text>\n");
     draw_text(out, FIGURE_MARGIN, 45, "start", FAINT_INK, subtitle);
@@ -41,7 +41,7 @@ void figure_write(FILE *out, const Figure *figure, bool own_file)
 bool figure_save(const Figure *figure, const char *folder, DdError *error)
 {
     Bytes file;
-    FILE *out = markup_open(&file);
+    FILE *out = bytes_open(&file);
     figure_write(out, figure, true);
     fclose(out);
     char *path = text_format("%s/%s.svg", folder, figure->name);

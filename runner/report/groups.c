@@ -5,19 +5,12 @@
 
 #include "engine/support/alloc.h"
 #include "runner/report/markup.h"
-#include "runner/tables/grouping.h"
 
 static const char *const PALETTE[] = {"#2f63c9", "#e8890c", "#22965a", "#d63f4c", "#8a5cd6",
                                       "#12a4b8", "#9a6238", "#e06bb0", "#8f9a1f", "#39424e"};
 static const char MUTED[] = "#c3c9d1";
 
 enum { COLOURS = COUNT_OF(PALETTE), MOST_TOLD_APART = 2 * COLOURS, FEW = 4 };
-
-double table_number(const Table *table, size_t row, const char *column)
-{
-    const json_t *cell = table_get(table, row, column);
-    return json_is_number(cell) ? json_number_value(cell) : NAN;
-}
 
 bool group_query(sqlite3 *db, const Group *group, const char *sql, Table *rows, DdError *error)
 {
@@ -93,9 +86,7 @@ static char *describe(const char *key, const json_t *value)
         return strcmp(key, "prune_type") == 0 ? text_copy("dense") : NULL;
     if (strcmp(key, "mp") == 0 && value_is_word(value, "false"))
         return text_copy("fp32");
-    char *text = value_to_text(value);
-    if (strstr(key, "_fingerprint") && strlen(text) > SHORT_FINGERPRINT)
-        text[SHORT_FINGERPRINT] = '\0';
+    char *text = comparison_key_text(key, value);
     if (speaks_for_itself(key))
         return text;
     char *pair = text_format("%s=%s", key, text);
@@ -107,7 +98,7 @@ static char *make_label(const Groups *groups, const Group *group, const bool *ch
                         const char *name)
 {
     Bytes label;
-    FILE *out = markup_open(&label);
+    FILE *out = bytes_open(&label);
     size_t key;
     json_t *value;
     json_array_foreach (group->row->keys, key, value) {

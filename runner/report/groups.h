@@ -60,7 +60,4 @@ char *groups_time_title(const Groups *groups, const char *what, const char *unit
 /* `rows` must be freed even on failure. */
 bool group_query(sqlite3 *db, const Group *group, const char *sql, Table *rows, DdError *error);
 
-/* NaN if the cell holds no number. */
-double table_number(const Table *table, size_t row, const char *column);
-
 #endif

@@ -6,14 +6,6 @@
 #include "runner/present/message.h"
 #include "runner/spec/value.h"
 
-FILE *markup_open(Bytes *bytes)
-{
-    FILE *stream = open_memstream(&bytes->data, &bytes->size);
-    if (!stream)
-        abort();
-    return stream;
-}
-
 void markup_text(FILE *out, const char *before, const char *text, const char *after)
 {
     /* XML allows neither control characters nor bytes that are not UTF-8. */

@@ -4,9 +4,6 @@
 
 #include "engine/support/file.h"
 
-/* The bytes are complete, and the caller's to free, once the stream is closed. */
-FILE *markup_open(Bytes *bytes);
-
 /* `before` and `after` are markup. Whatever `text` holds stays text, also inside an attribute. */
 void markup_text(FILE *out, const char *before, const char *text, const char *after);
 

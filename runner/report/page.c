@@ -65,7 +65,7 @@ static void write_runs_card(FILE *out, const Table *runs)
                             json_integer(json_integer_value(json_object_get(counts, status)) + 1));
     }
     Bytes others;
-    FILE *list = markup_open(&others);
+    FILE *list = bytes_open(&others);
     const char *status;
     json_object_foreach (counts, status, count)
         if (strcmp(status, "finished") != 0)
@@ -246,7 +246,7 @@ static void write_body(FILE *out, const Report *report)
 bool report_save_page(const Report *report, const char *path, DdError *error)
 {
     Bytes page;
-    FILE *out = markup_open(&page);
+    FILE *out = bytes_open(&page);
     fputs(HEAD, out);
     markup_text(out, "<title>", title_of(report), "</title>\n");
     fprintf(out, "<style>\n%s</style>\n</head>\n<body>\n<main>\n", STYLE);

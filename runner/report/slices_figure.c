@@ -193,7 +193,7 @@ bool slices_draw(const RankedSlices *slices, const char *subtitle, Figures *by_w
                  Figures *layered, json_t *windows, DdError *error)
 {
     Bytes common;
-    FILE *out = markup_open(&common);
+    FILE *out = bytes_open(&common);
     bool ok = draw_common(out, slices, error);
     fclose(out);
 
@@ -203,7 +203,7 @@ bool slices_draw(const RankedSlices *slices, const char *subtitle, Figures *by_w
     for (size_t i = 0; ok && i < (alone ? 1 : COUNT_OF(CT_WINDOWS)); i++) {
         CtWindow window = alone ? own : CT_WINDOWS[i];
         Bytes greys;
-        out = markup_open(&greys);
+        out = bytes_open(&greys);
         ok = draw_greys(out, slices, window, error);
         fclose(out);
         out = begin(by_window, slices, window.file, subtitle, &common);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 #include "runner/report/charts.h"
 #include "runner/report/plot.h"
 
@@ -29,7 +30,7 @@ static char *metric_title(const Groups *groups, size_t metric)
     const char *key = json_string_value(json_array_get(groups->comparison->metrics, metric));
     const char *heading = json_string_value(json_array_get(
         groups->table.columns, (size_t)table_column(&groups->table, "n") + 1 + metric));
-    bool is_test = strncmp(key, "test_", 5) == 0 && strcmp(key, heading) != 0;
+    bool is_test = text_starts_with(key, "test_") && strcmp(key, heading) != 0;
     bool is_word = is_test && islower((unsigned char)heading[1]);
     return text_format("%s%c%s%s", is_test ? "Test " : "",
                        is_word ? tolower((unsigned char)*heading) : *heading, heading + 1,

@@ -5,6 +5,8 @@
 
 #include "engine/formats/state_dict.h"
 #include "engine/support/alloc.h"
+#include "engine/support/path.h"
+#include "engine/support/text.h"
 #include "engine/train/trainer.h"
 #include "kernels/machine.h"
 #include "runner/launch/job.h"
@@ -23,10 +25,10 @@ typedef struct {
 
 static void on_message(void *context, DdSeverity severity, const char *text)
 {
-    if (strncmp(text, "loader:", strlen("loader:")) == 0) /* which is not the user's choice here */
+    if (text_starts_with(text, "loader:")) /* which is not the user's choice here */
         return;
     char *translated = stand_in_translate(&((Rescoring *)context)->stand_in, text);
-    (severity == DD_WARNING ? message_warning : message_note)("%s", translated);
+    message_observe(NULL, severity, translated);
     free(translated);
 }
 
@@ -75,8 +77,7 @@ static DdConfig slices_config(const Spec *spec)
 
 static bool create_scratch(Rescoring *scoring, DdError *error)
 {
-    const char *temporary = getenv("TMPDIR");
-    char *path = text_format("%s/ddrun-eval-XXXXXX", temporary && *temporary ? temporary : "/tmp");
+    char *path = text_format("%s/ddrun-eval-XXXXXX", path_of_temporaries());
     scoring->scratch = mkdtemp(path);
     if (scoring->scratch)
         return true;

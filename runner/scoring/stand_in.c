@@ -8,15 +8,6 @@
 #include "engine/formats/tiff_writer.h"
 #include "engine/support/alloc.h"
 
-static bool create_parent(char *path, DdError *error)
-{
-    char *slash = strrchr(path, '/');
-    *slash = '\0';
-    bool ok = folder_create(path, error);
-    *slash = '/';
-    return ok;
-}
-
 /* A ramp, with a pattern for noise in its low dose, so that no check of the data complains. */
 static bool write_filler(const char *dir, const char *split, int slope, DdError *error)
 {
@@ -30,16 +21,16 @@ static bool write_filler(const char *dir, const char *split, int slope, DdError 
     bool ok = true;
     for (Dose dose = DOSE_LOW; ok && dose < DOSE_COUNT; dose++) {
         char *path = text_format("%s/%s/%s/%s-stand-in.tif", dir, split, DOSE_NAMES[dose], split);
-        ok = create_parent(path, error) &&
+        ok = folder_create_for(path, error) &&
              tiff_save(path, &images[dose], &(TiffStyle){.encoding = ENCODING_FLOAT_HU}, error);
         free(path);
     }
     return ok;
 }
 
-static bool link_to(const char *target, char *link, DdError *error)
+static bool link_to(const char *target, const char *link, DdError *error)
 {
-    return create_parent(link, error) &&
+    return folder_create_for(link, error) &&
            (symlink(target, link) == 0 ||
             error_set(error, DD_FAILED, "%s: cannot link to it: %s", target, strerror(errno)));
 }

@@ -13,6 +13,7 @@
 #include "engine/support/alloc.h"
 #include "engine/support/clock.h"
 #include "engine/support/file.h"
+#include "engine/support/text.h"
 #include "runner/present/message.h"
 
 enum { QUESTION_SECONDS = 5, CHANGE_SECONDS = 300, POLL_MILLISECONDS = 2, STREAMS = 3 };
@@ -27,7 +28,7 @@ static double time_limit(const SlurmCall *call)
 static bool starts_with_any(const char *text, const char *const beginnings[])
 {
     for (int i = 0; beginnings && beginnings[i]; i++)
-        if (strncmp(text, beginnings[i], strlen(beginnings[i])) == 0)
+        if (text_starts_with(text, beginnings[i]))
             return true;
     return false;
 }

@@ -5,6 +5,7 @@
 
 #include "engine/support/alloc.h"
 #include "engine/support/file.h"
+#include "engine/support/text.h"
 
 /* Settings that sbatch takes as they are. */
 static const struct {
@@ -56,7 +57,7 @@ static bool extra_has(const Spec *spec, const char *option, const char *letter)
     for (; word && *(word += strspn(word, SPACE)); word += strcspn(word, SPACE)) {
         size_t length = strcspn(word, "= \t\r\n");
         if ((length == strlen(option) && strncmp(word, option, length) == 0) ||
-            (letter && strncmp(word, letter, strlen(letter)) == 0))
+            (letter && text_starts_with(word, letter)))
             return true;
     }
     return false;

@@ -140,9 +140,7 @@ char *script_write(const Spec *spec, const char *results, const char *const ids[
                   {"@SETUP@", print_setup}};
     Script script = {spec, results, ids, count};
     Bytes text = {0};
-    FILE *stream = open_memstream(&text.data, &text.size);
-    if (!stream)
-        abort();
+    FILE *stream = bytes_open(&text);
     /* In the template's order, so that a mark in a user's text stays text. */
     const char *rest = job_template;
     for (size_t i = 0; i < COUNT_OF(FIELDS); i++) {

@@ -51,10 +51,8 @@ static bool submit_held(Submission *submission, const SlurmArray *array, DdError
 static bool keep_script(const Submission *submission, const SlurmArray *array, DdError *error)
 {
     char *path = script_file_of(submission->plan->results, submission->job, "sbatch");
-    char *folder = text_format("%.*s", (int)(strrchr(path, '/') - path), path);
-    bool ok = folder_create(folder, error) &&
+    bool ok = folder_create_for(path, error) &&
               file_replace(path, NULL, &(Bytes){array->script, strlen(array->script)}, error);
-    free(folder);
     free(path);
     return ok;
 }
@@ -132,9 +130,7 @@ static bool claim_all(Submission *submission, const SlurmArray *array, DdError *
 static void order_branches(const Submission *submission, const SlurmArray *array)
 {
     Bytes commands = {0};
-    FILE *stream = open_memstream(&commands.data, &commands.size);
-    if (!stream)
-        abort();
+    FILE *stream = bytes_open(&commands);
     for (size_t task = 0; task < array->count; task++) {
         size_t run = array->runs[task], trunk = submission->plan->runs[run].waits_for;
         if (submission->jobs[run] && trunk != NO_RUN && submission->jobs[trunk])

@@ -6,6 +6,7 @@
 #include "engine/pranc/signature.h"
 #include "engine/support/alloc.h"
 #include "engine/support/file.h"
+#include "engine/support/text.h"
 #include "engine/train/choices_file.h"
 #include "runner/present/message.h"
 #include "runner/store/results.h"
@@ -99,7 +100,7 @@ json_t *branch_points(const char *dir, int64_t finished_dense_epochs)
     DdError ignored; /* a run that has not started has no folder */
     folder_list(dir, &files, &ignored);
     for (size_t i = 0; i < files.count; i++) {
-        bool is_point = strncmp(files.names[i], POINT_PREFIX, strlen(POINT_PREFIX)) == 0;
+        bool is_point = text_starts_with(files.names[i], POINT_PREFIX);
         int64_t epoch = is_point ? strtol(files.names[i] + strlen(POINT_PREFIX), NULL, 10) : 0;
         if (epoch > 0 && branch_point_exists(dir, epoch))
             json_array_append_new(epochs, json_integer(epoch));

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 #include "runner/present/message.h"
 
 static const char SELF[] = "/proc/self/exe";
@@ -102,11 +103,6 @@ bool child_start(Child *child, PlannedRun *run, const char *results, json_t *var
     return pid > 0;
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static void relay_line(Child *child, char *line, json_t *said)
 {
     if (*line == MESSAGE_STATUS_MARK) {
@@ -116,13 +112,13 @@ static void relay_line(Child *child, char *line, json_t *said)
     /* Its command line is this process's doing, and the planner has noted what has no effect. */
     static const char ORIGIN[] = "command line: ";
     char *origin = strstr(line, ORIGIN);
-    if (origin && starts_with(line, "note: ") && strstr(line, " has no effect, as "))
+    if (origin && text_starts_with(line, "note: ") && strstr(line, " has no effect, as "))
         return;
     if (origin)
         memmove(origin, origin + strlen(ORIGIN), strlen(origin) - strlen(ORIGIN) + 1);
     if (json_object_get(said, line))
         return;
-    if (starts_with(line, "note: "))
+    if (text_starts_with(line, "note: "))
         json_object_set_new_nocheck(said, line, json_true());
     message_line("%s  %s", child->run->id, line);
 }

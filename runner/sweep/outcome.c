@@ -1,8 +1,9 @@
 #include "runner/sweep/outcome.h"
 
-#include "engine/support/alloc.h"
+#include <stdlib.h>
+
+#include "engine/support/error.h"
 #include "runner/commands/summary.h"
-#include "runner/present/message.h"
 #include "runner/store/database.h"
 #include "runner/store/headlines.h"
 #include "runner/tables/comparison.h"

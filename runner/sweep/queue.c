@@ -88,11 +88,8 @@ static void conclude(Queue *queue, size_t job)
 
 static void show_progress(const Queue *queue)
 {
-    char *view = NULL;
-    size_t size;
-    FILE *lines = open_memstream(&view, &size);
-    if (!lines)
-        return;
+    Bytes view;
+    FILE *lines = bytes_open(&view);
     fprintf(lines, "sweep: %zu of %zu ended, %zu failed, %zu waiting", queue->ended, queue->total,
             queue->failed, queue->total - queue->started);
     for (const Child *child = queue->children; child < queue->children + queue->places.jobs;
@@ -100,8 +97,8 @@ static void show_progress(const Queue *queue)
         if (child->run)
             fprintf(lines, "\n%s  %s  %s", child->run->id, child->status, child->run->label);
     if (fclose(lines) == 0)
-        message_status(view);
-    free(view);
+        message_status(view.data);
+    free(view.data);
 }
 
 static void listen_to_children(Queue *queue)

@@ -1,6 +1,7 @@
 #include "runner/tables/comparison.h"
 
-#include "engine/support/alloc.h"
+#include <stdlib.h>
+
 #include "runner/present/message.h"
 #include "runner/store/database.h"
 #include "runner/store/filter.h"

@@ -66,8 +66,8 @@ void comparison_free(RunComparison *comparison);
 /* For CSV and JSON, exact numbers. For the other formats, figures such as "97.20 ± 0.20". */
 Table comparison_table(const RunComparison *comparison, Format format);
 
-/* Such as "prune_type=mag mp=fp16", "input", or "all runs" if there are no keys. */
-char *comparison_label(const RunComparison *comparison, const ComparisonRow *row);
+/* A key's value as a row shows it. The caller frees it. */
+char *comparison_key_text(const char *name, const json_t *value);
 
 /* Opens the database, and prints the table and then its notes. */
 bool comparison_print(const char *results, const ComparisonRequest *request, Format format,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 #include "runner/store/headlines.h"
 #include "runner/store/metrics.h"
 
@@ -33,7 +34,7 @@ static int direction_of(const char *name)
     const MetricKind *metric = metric_of_key(name, NULL);
     if (metric)
         return metric->direction;
-    if (strncmp(name, "input_", 6) == 0 || strncmp(name, "inherited_", 10) == 0)
+    if (text_starts_with(name, "input_") || text_starts_with(name, "inherited_"))
         return 0;
     if (strstr(name, "psnr") || strstr(name, "ssim") || strstr(name, "per_second"))
         return 1;
@@ -60,7 +61,7 @@ static bool add_metric(Grouping *grouping, const char *word, DdError *error)
     metric.direction = column.setting ? 0 : direction_of(column.name);
     metric.is_time = strstr(column.name, "second") != NULL;
     metric.input_column = metric.column;
-    if (strncmp(column.name, "test_", 5) == 0) {
+    if (text_starts_with(column.name, "test_")) {
         char *input = text_format("input_%s", column.name + 5);
         DdError ignored; /* a user's own column has none */
         run_set_add_key(&grouping->set, input, &metric.input_column, &ignored);

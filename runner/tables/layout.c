@@ -11,7 +11,7 @@ static const char *name_at(const json_t *names, size_t i)
     return json_string_value(json_array_get(names, i));
 }
 
-static char *key_text(const char *name, const json_t *value)
+char *comparison_key_text(const char *name, const json_t *value)
 {
     if (json_is_null(value))
         return text_copy(strcmp(name, "prune_type") == 0 ? "dense" : "-");
@@ -19,25 +19,6 @@ static char *key_text(const char *name, const json_t *value)
     if (strstr(name, "_fingerprint") && strlen(text) > SHORT_FINGERPRINT)
         text[SHORT_FINGERPRINT] = '\0';
     return text;
-}
-
-char *comparison_label(const RunComparison *comparison, const ComparisonRow *row)
-{
-    sqlite3_str *label = sqlite3_str_new(NULL);
-    sqlite3_str_appendall(label, row->is_input ? "input" : "");
-    for (size_t i = 0; i < json_array_size(row->keys); i++) {
-        const char *name = name_at(comparison->keys, i),
-                   *space = sqlite3_str_length(label) ? " " : "";
-        char *text = key_text(name, json_array_get(row->keys, i));
-        if (!json_is_null(json_array_get(row->keys, i)))
-            sqlite3_str_appendf(label, "%s%s=%s", space, name, text);
-        else if (!row->is_input && strcmp(name, "prune_type") == 0)
-            sqlite3_str_appendf(label, "%s%s", space, text);
-        free(text);
-    }
-    if (sqlite3_str_length(label) == 0)
-        sqlite3_str_appendall(label, json_array_size(row->keys) ? "others" : "all runs");
-    return sql_finish_text(label);
 }
 
 static void append_reported(const RunComparison *comparison, const ComparisonRow *row, bool exact,
@@ -119,7 +100,7 @@ static json_t *key_cells(const RunComparison *comparison, const ComparisonRow *r
     json_t *cells = json_array();
     for (size_t i = 0; i < json_array_size(row->keys); i++) {
         const json_t *value = json_array_get(row->keys, i);
-        char *text = key_text(name_at(comparison->keys, i), value);
+        char *text = comparison_key_text(name_at(comparison->keys, i), value);
         if (!row->is_input || (i > 0 && !json_is_null(value)))
             json_array_append_new(cells, json_string(text));
         else if (json_is_null(value))

@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 #include "runner/store/schema.h"
 
 static size_t find(const RunSet *set, const char *name)
@@ -263,7 +264,7 @@ void partition_refine(Partition *partition, size_t column)
 
 static bool may_follow_others(const Column *column)
 {
-    return !column->setting || strncmp(column->name, "loss_", strlen("loss_")) == 0;
+    return !column->setting || text_starts_with(column->name, "loss_");
 }
 
 size_t run_set_differences(const RunSet *set, size_t columns[])
@@ -276,7 +277,7 @@ size_t run_set_differences(const RunSet *set, size_t columns[])
         if (!partition_is_mixed(is_model || may_follow_others(column) ? &causes : &families, trait))
             continue;
         columns[count++] = trait;
-        if (is_model || strncmp(column->name, "data_", 5) == 0)
+        if (is_model || text_starts_with(column->name, "data_"))
             partition_refine(&causes, trait);
     }
     partition_free(&families);

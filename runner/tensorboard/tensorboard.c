@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 #include "runner/spec/settings.h"
 #include "runner/tensorboard/events.h"
 
@@ -76,7 +77,7 @@ static Bytes make_log(const Table *run, const Table *epochs)
     json_array_foreach (run->columns, column, name)
         for (size_t i = 0; i < COUNT_OF(SCORE_PREFIXES); i++) {
             const char *text = json_string_value(name);
-            if (strncmp(text, SCORE_PREFIXES[i], strlen(SCORE_PREFIXES[i])) == 0)
+            if (text_starts_with(text, SCORE_PREFIXES[i]))
                 add_scalar(&log, time, *text == 'p' ? (int64_t)number_at(run, 0, "epochs") : step,
                            text, table_get(run, 0, text));
         }
