@@ -149,9 +149,10 @@ bool labelled_from_folders(Labelled *set, const DdDataConfig *config, int thread
     }
     if (ok && entries.count && !has_splits)
         observer_say(observer, DD_NOTE,
-                     "%s: with data.seed=%ld, a tenth of each class is held out for val, and a "
-                     "tenth for test",
-                     config->dir, config->seed);
+                     "%s: with data.seed=%ld, about a tenth of each class is held out for val, and "
+                     "a tenth for test: %ld and %ld pictures",
+                     config->dir, config->seed, set->splits[SPLIT_VAL].count,
+                     set->splits[SPLIT_TEST].count);
     else if (ok && has_splits && config->seed)
         observer_say(observer, DD_NOTE, "data.seed has no effect, as %s has its own splits",
                      config->dir);

@@ -4,7 +4,10 @@
 
 #include "engine/graph/layers.h"
 
-enum { RESNET_WIDTH = 16 };
+enum {
+    RESNET_WIDTH = 16,
+    RESNET_MIN_SIDE = 5 /* of the longer; with less, a last norm may see only one value */
+};
 
 typedef struct {
     int blocks; /* in each of the three stages */

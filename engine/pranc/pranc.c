@@ -81,6 +81,11 @@ bool pranc_plan(Task *task, const State *network, DdError *error)
                          "method: %s serves networks of up to %d parameters, and this one has %ld",
                          METHOD_NAMES[method], MAX_DERIVED_BANK_FLOATS,
                          state_parameter_count(network));
+    bool has_maps = method == DD_METHOD_PRANC_BIN || method == DD_METHOD_PPB;
+    if (has_maps && derivation->each > derived_weights(network))
+        return error_set(error, DD_BAD_INPUT,
+                         "num_alpha: with method %s, must be at most the network's %ld weights",
+                         METHOD_NAMES[method], derived_weights(network));
     derivation->rank = task->team->member.rank;
     derivation->ranks = task->team->count;
     observer_say(task->observer, DD_NOTE, "method: %ld coefficients stand for %ld weights",

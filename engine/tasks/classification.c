@@ -115,6 +115,15 @@ static bool plan(Task *task, DdError *error)
         return error_set(error, DD_BAD_INPUT,
                          "model: lenet needs sides of at least %d, and the images are %ld x %ld",
                          LENET_MIN_SIDE, set->rows, set->cols);
+    if (max64(set->rows, set->cols) < RESNET_MIN_SIDE)
+        return error_set(
+            error, DD_BAD_INPUT,
+            "model: a ResNet needs a side of at least %d, and the images are %ld x %ld",
+            RESNET_MIN_SIDE, set->rows, set->cols);
+    if (task->config->data.augment && set->channels == 1 && task->samples[SPLIT_TRAIN])
+        observer_say(task->observer, DD_NOTE,
+                     "data.augment: shifts and mirrors the images, which the published recipe does "
+                     "only for CIFAR; set it to false for digits or letters");
     State network = {0};
     Graph graph = graph_create(&network);
     add_network(&graph, task, 1, NORM_RUNNING);

@@ -3,7 +3,6 @@
 #include <stdarg.h>
 
 #include "engine/support/alloc.h"
-#include "runner/store/metrics.h"
 #include "runner/tables/grouping.h"
 
 void caveats_prepare(Grouping *grouping)
@@ -152,13 +151,6 @@ static void note_pooling(const Grouping *grouping, RunComparison *comparison)
               ", so the sd is not only over seeds");
 }
 
-/* That a classifier has no PSNR goes without saying. */
-static bool is_expected(const char *key, const ComparisonRow *row)
-{
-    const MetricKind *metric = metric_of_key(key, NULL);
-    return !metric || (metric->tallied | metric->scored) & row->models;
-}
-
 static void note_rows(RunComparison *comparison)
 {
     bool other_data = false, repeats = false;
@@ -171,7 +163,7 @@ static void note_rows(RunComparison *comparison)
         models |= row->models;
         for (size_t i = 0; i < json_array_size(comparison->metrics); i++) {
             const char *key = json_string_value(json_array_get(comparison->metrics, i));
-            if (row->metrics[i].n < row->n && is_expected(key, row))
+            if (row->metrics[i].n > 0 && row->metrics[i].n < row->n)
                 json_object_set(partial, key, json_true());
         }
     }

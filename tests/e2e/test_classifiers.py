@@ -188,4 +188,9 @@ def test_bad_data_is_refused_by_name(user):
         assert message in user.refused("run", *on_data("lenet", f"data.dir={number}"))
     write_classes(user, "data", [images[0], images[1, :20]], labels[:2])
     assert "must be of one size" in user.refused("run", *on_data("lenet"))
+    for name, content in (
+        pair | {"train-images-idx3-ubyte": idx(images[:, :4, :4].copy())}
+    ).items():
+        user.write(f"specks/{name}", content)
+    assert "a side of at least 5" in user.refused("run", *on_data("resnet20", "data.dir=specks"))
     assert "must be even" in user.refused("run", *tiny("resnet20", "width=3"))

@@ -132,6 +132,7 @@ def test_training_goes_on_from_a_signature(fast_user):
         ("lenet", init, "width=5"): "weights, and this network has",
         ("pranc", *PRUNED, "prune.hold=false"): "would give the pruned weights back",
         ("pranc", "num_alpha=1", "ranks=2"): "num_alpha: must be at least ranks",
+        ("ppb", "num_alpha=1000000"): "must be at most the network's",
     }.items():
         assert message in fast_user.refused("check", *tiny(*words))
 
