@@ -121,9 +121,9 @@ static double choose_blocks(Blocking *best, const int64_t size[DIMS], int panel)
 {
     Blocking plan = *best;
     double least = INFINITY;
-    for (int64_t rows = 2L * ROW_STEP; rows <= 384; rows *= 2)
-        for (int64_t columns = 32; columns <= 512; columns *= 2)
-            for (int64_t depth = 32; depth <= 256; depth *= 2) {
+    for (int64_t rows = 2L * ROW_STEP; rows <= MAX_BLOCK_SIDE; rows *= 2)
+        for (int64_t columns = 32; columns <= MAX_BLOCK_SIDE; columns *= 2)
+            for (int64_t depth = 32; depth <= MAX_BLOCK_SIDE / 2; depth *= 2) {
                 plan.block[plan.rows] = block_within(size[plan.rows], rows, ROW_STEP);
                 plan.block[plan.columns] = block_within(size[plan.columns], columns, panel);
                 plan.block[plan.depth] = block_within(size[plan.depth], depth, panel);

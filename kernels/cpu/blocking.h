@@ -24,6 +24,8 @@ static inline Dim matrix_columns(Matrix matrix)
     return matrix == MATRIX_Y ? DIM_FILTERS : DIM_PATCH;
 }
 
+enum { MAX_BLOCK_SIDE = 512 };
+
 /* Along each axis of the filter. The direct method has 1 for both. */
 typedef struct {
     int results, taps;

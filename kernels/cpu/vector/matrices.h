@@ -28,6 +28,8 @@ typedef struct {
     int64_t row_pitch;
 } Block;
 
+_Static_assert((int)MAX_BLOCK_SIDE <= (int)MAX_PIECE_COLUMNS, "a transposed block is one piece");
+
 enum { GRID_PITCH = GRID_COLUMNS + LANES }; /* with room for what a gather spoils */
 
 /* One thread's, for what passes between a tensor and a block. */
