@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.torch_pix2pix import splitmix
+from tests.pranc_basis import splitmix
 
 MEAN, DEVIATION = np.array([123.675, 116.28, 103.53]), np.array([58.395, 57.12, 57.375])
 SPLITS = ("train", "val", "test")
