@@ -1,10 +1,10 @@
 #include "engine/support/alloc.h"
 
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <stdint.h>
 
 static void *required(void *memory)
 {

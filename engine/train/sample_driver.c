@@ -254,7 +254,8 @@ static DdOutcome evaluate(DdTrainer *trainer, Scoring scoring, DdRecord *means, 
     size_t bytes = (size_t)trainer->task.samples[scoring.split] * sizeof(Row);
     Row *rows = alloc_zeroed(bytes, 1);
     DdOutcome outcome = team_agree(&trainer->team, score_own(trainer, scoring, rows, error), error);
-    if (outcome == DD_FINISHED && !(team_merge(&trainer->team, rows, bytes, error) && summarise(&trainer->task, scoring.split, rows, means, error)))
+    if (outcome == DD_FINISHED && !(team_merge(&trainer->team, rows, bytes, error) &&
+                                    summarise(&trainer->task, scoring.split, rows, means, error)))
         outcome = DD_ABORTED;
     free(rows);
     if (outcome != DD_FINISHED || !scoring.is_final || isfinite(dd_record_get(means, "loss")))

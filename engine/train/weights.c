@@ -97,7 +97,8 @@ void weights_add_bank(const Snapshot *snapshot, Bank bank, const char *prefix, T
             continue;
         NamedTensor stored = {.dtype = entry->dtype};
         stored.data = tensor_set_add(set, prefix, entry->name, entry->dtype, stored_dims(entry));
-        transfer(state, entry, (char *)snapshot->banks[bank] + entry->place.offset_bytes, &stored, true);
+        transfer(state, entry, (char *)snapshot->banks[bank] + entry->place.offset_bytes, &stored,
+                 true);
     }
 }
 

@@ -56,9 +56,11 @@ static ValueId random_layer(Graph *graph, Random *random, const ValueId earlier[
         ValueId y = layer_strided(graph, conv, x, same_width);
         return graph_relu(graph, graph_add(graph, layer_batch_norm(graph, norm, y, NORM_TRAIN), x));
     }
-    case 9: {
-        ValueId pooled = graph_max_pool(graph, x, 2, 2, 0);
-        return graph_max_unpool(graph, layer_strided(graph, conv, pooled, same_width), pooled);
+    case 9: { /* by the first layer's maxima: an upsampled x has ties, which rounding decides */
+        ValueId pooled = graph_max_pool(graph, earlier[0], 2, 2, 0);
+        same_width.channels = (int)graph_shape(graph, pooled).c;
+        ValueId y = layer_strided(graph, conv, graph_halve(graph, x), same_width);
+        return graph_max_unpool(graph, graph_add(graph, y, pooled), pooled);
     }
     case 10: { /* one layer, three times */
         ValueId first = layer_conv(graph, conv, x, layer);
