@@ -2,7 +2,6 @@
 
 #include <xxhash.h>
 
-#include "engine/formats/catalog.h"
 #include "engine/support/alloc.h"
 #include "engine/support/parallel.h"
 #include "engine/support/path.h"
@@ -11,7 +10,7 @@ bool album_find(const char *folder, const DdObserver *observer, Listing *paths, 
 {
     *paths = (Listing){0};
     Listing all;
-    bool ok = catalog_walk(folder, &all, error);
+    bool ok = folder_walk(folder, &all, error);
     const char *stray = NULL;
     for (size_t i = 0; ok && i < all.count; i++)
         if (photo_is_named(all.names[i]))

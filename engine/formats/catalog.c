@@ -1,56 +1,11 @@
 #include "engine/formats/catalog.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 #include "engine/formats/series.h"
 #include "engine/support/alloc.h"
 #include "engine/support/parallel.h"
 #include "engine/support/path.h"
-
-/* The folders above the one being listed, to which a link may lead back. */
-typedef struct Trail {
-    struct stat folder;
-    const struct Trail *above;
-} Trail;
-
-static bool is_on_trail(const struct stat *folder, const Trail *trail)
-{
-    while (trail &&
-           (trail->folder.st_dev != folder->st_dev || trail->folder.st_ino != folder->st_ino))
-        trail = trail->above;
-    return trail;
-}
-
-static bool walk(const char *path, size_t root_length, const Trail *above, Listing *paths,
-                 DdError *error)
-{
-    Trail trail = {.above = above};
-    bool is_folder = stat(path, &trail.folder) == 0 && S_ISDIR(trail.folder.st_mode);
-    if (above && !is_folder) {
-        listing_add(paths, path + root_length + 1);
-        return true;
-    }
-    if (is_on_trail(&trail.folder, above))
-        return true;
-    Listing listing;
-    bool ok = folder_list(path, &listing, error);
-    for (size_t i = 0; ok && i < listing.count; i++) {
-        char *entry = text_format("%s/%s", path, listing.names[i]);
-        /* At the top of a disk, and only root may list it. */
-        ok = strcmp(listing.names[i], "lost+found") == 0 ||
-             walk(entry, root_length, &trail, paths, error);
-        free(entry);
-    }
-    listing_free(&listing);
-    return ok;
-}
-
-bool catalog_walk(const char *folder, Listing *paths, DdError *error)
-{
-    *paths = (Listing){0};
-    return walk(folder, strlen(folder), NULL, paths, error);
-}
 
 typedef struct {
     const char *folder;
@@ -152,7 +107,7 @@ bool catalog_find(Catalog *catalog, const char *path, int threads, const DdObser
     if (!folder_exists(path))
         return find_in_file(catalog, path, observer, error);
     Listing paths;
-    bool ok = catalog_walk(path, &paths, error);
+    bool ok = folder_walk(path, &paths, error);
     catalog->files = alloc_zeroed(paths.count, sizeof(ImageFile *));
     catalog->file_count = paths.count;
     ok = ok && catalog_open_files(path, &paths, catalog->files, threads, error);

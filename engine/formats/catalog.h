@@ -34,10 +34,6 @@ void catalog_free(Catalog *catalog);
 
 /* The steps of that search, for those who choose among the files. */
 
-/* Every file to any depth, in byte order, as paths below the folder. Hidden ones are left out, and
- * links are followed. The listing must be freed even on failure. */
-bool catalog_walk(const char *folder, Listing *paths, DdError *error);
-
 /* Opens each of `paths`, which lie below `folder`; the first to fail gives the error. `files` has
  * room for them all, and starts as NULLs. */
 bool catalog_open_files(const char *folder, const Listing *paths, ImageFile **files, int threads,

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/formats/photo.h"
+#include "engine/formats/codecs.h"
 #include "engine/support/error.h"
 
 enum { UNSIGNED_BYTES = 8, WORD_BYTES = 4 };

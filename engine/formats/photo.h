@@ -21,7 +21,4 @@ bool photo_survey(const char *path, PhotoFacts *facts, DdError *error);
  * Gamma, colour profiles and EXIF's orientation are ignored. */
 bool photo_read(const char *path, Canvas *canvas, DdError *error);
 
-/* As file_read, but a gzip file is unpacked, to no more than `limit` bytes. */
-bool file_read_unpacked(const char *path, size_t limit, Bytes *bytes, DdError *error);
-
 #endif

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "engine/formats/catalog.h"
 #include "engine/support/alloc.h"
 #include "engine/support/fingerprint.h"
 
@@ -16,7 +15,7 @@ static bool read_folder(Labelled *set, const DdDataConfig *config, int threads,
                         const DdObserver *observer, DdError *error)
 {
     Listing paths;
-    bool ok = catalog_walk(config->dir, &paths, error) &&
+    bool ok = folder_walk(config->dir, &paths, error) &&
               labelled_from_idx(set, config->dir, &paths, error) &&
               (!is_empty(set) || labelled_from_cifar(set, config->dir, &paths, error));
     listing_free(&paths);

@@ -1,9 +1,9 @@
 /* Turns a loss into a training step. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "engine/passes/passes.h"
+#include "engine/support/text.h"
 
 enum { FIRST_LOSS_SCALE = 65536, CLEAN_STEPS_TO_DOUBLE = 2000 };
 
@@ -13,16 +13,11 @@ typedef struct {
     size_t begin, end; /* bytes of each bank that is laid out as the parameters are */
 } Scope;
 
-static bool is_named_within(const StateEntry *entry, const char *prefix)
-{
-    return strncmp(entry->name, prefix, strlen(prefix)) == 0;
-}
-
 static Scope find_scope(const State *state, const char *prefix)
 {
     Scope scope = {prefix ? prefix : "", 0, 0};
     for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
-        if (entry->place.bank != BANK_PARAMETERS || !is_named_within(entry, scope.prefix))
+        if (entry->place.bank != BANK_PARAMETERS || !text_starts_with(entry->name, scope.prefix))
             continue;
         if (scope.end == 0)
             scope.begin = entry->place.offset_bytes;
@@ -53,7 +48,7 @@ static bool scope_has_buffer(const Graph *graph, const Scope *scope, ValueId buf
     for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++)
         if (entry->place.bank == BANK_BUFFERS &&
             entry->place.offset_bytes == graph->values[buffer].place.offset_bytes)
-            return is_named_within(entry, scope->prefix);
+            return text_starts_with(entry->name, scope->prefix);
     return false;
 }
 

@@ -78,3 +78,14 @@ Permutation *permutations_choose(int64_t count)
     }
     return search.chosen;
 }
+
+char *permutations_text(const Permutation *orders, size_t count)
+{
+    char *text = alloc_zeroed(count, JIGSAW_TILES + 1), *next = text;
+    for (size_t i = 0; i < count; i++) {
+        for (int slot = 0; slot < JIGSAW_TILES; slot++)
+            *next++ = (char)('0' + orders[i].tiles[slot]);
+        *next++ = i + 1 < count ? ' ' : '\0';
+    }
+    return text;
+}

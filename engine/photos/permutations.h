@@ -2,6 +2,7 @@
 #ifndef ENGINE_PHOTOS_PERMUTATIONS_H
 #define ENGINE_PHOTOS_PERMUTATIONS_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 enum { JIGSAW_SIDE = 3, JIGSAW_TILES = JIGSAW_SIDE * JIGSAW_SIDE, MAX_PERMUTATIONS = 10000 };
@@ -14,5 +15,8 @@ typedef struct {
  * changes the list, as a trained head rests on it, and a longer list begins with a shorter one. The
  * caller frees it. */
 Permutation *permutations_choose(int64_t count);
+
+/* Nine digits for each, with spaces between. The caller frees it. */
+char *permutations_text(const Permutation *orders, size_t count);
 
 #endif

@@ -1,24 +1,15 @@
 #include "engine/photos/photo_set.h"
 
-#include <string.h>
-
 #include "engine/photos/scenery.h"
 #include "engine/support/alloc.h"
 #include "engine/support/fingerprint.h"
 #include "kernels/machine.h"
-#include "kernels/tensor.h"
-
-static int64_t count_to_make(const DdDataConfig *config, SplitId split)
-{
-    int64_t count = split == SPLIT_TRAIN ? config->phantoms : max64(1, config->phantoms / 4);
-    return config->limit ? min64(count, config->limit) : count;
-}
 
 static bool make_up(Album albums[], const DdDataConfig *config, DdError *error)
 {
     size_t bytes = 0;
     for (SplitId split = SPLIT_TRAIN; split < SPLIT_COUNT; split++)
-        bytes += (size_t)count_to_make(config, split) * canvas_bytes(config->size, config->size);
+        bytes += (size_t)split_phantoms(config, split) * canvas_bytes(config->size, config->size);
     if (bytes > machine_available_bytes() / 2)
         return error_set(
             error, DD_BAD_INPUT,
@@ -26,7 +17,7 @@ static bool make_up(Album albums[], const DdDataConfig *config, DdError *error)
             "free memory; make fewer, or lower data.size",
             bytes >> 20);
     for (SplitId split = SPLIT_TRAIN; split < SPLIT_COUNT; split++)
-        for (int64_t i = 0; i < count_to_make(config, split); i++) {
+        for (int64_t i = 0; i < split_phantoms(config, split); i++) {
             Canvas canvas;
             if (!canvas_allocate(&canvas, config->size, config->size, error))
                 return error_prefix(error, "data.size");
@@ -37,24 +28,17 @@ static bool make_up(Album albums[], const DdDataConfig *config, DdError *error)
     return true;
 }
 
-/* Or -1. */
-static int split_of(const char *path)
-{
-    const char *slash = strchr(path, '/');
-    return slash ? split_named(path, (size_t)(slash - path)) : -1;
-}
-
 /* Without a folder named for training, all that is not held out is for that. */
 static void share_out(Album albums[], const Listing *paths, const DdDataConfig *config,
                       const DdObserver *observer)
 {
     bool has_train = false;
     for (size_t i = 0; i < paths->count && !has_train; i++)
-        has_train = split_of(paths->names[i]) == SPLIT_TRAIN;
+        has_train = split_of_path(paths->names[i]) == SPLIT_TRAIN;
     size_t outside = 0;
     const char *example = NULL;
     for (size_t i = 0; i < paths->count; i++) {
-        int split = split_of(paths->names[i]);
+        int split = split_of_path(paths->names[i]);
         Album *album = &albums[split < 0 ? SPLIT_TRAIN : split];
         if (split < 0 && has_train)
             example = outside++ ? example : paths->names[i];

@@ -58,7 +58,7 @@ static void shelve(Layout *layout, const char *dir, const char *path, const Mean
 static bool read_any(Layout *layout, const char *dir, const DdObserver *observer, DdError *error)
 {
     Listing paths;
-    bool ok = catalog_walk(dir, &paths, error);
+    bool ok = folder_walk(dir, &paths, error);
     layout->unsplit = true;
     for (size_t i = 0; ok && i < paths.count && layout->unsplit; i++) {
         Meaning meaning = interpret(paths.names[i]);
@@ -119,7 +119,7 @@ static bool read_plain_shelf(Layout *layout, const char *dir, SplitId split, Dos
     shelf->folder = text_format("%s/%s/%s", dir, SPLIT_NAMES[split], DOSE_NAMES[dose]);
     bool only_tiff = has_tiff_files(dir, split, dose);
     Listing all;
-    bool ok = (only_tiff ? folder_list : catalog_walk)(shelf->folder, &all, error);
+    bool ok = (only_tiff ? folder_list : folder_walk)(shelf->folder, &all, error);
     if (all.count)
         qsort(all.names, all.count, sizeof *all.names, compare_listed_stems);
     const char *stray = NULL;

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "engine/formats/caption.h"
 #include "engine/formats/colours.h"
 #include "engine/support/alloc.h"
-#include "engine/train/caption.h"
 #include "kernels/tensor.h"
 
 enum { PANELS = 4, MARGIN = 8, SMALLEST_PANEL = 384, LARGEST_PANEL = 1024 };

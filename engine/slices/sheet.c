@@ -2,9 +2,9 @@
 
 #include <math.h>
 
+#include "engine/formats/caption.h"
 #include "engine/formats/colours.h"
 #include "engine/support/alloc.h"
-#include "engine/train/caption.h"
 #include "kernels/tensor.h"
 
 enum { SIDE = 256, MARGIN = 6, MOST_ACROSS = 8, BAND = CAPTION_HEIGHT + 2 * MARGIN };

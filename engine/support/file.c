@@ -1,6 +1,5 @@
 #include "engine/support/file.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -152,37 +151,4 @@ bool folder_create_for(const char *path, DdError *error)
     bool ok = folder_create(dirname(copy), error);
     free(copy);
     return ok;
-}
-
-void listing_add(Listing *listing, const char *name)
-{
-    *ARRAY_PUSH(listing->names, listing->count) = text_copy(name);
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
-bool folder_list(const char *path, Listing *listing, DdError *error)
-{
-    *listing = (Listing){0};
-    DIR *folder = opendir(path);
-    if (!folder)
-        return error_set(error, DD_BAD_INPUT, "%s: cannot list: %s", path, strerror(errno));
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (entry->d_name[0] != '.')
-            listing_add(listing, entry->d_name);
-    closedir(folder);
-    if (listing->count)
-        qsort(listing->names, listing->count, sizeof *listing->names, compare_names);
-    return true;
-}
-
-void listing_free(Listing *listing)
-{
-    for (size_t i = 0; i < listing->count; i++)
-        free(listing->names[i]);
-    free(listing->names);
-    *listing = (Listing){0};
 }

@@ -43,6 +43,11 @@ void listing_add(Listing *listing, const char *name);
 
 /* In byte order, without the names that start with a dot. */
 bool folder_list(const char *path, Listing *listing, DdError *error);
+
+/* Every file to any depth, in byte order, as paths below the folder. Hidden ones are left out, and
+ * links are followed. The listing must be freed even on failure. */
+bool folder_walk(const char *folder, Listing *paths, DdError *error);
+
 void listing_free(Listing *listing);
 
 #endif

@@ -254,13 +254,7 @@ static void describe(const Task *task, json_t *metadata)
     const Permutation *orders = task->own;
     if (!orders)
         return;
-    size_t count = (size_t)task->config->permutations;
-    char *text = alloc_zeroed(count, JIGSAW_TILES + 1), *next = text;
-    for (size_t i = 0; i < count; i++) {
-        for (int slot = 0; slot < JIGSAW_TILES; slot++)
-            *next++ = (char)('0' + orders[i].tiles[slot]);
-        *next++ = i + 1 < count ? ' ' : '\0';
-    }
+    char *text = permutations_text(orders, (size_t)task->config->permutations);
     json_object_set_new(metadata, "permutations", json_string(text));
     free(text);
 }

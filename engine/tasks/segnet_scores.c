@@ -2,11 +2,11 @@
 
 #include <math.h>
 
+#include "engine/formats/caption.h"
 #include "engine/formats/png.h"
 #include "engine/photos/jigsaw.h"
 #include "engine/support/alloc.h"
 #include "engine/tasks/measures.h"
-#include "engine/train/caption.h"
 
 enum { LOSS, L1, MSE, CROSS_ENTROPY, ACCURACY };
 

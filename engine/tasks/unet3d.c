@@ -6,7 +6,7 @@
 #include "engine/support/alloc.h"
 #include "engine/volumes/crops.h"
 #include "engine/volumes/densities.h"
-#include "engine/volumes/slices.h"
+#include "engine/volumes/planes.h"
 
 #define PORT_PICKS "picks"
 #define METRIC_NAMES "loss", "l1", "l1_0", "l1_1", "l1_2", "l1_3", "l1_4", "chi2"
@@ -209,7 +209,7 @@ static bool picture(Task *task, const Program *program, Sample first, int64_t co
                     const char *path, DdError *error)
 {
     (void)task, (void)first, (void)count;
-    return slices_save(program, path, error);
+    return planes_save(program, path, error);
 }
 
 static void describe(const Task *task, json_t *metadata)

@@ -1,8 +1,8 @@
 #include "engine/tissue/preview.h"
 
+#include "engine/formats/caption.h"
 #include "engine/support/alloc.h"
 #include "engine/tissue/mask.h"
-#include "engine/train/caption.h"
 #include "kernels/tensor.h"
 
 enum { PANELS = 3, MARGIN = 8, SMALLEST_PANEL = 256, LARGEST_PANEL = 1024 };

@@ -1,6 +1,5 @@
 #include "engine/train/autotune.h"
 
-#include "engine/passes/passes.h"
 #include "engine/support/alloc.h"
 #include "engine/support/clock.h"
 #include "engine/train/choices_file.h"

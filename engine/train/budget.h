@@ -7,7 +7,7 @@
 /* All that the run allocates on the device, but for the data. The programs must be compiled. */
 size_t budget_model_bytes(const DdTrainer *trainer);
 
-/* Settles the trainer's `data_home` and `workers`, and the plan's `memory_bytes`, or refuses the
+/* Settles the trainer's `resident` and `workers`, and the plan's `memory_bytes`, or refuses the
  * run with the bytes that it needs. */
 bool budget_memory(DdTrainer *trainer, DdError *error);
 

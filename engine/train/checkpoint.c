@@ -6,6 +6,7 @@
 
 #include "engine/passes/narrow.h"
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 #include "engine/train/weights.h"
 
 enum { CHECKPOINT_VERSION = 1 };
@@ -113,7 +114,7 @@ SaveResult checkpoint_save(const char *dir, DdWeights which, json_t *metadata,
     checkpoint_add_state(snapshot, &set);
     const char *broken = weights_find_non_finite(&set);
     /* The control bank comes last and is not judged: a skipped step may have tallied a NaN. */
-    if (broken && strncmp(broken, CONTROL_PREFIX, strlen(CONTROL_PREFIX)) == 0)
+    if (broken && text_starts_with(broken, CONTROL_PREFIX))
         broken = NULL;
     for (size_t i = 0; i < COUNT_OF(POSITION_FIELDS); i++) {
         DType dtype = POSITION_FIELDS[i].dtype;
@@ -169,7 +170,7 @@ static Condition read_set(const char *path, TensorSet *set, DdError *error)
 static bool has_prefix(const TensorSet *set, const char *prefix)
 {
     for (size_t i = 0; i < set->count; i++)
-        if (strncmp(set->tensors[i].name, prefix, strlen(prefix)) == 0)
+        if (text_starts_with(set->tensors[i].name, prefix))
             return true;
     return false;
 }
@@ -279,10 +280,10 @@ bool checkpoint_read_model(const char *dir, DdWeights which, TensorSet *model, D
     json_object_update(model->metadata, checkpoint.metadata);
     for (size_t i = 0; i < checkpoint.count; i++) {
         const NamedTensor *tensor = &checkpoint.tensors[i];
-        if (strncmp(tensor->name, MODEL_PREFIX, strlen(MODEL_PREFIX)) == 0)
+        if (text_starts_with(tensor->name, MODEL_PREFIX))
             memcpy(tensor_set_add(model, "", tensor->name + strlen(MODEL_PREFIX), tensor->dtype,
                                   tensor->dims),
-                   tensor->data, (size_t)dims_elements(&tensor->dims) * dtype_bytes(tensor->dtype));
+                   tensor->data, tensor_bytes(tensor));
     }
     tensor_set_free(&checkpoint);
     return true;
@@ -293,9 +294,7 @@ bool dd_export(const char *dir, DdWeights which, const char *path, DdError *erro
     TensorSet model;
     if (!checkpoint_read_model(dir, which, &model, error))
         return false;
-    Bytes bytes = safetensors_encode(&model, 0);
-    bool ok = file_replace(path, NULL, &bytes, error);
-    free(bytes.data);
+    bool ok = safetensors_save(&model, path, error);
     tensor_set_free(&model);
     return ok;
 }

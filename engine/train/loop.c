@@ -2,10 +2,10 @@
  */
 #include <float.h>
 #include <math.h>
-#include <string.h>
 
 #include "engine/support/alloc.h"
 #include "engine/support/clock.h"
+#include "engine/support/text.h"
 #include "engine/train/autotune.h"
 #include "engine/train/checkpoint.h"
 #include "engine/train/choices_file.h"
@@ -306,7 +306,7 @@ static DdOutcome test(Run *run, DdRecord *result)
         trainer->driver->evaluate(trainer, (Scoring){split, true, run->dir}, &means, run->error);
     for (int i = 0; (split == SPLIT_TEST || trainer->tests_on_val) && i < means.count; i++) {
         const char *name = means.numbers[i].name;
-        record_add(result, strncmp(name, "input_", strlen("input_")) == 0 ? "" : "test_", name,
+        record_add(result, text_starts_with(name, "input_") ? "" : "test_", name,
                    means.numbers[i].value);
     }
     return outcome;

@@ -45,7 +45,7 @@ static Stream *stream_start(DdTrainer *trainer, Sample first, const int64_t *pla
     const char *const *ports = trainer->task.kind->ports;
     LoaderJob job = {fill_side_by_side, stream, .count = count};
     for (int i = 0; ports[i]; i++) {
-        Shape shape = graph_shape(&program->graph, graph_port(&program->graph, ports[i]));
+        Shape shape = port_shape(program, ports[i]);
         job.sample_floats += stream->floats[i] = (size_t)(shape_elements(shape) / batch);
         stream->batch[i] = alloc_zeroed((size_t)shape_elements(shape), sizeof(float));
     }

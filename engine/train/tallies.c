@@ -7,20 +7,18 @@
 #include "engine/passes/passes.h"
 #include "engine/passes/program.h"
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 #include "engine/train/record.h"
 
 static const char *tally_name(const StateEntry *entry)
 {
-    size_t length = strlen(TALLY_PREFIX);
-    return strncmp(entry->name, TALLY_PREFIX, length) == 0 ? entry->name + length : NULL;
+    return text_starts_with(entry->name, TALLY_PREFIX) ? entry->name + strlen(TALLY_PREFIX) : NULL;
 }
 
 /* An optimiser's entries begin with its scope. */
 static bool is_optimizer_entry(const StateEntry *entry, const char *name)
 {
-    size_t length = strlen(entry->name), suffix = strlen(name);
-    return entry->place.bank == BANK_CONTROL && length >= suffix &&
-           strcmp(entry->name + length - suffix, name) == 0;
+    return entry->place.bank == BANK_CONTROL && text_ends_with(entry->name, name);
 }
 
 static bool counts_skips(const StateEntry *entry)

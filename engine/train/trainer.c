@@ -180,7 +180,7 @@ bool dd_trainer_init_from(DdTrainer *trainer, const char *path,
     if (!state_dict_read(path, weights, fingerprint, error))
         return error_prefix(error, "init");
     if (!trainer->full_step) { /* a sketch, whose state has yet to be declared */
-        Graph step = task->kind->step(task, (Share){1, 1, 1});
+        Graph step = trainer_traced_step(trainer);
         graph_free(&step);
     }
     if ((!task->kind->adopt || task->kind->adopt(task, weights, error)) &&
@@ -268,6 +268,5 @@ bool trainer_supply_first_batch(DdTrainer *trainer, DdError *error)
 
 bool trainer_should_stop(const DdTrainer *trainer)
 {
-    const DdObserver *observer = &trainer->observer;
-    return observer->should_stop && observer->should_stop(observer->context);
+    return observer_asks_to_stop(&trainer->observer);
 }

@@ -40,8 +40,7 @@ typedef struct {
 
 static bool may_go_on(Tuner *tuner, double deadline_seconds)
 {
-    const DdObserver *observer = tuner->observer;
-    tuner->stopped |= observer->should_stop && observer->should_stop(observer->context);
+    tuner->stopped |= observer_asks_to_stop(tuner->observer);
     bool late = tuner->clock() - tuner->started >= deadline_seconds;
     tuner->tuning->ran_out_of_time |= late;
     return !late && !tuner->stopped && !tuner->backend->failure;

@@ -237,14 +237,3 @@ bool weights_fit(const State *state, TensorSet *set, DdError *error)
     const char *broken = weights_find_non_finite(set);
     return !broken || error_set(error, DD_BAD_INPUT, "'%s' holds a NaN or an infinity", broken);
 }
-
-bool weights_read_file(const State *state, const char *path, TensorSet *set,
-                       char fingerprint[DD_FINGERPRINT_SIZE], DdError *error)
-{
-    if (!state_dict_read(path, set, fingerprint, error))
-        return false;
-    if (weights_fit(state, set, error))
-        return true;
-    tensor_set_free(set);
-    return error_prefix(error, "%s", path);
-}

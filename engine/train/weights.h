@@ -28,10 +28,6 @@ bool weights_filters_fit(const State *state, const TensorSet *set);
 
 /* Tidies a state dict, and checks that it is just the model's, and finite. */
 bool weights_fit(const State *state, TensorSet *set, DdError *error);
-/* Reads one, and does that. */
-bool weights_read_file(const State *state, const char *path, TensorSet *set,
-                       char fingerprint[DD_FINGERPRINT_SIZE], DdError *error);
-
 /* The name of a tensor that holds a NaN or an infinity, or NULL. */
 const char *weights_find_non_finite(const TensorSet *set);
 

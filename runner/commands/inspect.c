@@ -101,7 +101,7 @@ static void list_files(Inspection *inspection, const char *path, Listing *files)
     }
     Listing below;
     DdError error;
-    if (!catalog_walk(path, &below, &error))
+    if (!folder_walk(path, &below, &error))
         report_failure(inspection, error.message);
     for (size_t i = 0; i < below.count; i++)
         sort_file(inspection, join_path(path, below.names[i]), false, files);

@@ -1,4 +1,4 @@
-#include "engine/train/caption.h"
+#include "engine/formats/caption.h"
 
 #include <limits.h>
 

@@ -1,8 +1,8 @@
-#include "engine/volumes/slices.h"
+#include "engine/volumes/planes.h"
 
+#include "engine/formats/caption.h"
 #include "engine/formats/colours.h"
 #include "engine/support/alloc.h"
-#include "engine/train/caption.h"
 #include "engine/volumes/histogram.h"
 
 enum { INPUT, OUTPUT, TARGET, PLANES, DIFFERENCE = PLANES, PANELS };
@@ -61,7 +61,7 @@ static void draw_panel(const Canvas *canvas, const Plane planes[PLANES], int64_t
     caption_draw(canvas, top + MARGIN, left, captions[panel]);
 }
 
-bool slices_save(const Program *program, const char *path, DdError *error)
+bool planes_save(const Program *program, const char *path, DdError *error)
 {
     Plane planes[PLANES] = {0};
     bool ok = read_middle(program, "input", &planes[INPUT], error) &&

@@ -1,6 +1,6 @@
-/* Lettering for the run's picture, so that it needs no font on the machine. */
-#ifndef ENGINE_TRAIN_CAPTION_H
-#define ENGINE_TRAIN_CAPTION_H
+/* Lettering for pictures, so that they need no font on the machine. */
+#ifndef ENGINE_FORMATS_CAPTION_H
+#define ENGINE_FORMATS_CAPTION_H
 
 #include "engine/formats/png.h"
 
