@@ -53,3 +53,16 @@ char *text_format(const char *format, ...)
     va_end(arguments);
     return required(length < 0 ? NULL : text);
 }
+
+void text_append(char **text, const char *format, ...)
+{
+    char *more = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&more, format, arguments);
+    va_end(arguments);
+    char *longer = text_format("%s%s", *text, (char *)required(length < 0 ? NULL : more));
+    free(more);
+    free(*text);
+    *text = longer;
+}

@@ -21,4 +21,7 @@ __attribute__((returns_nonnull)) void *alloc_append(void *items, size_t count, s
 __attribute__((returns_nonnull)) char *text_copy(const char *text);
 __attribute__((returns_nonnull)) PRINTF_LIKE(1) char *text_format(const char *format, ...);
 
+/* Replaces an allocated text with a longer one. */
+PRINTF_LIKE(2) void text_append(char **text, const char *format, ...);
+
 #endif

@@ -5,12 +5,13 @@
 #include "engine/formats/idx.h"
 #include "engine/formats/photo.h"
 #include "engine/support/alloc.h"
+#include "engine/support/path.h"
 #include "engine/volumes/volume_file.h"
 #include "runner/spec/value.h"
 
 bool arrays_is_named(const char *path)
 {
-    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    const char *name = path_name(path);
     return photo_is_named(name) || strstr(name, "idx");
 }
 

@@ -7,14 +7,6 @@
 #include "runner/store/schema.h"
 #include "runner/sweep/outcome.h"
 
-static bool is_varied(const Sweep *sweep, const char *key)
-{
-    for (size_t i = 0; i < json_array_size(sweep->varied); i++)
-        if (value_is_word(json_array_get(sweep->varied, i), key))
-            return true;
-    return false;
-}
-
 /* Each value that has an effect on some run, once; if none has, the first run's. */
 static json_t *setting_row(const Sweep *sweep, const char *key)
 {
@@ -39,9 +31,9 @@ static json_t *setting_row(const Sweep *sweep, const char *key)
     json_t *row = idle && !origin ? NULL
                                   : json_pack("[s,o,o]", key, value_of_text(values),
                                               json_sprintf("%s%s", origin ? origin : "default",
-                                                           idle                    ? " (no effect)"
-                                                           : is_varied(sweep, key) ? " (varied)"
-                                                                                   : ""));
+                                                           idle ? " (no effect)"
+                                                           : sweep_varies(sweep, key) ? " (varied)"
+                                                                                      : ""));
     free(values);
     json_decref(seen);
     return row;

@@ -34,7 +34,7 @@ static bool find_spares(Cleaning *cleaning, const char *id, Listing *spares, DdE
     char *dir = results_run_dir(cleaning->arguments->results, id);
     History history;
     bool ok = history_read(dir, &history, error);
-    bool done = history_is(&history, "finished") || history_is(&history, "diverged");
+    bool done = history_is_final(&history);
     if (ok && history_is_live(&history) && !cleaning->filtered)
         ok = error_set(error, DD_FAILED, "run %s is %s, so it needs its checkpoints", id,
                        history_status(&history));

@@ -6,6 +6,7 @@
 #include "engine/support/alloc.h"
 #include "runner/spec/settings.h"
 #include "runner/spec/suggest.h"
+#include "runner/spec/words.h"
 #include "runner/store/results.h"
 
 const Command *const COMMANDS[] = {&run_command,     &resume_command,

@@ -72,7 +72,7 @@ static bool compare(sqlite3 *db, const char *first, const char *second, Format f
     ok = ok && add_scores(&set, db, &query, error);
     bounds[COUNT_OF(SECTIONS)] = set.column_count;
     if (ok && (ok = run_set_load_cells(&set, db, &query, error))) {
-        bool exact = format == FORMAT_CSV || format == FORMAT_JSON;
+        bool exact = format_is_exact(format);
         Table rows = table_create((const char *[]){"kind", "key", exact ? "first" : first,
                                                    exact ? "second" : second, "change", NULL});
         add_differences(&set, "setting", 0, set.trait_count, exact, &rows);

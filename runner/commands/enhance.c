@@ -9,6 +9,7 @@
 #include "runner/launch/signals.h"
 #include "runner/present/message.h"
 #include "runner/present/progress.h"
+#include "runner/spec/words.h"
 #include "runner/store/query.h"
 
 /* What enhance does with one kind of network. */
@@ -68,13 +69,12 @@ static bool read_settings(Job *job, const Use *use, const Arguments *arguments, 
     bool ok =
         spec_from_stored(&job->spec, stored, arguments->words + 2, arguments->count - 2, error);
     json_decref(stored);
-    for (const Setting *setting = SETTINGS; ok && setting->key; setting++)
-        if (spec_origin(&job->spec, setting->key) && words_find(use->keys, setting->key) < 0) {
-            char *keys = words_join(use->keys);
-            ok = error_set(error, DD_BAD_INPUT, "enhance has no use for %s; it takes %s",
-                           setting->key, keys);
-            free(keys);
-        }
+    const char *key = ok ? spec_given_outside(&job->spec, use->keys) : NULL;
+    if (key) {
+        char *keys = words_join(use->keys);
+        ok = error_set(error, DD_BAD_INPUT, "enhance has no use for %s; it takes %s", key, keys);
+        free(keys);
+    }
     return ok;
 }
 
@@ -132,12 +132,6 @@ static void apply_settings(const Spec *spec, const Use *use, TrainedModel *model
         use->settle(spec, model);
 }
 
-static bool should_stop(void *context)
-{
-    (void)context;
-    return signals_received() != NULL;
-}
-
 static const char *plural(size_t count)
 {
     return count == 1 ? "" : "s";
@@ -149,7 +143,7 @@ static int carry_out(const TrainedModel *model, const Use *use, const Arguments 
     DdObserver observer = {.context = (void *)use->units,
                            .message = message_observe,
                            .progress = progress_show_slices,
-                           .should_stop = should_stop};
+                           .should_stop = signals_observe};
     Order order = {.input = arguments->words[1],
                    .output = option_value(arguments, "--output"),
                    .existing = option_given(arguments, "--overwrite")       ? EXISTING_REPLACE

@@ -23,11 +23,10 @@ static bool change_spec(json_t *stored, const Arguments *arguments, Spec *spec, 
 {
     if (!spec_from_stored(spec, stored, arguments->words + 1, arguments->count - 1, error))
         return false;
-    for (const Setting *setting = SETTINGS; setting->key; setting++)
-        if (spec_origin(spec, setting->key) && words_find(CHANGEABLE, setting->key) < 0)
-            return error_set(error, DD_BAD_INPUT,
-                             "eval cannot change %s; 'ddrun help eval' lists what it can",
-                             setting->key);
+    const char *key = spec_given_outside(spec, CHANGEABLE);
+    if (key)
+        return error_set(error, DD_BAD_INPUT,
+                         "eval cannot change %s; 'ddrun help eval' lists what it can", key);
     spec_note_idle(spec);
     return true;
 }

@@ -3,6 +3,7 @@
 
 #include "runner/commands/command.h"
 #include "runner/commands/run_weights.h"
+#include "runner/spec/words.h"
 #include "runner/store/database.h"
 #include "runner/store/query.h"
 #include "runner/tensorboard/tensorboard.h"

@@ -12,6 +12,7 @@
 #include "runner/launch/vgg_cache.h"
 #include "runner/present/message.h"
 #include "runner/spec/settings.h"
+#include "runner/spec/words.h"
 
 typedef struct {
     pid_t process;

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 #include "runner/commands/command.h"
 #include "runner/manual/manual.h"
 #include "runner/spec/suggest.h"
@@ -70,8 +71,7 @@ static bool print_family(const char *word)
 {
     bool any = false;
     for (const Command *const *command = COMMANDS; *command; command++)
-        if (strncmp((*command)->name, word, strlen(word)) == 0 &&
-            (*command)->name[strlen(word)] == ' ') {
+        if (text_starts_with((*command)->name, word) && (*command)->name[strlen(word)] == ' ') {
             print_summary(stdout, *command);
             any = true;
         }
@@ -83,7 +83,7 @@ static bool print_section(const char *word, bool after_commands)
 {
     bool any = false;
     for (const Setting *setting = SETTINGS; setting->key; setting++)
-        if (strncmp(setting->key, word, strlen(word)) == 0 && setting->key[strlen(word)] == '.') {
+        if (setting_is_in_section(setting, word)) {
             if (!any)
                 printf("%sSettings\n", after_commands ? "\n" : "");
             print_wrapped(stdout, printf("  %s", setting->key), OPTION_COLUMN + 2, setting->help);

@@ -6,6 +6,7 @@
 #include "engine/slices/sheet.h"
 #include "engine/slices/survey.h"
 #include "engine/support/alloc.h"
+#include "engine/support/path.h"
 #include "engine/volumes/volume_file.h"
 #include "kernels/machine.h"
 #include "runner/commands/arrays.h"
@@ -58,11 +59,6 @@ static void add_survey(Inspection *inspection, json_t *row, Survey *survey, size
     }
 }
 
-static char *join_path(const char *folder, const char *name)
-{
-    return text_format("%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name);
-}
-
 static void add_rows(Inspection *inspection, json_t *rows)
 {
     json_array_extend(inspection->table.rows, rows);
@@ -104,7 +100,7 @@ static void list_files(Inspection *inspection, const char *path, Listing *files)
     if (!folder_walk(path, &below, &error))
         report_failure(inspection, error.message);
     for (size_t i = 0; i < below.count; i++)
-        sort_file(inspection, join_path(path, below.names[i]), false, files);
+        sort_file(inspection, path_join(path, below.names[i]), false, files);
     listing_free(&below);
 }
 

@@ -19,12 +19,27 @@ static json_t *split_values(const Arguments *arguments, const char *name, const 
     return list;
 }
 
-json_t *option_values(const Arguments *arguments, const char *name)
-{
-    return split_values(arguments, name, "");
-}
-
 json_t *option_keys(const Arguments *arguments, const char *name)
 {
     return split_values(arguments, name, ", ");
+}
+
+ComparisonRequest option_comparison(const Arguments *arguments)
+{
+    return (ComparisonRequest){
+        .runs.filters = query_words(arguments->words, arguments->count),
+        .by = option_keys(arguments, "--by"),
+        .metrics = option_keys(arguments, "--metrics"),
+        .baseline = split_values(arguments, "--baseline", ""),
+        .pool = option_keys(arguments, "--pool"),
+    };
+}
+
+void option_comparison_free(ComparisonRequest *request)
+{
+    json_decref(request->runs.filters);
+    json_decref(request->by);
+    json_decref(request->metrics);
+    json_decref(request->baseline);
+    json_decref(request->pool);
 }

@@ -3,11 +3,13 @@
 #define RUNNER_COMMANDS_LISTS_H
 
 #include "runner/commands/command.h"
+#include "runner/tables/comparison.h"
 
-/* An array of the option's values. */
-json_t *option_values(const Arguments *arguments, const char *name);
-
-/* The same, with each split at its commas and spaces. */
+/* An array of the option's values, each split at its commas and spaces. */
 json_t *option_keys(const Arguments *arguments, const char *name);
+
+/* The filters, --by, --metrics, --baseline and --pool, which `table` and `report` share. */
+ComparisonRequest option_comparison(const Arguments *arguments);
+void option_comparison_free(ComparisonRequest *request);
 
 #endif

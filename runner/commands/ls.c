@@ -3,6 +3,7 @@
 #include "engine/support/alloc.h"
 #include "runner/commands/lists.h"
 #include "runner/present/message.h"
+#include "runner/spec/words.h"
 #include "runner/store/database.h"
 #include "runner/store/headlines.h"
 #include "runner/tables/run_set.h"
@@ -111,9 +112,7 @@ static bool select_runs(sqlite3 *db, const Arguments *arguments, Table *runs, Dd
     RunQuery query = {.filters = query_words(arguments->words, arguments->count),
                       .sort = option_keys(arguments, "--sort")};
     json_t *keys = option_keys(arguments, "--columns");
-    /* Programs read CSV and JSON, and are better served by every column. */
-    bool all = option_given(arguments, "--all") || arguments->format == FORMAT_CSV ||
-               arguments->format == FORMAT_JSON;
+    bool all = option_given(arguments, "--all") || format_is_exact(arguments->format);
     bool ok = json_array_size(keys) ? query_select_keys(db, keys, &query, runs, error)
               : all                 ? query_select(db, "*", &query, runs, error)
                                     : select_differences(db, &query, runs, error);

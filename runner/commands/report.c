@@ -31,16 +31,12 @@ static int report(const Arguments *arguments, DdError *error)
         return DD_BAD_INPUT;
     }
     ReportRequest request = {
-        .comparison = {.runs.filters = query_words(arguments->words, arguments->count),
-                       .by = option_keys(arguments, "--by"),
-                       .metrics = option_keys(arguments, "--metrics"),
-                       .baseline = option_values(arguments, "--baseline"),
-                       .pool = option_keys(arguments, "--pool"),
-                       .shows_times = true},
+        .comparison = option_comparison(arguments),
         .title = option_value(arguments, "--title"),
         .slices_run = option_value(arguments, "--slices"),
         .moved_data = option_value(arguments, "--data"),
     };
+    request.comparison.shows_times = true;
     if (request.moved_data && request.slices_run && strcmp(request.slices_run, "none") == 0)
         message_note("--data has no effect, as no slices are shown");
     sqlite3 *db = database_open(arguments->results, error);
@@ -48,11 +44,7 @@ static int report(const Arguments *arguments, DdError *error)
     bool ok = db && report_build(db, &request, &built, error) && save(&built, arguments, error);
     report_free(&built);
     sqlite3_close(db);
-    json_decref(request.comparison.runs.filters);
-    json_decref(request.comparison.by);
-    json_decref(request.comparison.metrics);
-    json_decref(request.comparison.baseline);
-    json_decref(request.comparison.pool);
+    option_comparison_free(&request.comparison);
     return exit_status(ok, error);
 }
 

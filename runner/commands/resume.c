@@ -16,13 +16,12 @@ static bool restore_spec(Job *job, const Arguments *arguments, DdError *error)
     if (!spec_from_stored(&job->spec, json_object_get(job->history.start, "settings"),
                           arguments->words + 1, arguments->count - 1, error))
         return false;
-    for (const Setting *setting = SETTINGS; setting->key; setting++)
-        if (spec_origin(&job->spec, setting->key) && words_find(CHANGEABLE, setting->key) < 0)
-            return error_set(
-                error, DD_BAD_INPUT,
-                "changing %s makes another run, so use 'ddrun run'; 'ddrun help resume' "
-                "lists what can change",
-                setting->key);
+    const char *key = spec_given_outside(&job->spec, CHANGEABLE);
+    if (key)
+        return error_set(error, DD_BAD_INPUT,
+                         "changing %s makes another run, so use 'ddrun run'; 'ddrun help resume' "
+                         "lists what can change",
+                         key);
     return true;
 }
 

@@ -4,7 +4,6 @@
 #include "engine/support/alloc.h"
 #include "runner/commands/removing.h"
 #include "runner/present/message.h"
-#include "runner/spec/value.h"
 #include "runner/store/database.h"
 #include "runner/store/filter.h"
 #include "runner/store/history.h"

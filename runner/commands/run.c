@@ -1,6 +1,6 @@
+#include <stdlib.h>
 #include <string.h>
 
-#include "engine/support/alloc.h"
 #include "runner/commands/training.h"
 #include "runner/launch/ranks.h"
 #include "runner/launch/signals.h"
@@ -12,13 +12,9 @@
 static bool read_jobs(const Arguments *arguments, size_t *jobs, DdError *error)
 {
     static const Setting JOBS = {"--jobs", TYPE_INTEGER, "auto", .min = 1, .max = MAX_JOBS};
-    const char *given = option_value(arguments, JOBS.key);
-    json_t *raw = value_of_text(given ? given : JOBS.fallback);
-    json_t *value = setting_parse(&JOBS, raw, NULL, error);
-    bool ok = value != NULL;
-    *jobs = (size_t)json_integer_value(value);
-    json_decref(raw);
-    json_decref(value);
+    double number;
+    bool ok = setting_parse_number(&JOBS, option_value(arguments, JOBS.key), &number, error);
+    *jobs = (size_t)number;
     return ok;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 #include "runner/commands/command.h"
 #include "runner/commands/summary.h"
 #include "runner/present/chart.h"
@@ -196,7 +197,7 @@ static bool is_foreign(const char *column, ModelSet model)
         return !(family & FOR_PIX2PIX) && fnmatch("*_d", column, 0) == 0;
     if (strcmp(column, "loss") == 0 || strcmp(column, "test_loss") == 0)
         return family & FOR_DDNET;
-    return !((strncmp(column, "train_", 6) == 0 ? metric->tallied : metric->scored) & family);
+    return !((text_starts_with(column, "train_") ? metric->tallied : metric->scored) & family);
 }
 
 /* Programs get every column, and people only those of the run's model. */
@@ -205,7 +206,7 @@ static bool print_view(sqlite3 *db, const char *sql, const char *id, Format form
     Table run = {0}, rows = {0};
     bool ok = sql_query(db, WHOLE_RUN, json_pack("[s]", id), &run, error) &&
               sql_query(db, sql, json_pack("[s]", id), &rows, error);
-    bool exact = format == FORMAT_CSV || format == FORMAT_JSON;
+    bool exact = format_is_exact(format);
     for (size_t column = json_array_size(rows.columns); !exact && column-- > 0;) {
         if (!is_foreign(json_string_value(json_array_get(rows.columns, column)),
                         summary_model(&run)))

@@ -24,25 +24,13 @@ static const Setting NUMBERS[NUMBER_COUNT] = {
     [THREADS] = {"--threads", TYPE_INTEGER, "auto", .min = 1, .max = 1024},
 };
 
-/* Without `text`, the default. A word such as auto is 0. */
-static bool parse_number(const Setting *setting, const char *text, double *number, DdError *error)
-{
-    json_t *raw = value_of_text(text ? text : setting->fallback);
-    json_t *value = setting_parse(setting, raw, NULL, error);
-    bool ok = value != NULL;
-    *number = json_number_value(value);
-    json_decref(value);
-    json_decref(raw);
-    return ok;
-}
-
 static bool parse_shares(const char *text, double shares[SPLIT_COUNT], DdError *error)
 {
     static const Setting SHARE = {"--split", TYPE_REAL, "0", .min = 0, .max = 1e6};
     char *copy = text_copy(text), *rest = copy;
     bool ok = true;
     for (SplitId split = 0; ok && split < SPLIT_COUNT; split++)
-        ok = parse_number(&SHARE, strsep(&rest, ","), &shares[split], error);
+        ok = setting_parse_number(&SHARE, strsep(&rest, ","), &shares[split], error);
     ok = ok && !rest && shares[SPLIT_TRAIN] > 0 && shares[SPLIT_VAL] > 0;
     free(copy);
     return ok || error_set(error, DD_BAD_INPUT,
@@ -69,7 +57,8 @@ static bool read_options(const Arguments *arguments, Simulation *simulation, DdE
                          simulate_command.usage);
     double numbers[NUMBER_COUNT];
     for (int i = 0; i < NUMBER_COUNT; i++)
-        if (!parse_number(&NUMBERS[i], option_value(arguments, NUMBERS[i].key), &numbers[i], error))
+        if (!setting_parse_number(&NUMBERS[i], option_value(arguments, NUMBERS[i].key), &numbers[i],
+                                  error))
             return false;
     bool noiseless = option_given(arguments, "--no-noise");
     if (noiseless && !check_noiseless(arguments, numbers, error))
@@ -94,12 +83,6 @@ static bool read_options(const Arguments *arguments, Simulation *simulation, DdE
     return parse_shares(shares ? shares : "80,10,10", simulation->shares, error);
 }
 
-static bool is_stopped(void *context)
-{
-    (void)context;
-    return signals_received() != NULL;
-}
-
 static void print_splits(const json_t *splits, Format format)
 {
     Table table = table_create((const char *[]){"split", "patients", "slices", "rmse_hu", NULL});
@@ -117,8 +100,9 @@ static void print_splits(const json_t *splits, Format format)
 
 static int simulate(const Arguments *arguments, DdError *error)
 {
-    const DdObserver observer = {
-        .message = message_observe, .progress = progress_show_slices, .should_stop = is_stopped};
+    const DdObserver observer = {.message = message_observe,
+                                 .progress = progress_show_slices,
+                                 .should_stop = signals_observe};
     const char *output = option_value(arguments, "--output");
     Simulation simulation;
     Catalog catalog = {0};

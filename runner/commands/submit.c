@@ -5,6 +5,7 @@
 #include "runner/slurm/request.h"
 #include "runner/slurm/script.h"
 #include "runner/slurm/submission.h"
+#include "runner/spec/words.h"
 #include "runner/sweep/outcome.h"
 
 enum { USUAL_MAX_ARRAY_SIZE = 1001 };
@@ -16,11 +17,8 @@ static bool plan_sweep(Sweep *sweep, SweepPlan *plan, const Arguments *arguments
                          error) ||
         !outcome_check(sweep, error))
         return false;
-    bool ranks_vary = false;
-    for (size_t i = 0; i < json_array_size(sweep->varied); i++)
-        ranks_vary |= value_is_word(json_array_get(sweep->varied, i), "ranks");
     for (size_t i = 0; i < sweep->count; i++)
-        if (!request_settle(&sweep->specs[i], ranks_vary, error))
+        if (!request_settle(&sweep->specs[i], sweep_varies(sweep, "ranks"), error))
             return false;
     return plan_create(plan, sweep, arguments->results, option_given(arguments, "--again"), error);
 }

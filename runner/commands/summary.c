@@ -7,7 +7,6 @@
 #include "engine/support/file.h"
 #include "runner/launch/job.h"
 #include "runner/present/message.h"
-#include "runner/spec/value.h"
 #include "runner/store/database.h"
 #include "runner/store/headlines.h"
 #include "runner/store/metrics.h"

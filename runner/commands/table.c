@@ -10,32 +10,20 @@ static bool read_decimals(const Arguments *arguments, ComparisonRequest *request
     const char *text = option_value(arguments, DECIMALS.key);
     if (!text)
         return true;
-    json_t *raw = value_of_text(text), *value = setting_parse(&DECIMALS, raw, NULL, error);
-    bool ok = value != NULL;
-    request->decimals = 1 + (int)json_integer_value(value);
-    if (ok && (arguments->format == FORMAT_CSV || arguments->format == FORMAT_JSON))
+    double decimals;
+    bool ok = setting_parse_number(&DECIMALS, text, &decimals, error);
+    request->decimals = 1 + (int)decimals;
+    if (ok && format_is_exact(arguments->format))
         message_note("--decimals has no effect, as CSV and JSON have exact numbers");
-    json_decref(value);
-    json_decref(raw);
     return ok;
 }
 
 static int table(const Arguments *arguments, DdError *error)
 {
-    ComparisonRequest request = {
-        .runs.filters = query_words(arguments->words, arguments->count),
-        .by = option_keys(arguments, "--by"),
-        .metrics = option_keys(arguments, "--metrics"),
-        .baseline = option_values(arguments, "--baseline"),
-        .pool = option_keys(arguments, "--pool"),
-    };
+    ComparisonRequest request = option_comparison(arguments);
     bool ok = read_decimals(arguments, &request, error) &&
               comparison_print(arguments->results, &request, arguments->format, error);
-    json_decref(request.runs.filters);
-    json_decref(request.by);
-    json_decref(request.metrics);
-    json_decref(request.baseline);
-    json_decref(request.pool);
+    option_comparison_free(&request);
     return exit_status(ok, error);
 }
 

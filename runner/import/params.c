@@ -8,6 +8,7 @@
 #include "runner/present/message.h"
 #include "runner/spec/settings.h"
 #include "runner/spec/suggest.h"
+#include "runner/spec/words.h"
 #include "runner/spec/yaml.h"
 
 /* The settings table knows each of these. A script's other variables are its own, even if ddrun has

@@ -7,7 +7,6 @@
 #include "engine/support/alloc.h"
 #include "engine/support/text.h"
 #include "runner/import/shell_word.h"
-#include "runner/spec/value.h"
 
 typedef struct {
     const char *opener, *closer;

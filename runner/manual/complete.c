@@ -6,6 +6,7 @@
 #include "engine/support/alloc.h"
 #include "engine/support/text.h"
 #include "runner/manual/manual.h"
+#include "runner/spec/words.h"
 #include "runner/store/column.h"
 #include "runner/store/database.h"
 #include "runner/store/results.h"

@@ -89,12 +89,9 @@ static void draw_status(const char *text)
         const char *end = strchrnul(line, '\n');
         char *plain = text_format("%.*s", (int)(end - line), line);
         char *printable = text_printable(plain);
-        char *longer =
-            text_format("%s%s%.*s", screen, status_lines ? "\n" : "", columns - 1, printable);
+        text_append(&screen, "%s%.*s", status_lines ? "\n" : "", columns - 1, printable);
         free(plain);
         free(printable);
-        free(screen);
-        screen = longer;
         line = *end ? end + 1 : NULL;
     }
     fputs(screen, stderr);

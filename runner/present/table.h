@@ -10,6 +10,12 @@ typedef enum { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON, FORMAT_MARKDOWN, FORMAT_LA
 /* In the order of Format, ending with NULL. */
 extern const char *const FORMAT_NAMES[];
 
+/* Programs read these, so nothing in them is rounded or left out. */
+static inline bool format_is_exact(Format format)
+{
+    return format == FORMAT_CSV || format == FORMAT_JSON;
+}
+
 typedef struct {
     json_t *columns; /* an array of names */
     json_t *rows;    /* an array of arrays of values */

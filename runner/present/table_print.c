@@ -304,7 +304,7 @@ void table_print(const Table *table, Format format)
 void table_print_footnote(const char *text, Format format)
 {
     json_t *cell = value_of_text(text);
-    if (format == FORMAT_CSV || format == FORMAT_JSON) {
+    if (format_is_exact(format)) {
         message_note("%s", text);
     } else if (format == FORMAT_LATEX) {
         fputs("\\par{\\footnotesize ", stdout);

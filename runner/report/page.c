@@ -5,7 +5,6 @@
 #include "engine/support/alloc.h"
 #include "runner/report/axis.h"
 #include "runner/report/page_tables.h"
-#include "runner/spec/value.h"
 #include "runner/support/embed.h"
 #include "runner/version.h"
 

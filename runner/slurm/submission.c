@@ -94,8 +94,7 @@ static JournalClaim claim(const Submission *submission, const PlannedRun *run, c
     History history;
     JournalClaim outcome = JOURNAL_FAILED;
     if (history_read(run->dir, &history, error) && folder_create(run->dir, error))
-        outcome = history_is_live(&history) || history_is(&history, "finished") ||
-                          history_is(&history, "diverged")
+        outcome = history_is_live(&history) || history_is_final(&history)
                       ? JOURNAL_TAKEN
                       : history_queue(run->dir, &history,
                                       queued_record(submission, run, &history, job), error);

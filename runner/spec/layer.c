@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/path.h"
 #include "runner/spec/overrides.h"
 
 Layer layer_create(void)
@@ -25,7 +26,7 @@ void spec_free(Spec *spec)
 static bool is_section(const char *key)
 {
     for (const Setting *setting = SETTINGS; setting->key; setting++)
-        if (strncmp(setting->key, key, strlen(key)) == 0 && setting->key[strlen(key)] == '.')
+        if (setting_is_in_section(setting, key))
             return true;
     return false;
 }
@@ -122,8 +123,7 @@ Spec spec_of_defaults(void)
 
 static json_t *file_stem(const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    char *stem = text_copy(slash ? slash + 1 : path), *dot = strrchr(stem, '.');
+    char *stem = text_copy(path_name(path)), *dot = strrchr(stem, '.');
     if (dot && dot > stem)
         *dot = '\0';
     json_t *value = value_of_text(stem);

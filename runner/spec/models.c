@@ -2,6 +2,7 @@
 
 #include "engine/support/alloc.h"
 #include "runner/spec/settings.h"
+#include "runner/spec/words.h"
 
 const ModelFamily MODEL_FAMILIES[] = {
     {FOR_DDNET, "ddnet", "DDNet"},       {FOR_UNET3D, "unet3d", "3D U-Net"},
@@ -33,10 +34,7 @@ char *models_join(ModelSet models)
 {
     char *list = text_copy("");
     for (int model = 0; model_names()[model]; model++)
-        if (models & 1u << model) {
-            char *longer = text_format("%s%s%s", list, *list ? ", " : "", model_names()[model]);
-            free(list);
-            list = longer;
-        }
+        if (models & 1u << model)
+            text_append(&list, "%s%s", *list ? ", " : "", model_names()[model]);
     return list;
 }

@@ -40,12 +40,9 @@ static void try_value(const Setting *setting, ModelSet models, const Setting *ot
     setting_store(other, value, &config);
     dd_config_follow(&config);
     char *text = text_in(setting, &config);
-    if (strcmp(text, usual) != 0) {
-        char *longer = text_format("%s%s%s with %s=%s", *exceptions, **exceptions ? ", " : "", text,
-                                   other->key, word);
-        free(*exceptions);
-        *exceptions = longer;
-    }
+    if (strcmp(text, usual) != 0)
+        text_append(exceptions, "%s%s with %s=%s", **exceptions ? ", " : "", text, other->key,
+                    word);
     free(text);
     free(word);
     free(usual);
@@ -102,12 +99,10 @@ char *setting_describe_default(const Setting *setting)
         char *text = default_text(setting, rest);
         alike = models_with(setting, text, rest);
         char *names = models_join(alike == all || alike & 1u << DD_MODEL_DDNET ? 0 : alike);
-        char *longer = text_format("%s%s%s%s%s", description, *description ? "; " : "", names,
-                                   *names ? ": " : "", text);
+        text_append(&description, "%s%s%s%s", *description ? "; " : "", names, *names ? ": " : "",
+                    text);
         free(names);
         free(text);
-        free(description);
-        description = longer;
     }
     return description;
 }

@@ -1,5 +1,6 @@
 /* Moving a setting's value to and from its field of the engine's configuration. */
 #include "runner/spec/settings.h"
+#include "runner/spec/words.h"
 
 _Static_assert(sizeof(DdSchedule) == sizeof(int), "choices are stored as int");
 

@@ -6,31 +6,13 @@
 #include <unistd.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 #include "runner/spec/settings.h"
 #include "runner/spec/suggest.h"
+#include "runner/spec/words.h"
 #include "runner/spec/yaml.h"
 
 enum { MAX_TEXT_BYTES = 4096 };
-
-int words_find(const char *const words[], const char *word)
-{
-    for (int i = 0; words[i]; i++)
-        if (strcasecmp(words[i], word) == 0)
-            return i;
-    return -1;
-}
-
-char *words_join(const char *const words[])
-{
-    char text[512] = "";
-    for (int i = 0; words[i]; i++)
-        snprintf(text + strlen(text), sizeof text - strlen(text), "%s%s",
-                 i == 0         ? ""
-                 : words[i + 1] ? ", "
-                                : " or ",
-                 words[i]);
-    return text_copy(text);
-}
 
 static const char *blank_word(const Setting *setting)
 {
@@ -95,7 +77,7 @@ static json_t *parse_path(const char *text, const char *folder)
 {
     const char *home = getenv("HOME");
     char *working = getcwd(NULL, 0), *joined;
-    if (home && (strcmp(text, "~") == 0 || strncmp(text, "~/", 2) == 0))
+    if (home && (strcmp(text, "~") == 0 || text_starts_with(text, "~/")))
         joined = text_format("%s%s", home, text + 1);
     else if (text[0] == '/')
         joined = text_copy(text);
@@ -203,4 +185,15 @@ json_t *setting_default(const Setting *setting)
     json_t *value = setting_parse(setting, raw, NULL, &error);
     json_decref(raw);
     return value;
+}
+
+bool setting_parse_number(const Setting *setting, const char *text, double *number, DdError *error)
+{
+    json_t *raw = value_of_text(text ? text : setting->fallback);
+    json_t *value = setting_parse(setting, raw, NULL, error);
+    bool ok = value != NULL;
+    *number = json_number_value(value);
+    json_decref(value);
+    json_decref(raw);
+    return ok;
 }

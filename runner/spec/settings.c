@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 #include "runner/spec/suggest.h"
 
 static bool is(const json_t *values, const char *key, const char *word)
@@ -372,6 +373,11 @@ const char *setting_idle_because(const Setting *setting, const json_t *values)
     if (setting->models && !setting_applies(setting, settings_model(values)))
         return "this model does not use it";
     return setting->idle_because ? setting->idle_because(values) : NULL;
+}
+
+bool setting_is_in_section(const Setting *setting, const char *section)
+{
+    return text_starts_with(setting->key, section) && setting->key[strlen(section)] == '.';
 }
 
 char *setting_column(const Setting *setting)

@@ -57,6 +57,9 @@ const char *setting_idle_because(const Setting *setting, const json_t *values);
 void setting_store(const Setting *setting, const json_t *value, DdConfig *config);
 json_t *setting_load(const Setting *setting, const DdConfig *config);
 
+/* As prune.type is in prune. */
+bool setting_is_in_section(const Setting *setting, const char *section);
+
 /* The key with its dots as underscores. */
 char *setting_column(const Setting *setting);
 
@@ -66,6 +69,9 @@ json_t *setting_parse(const Setting *setting, const json_t *raw, const char *fol
                       DdError *error);
 json_t *setting_default(const Setting *setting);
 
+/* For a command's option. Without `text`, the default. A word such as auto is 0. */
+bool setting_parse_number(const Setting *setting, const char *text, double *number, DdError *error);
+
 /* Whether a stored value is worth telling, for a run of this model, as it is not the default. */
 bool setting_is_unusual(const Setting *setting, const json_t *value, ModelSet model);
 
@@ -74,10 +80,5 @@ char *setting_describe_default(const Setting *setting);
 
 /* What may be written, such as "a whole number from 1 to 1024, or auto". */
 char *setting_describe_values(const Setting *setting);
-
-/* The words, which end with NULL, as "a, b or c". */
-char *words_join(const char *const words[]);
-/* The word's position among them, or -1. */
-int words_find(const char *const words[], const char *word);
 
 #endif

@@ -6,6 +6,7 @@
 #include "engine/support/alloc.h"
 #include "engine/support/fingerprint.h"
 #include "runner/present/message.h"
+#include "runner/spec/words.h"
 
 json_t *spec_to_stored(const Spec *spec)
 {
@@ -29,6 +30,14 @@ const char *spec_text(const Spec *spec, const char *key)
 const char *spec_origin(const Spec *spec, const char *key)
 {
     return json_string_value(json_object_get(spec->origins, key));
+}
+
+const char *spec_given_outside(const Spec *spec, const char *const keys[])
+{
+    for (const Setting *setting = SETTINGS; setting->key; setting++)
+        if (spec_origin(spec, setting->key) && words_find(keys, setting->key) < 0)
+            return setting->key;
+    return NULL;
 }
 
 bool spec_locate_error(const Spec *spec, DdError *error)

@@ -10,10 +10,8 @@ typedef struct {
     json_t *origins; /* by key, for those that were given: "file:line" or "command line" */
 } Spec;
 
-/* Both take the overrides as "key=value", and refuse a sweep: see sweep.h for those. The spec must
+/* Takes the overrides as "key=value", and refuses a sweep; sweep.h reads spec files. The spec must
  * be freed even on failure. */
-bool spec_from_file(Spec *spec, const char *path, char *const overrides[], int count,
-                    DdError *error);
 bool spec_from_stored(Spec *spec, json_t *stored, char *const overrides[], int count,
                       DdError *error);
 Spec spec_copy(const Spec *spec);
@@ -35,6 +33,9 @@ const char *spec_text(const Spec *spec, const char *key);
 
 /* Where the setting was given, or NULL if it has its default. */
 const char *spec_origin(const Spec *spec, const char *key);
+
+/* The first key that was given and is none of these, which end with NULL; or NULL. */
+const char *spec_given_outside(const Spec *spec, const char *const keys[]);
 
 /* Whether the setting has no effect on this run. */
 bool spec_is_idle(const Spec *spec, const char *key);

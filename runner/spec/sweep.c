@@ -218,16 +218,10 @@ bool sweep_is_one_run(const Sweep *sweep)
     return sweep->count == 1 && json_array_size(sweep->varied) == 0 && !sweep->table;
 }
 
-bool spec_from_file(Spec *spec, const char *path, char *const overrides[], int count,
-                    DdError *error)
+bool sweep_varies(const Sweep *sweep, const char *key)
 {
-    Sweep sweep;
-    bool ok = sweep_from_file(&sweep, path, overrides, count, error) &&
-              (sweep.count == 1 || error_set(error, DD_BAD_INPUT,
-                                             "%s: makes a sweep of %zu runs, and this command "
-                                             "takes one",
-                                             path, sweep.count));
-    *spec = ok ? spec_copy(&sweep.specs[0]) : (Spec){0};
-    sweep_free(&sweep);
-    return ok;
+    for (size_t i = 0; i < json_array_size(sweep->varied); i++)
+        if (value_is_word(json_array_get(sweep->varied, i), key))
+            return true;
+    return false;
 }

@@ -21,6 +21,8 @@ bool sweep_from_file(Sweep *sweep, const char *path, char *const overrides[], in
                      DdError *error);
 void sweep_free(Sweep *sweep);
 
+bool sweep_varies(const Sweep *sweep, const char *key);
+
 /* Whether it varies nothing, and declares no table. */
 bool sweep_is_one_run(const Sweep *sweep);
 

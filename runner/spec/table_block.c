@@ -5,6 +5,7 @@
 
 #include "engine/support/alloc.h"
 #include "runner/spec/suggest.h"
+#include "runner/spec/words.h"
 
 enum { BY, METRICS, BASELINE, POOL, DECIMALS, SOURCE, REPORTED };
 static const char *const KEYS[] = {"by",       "metrics", "baseline", "pool",

@@ -53,10 +53,8 @@ char *value_to_text(const json_t *value)
     char *items = text_copy("");
     for (size_t i = 0; i < json_array_size(value); i++) {
         char *item = value_to_text(json_array_get(value, i));
-        char *longer = text_format("%s%s%s", items, i ? ", " : "", item);
-        free(items);
+        text_append(&items, "%s%s", i ? ", " : "", item);
         free(item);
-        items = longer;
     }
     char *list = text_format("[%s]", items);
     free(items);

@@ -5,6 +5,7 @@
 
 #include "engine/support/alloc.h"
 #include "engine/support/file.h"
+#include "engine/support/text.h"
 #include "runner/spec/value.h"
 
 /* Aliases can make a small file describe an endless or a vast one. */
@@ -165,7 +166,7 @@ static bool flatten(Reader *reader, const yaml_node_t *mapping, const char *sect
     for (size_t i = 0; ok && i < all.count; i++) {
         const yaml_node_t *key = node_at(reader, all.pairs[i].key);
         const yaml_node_t *value = node_at(reader, all.pairs[i].value);
-        if (!section && strncmp(text_of(key), "x-", 2) == 0)
+        if (!section && text_starts_with(text_of(key), "x-"))
             continue;
         char *dotted =
             section ? text_format("%s.%s", section, text_of(key)) : text_copy(text_of(key));

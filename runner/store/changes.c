@@ -9,7 +9,6 @@
 #include <xxhash.h>
 
 #include "engine/support/alloc.h"
-#include "runner/spec/value.h"
 #include "runner/store/history.h"
 #include "runner/store/results.h"
 
@@ -37,7 +36,7 @@ static void check_run(const char *results, const char *id, const struct stat *fo
     if (known)
         history_signature(dir, signature);
     if (!known || strcmp(known, signature) != 0)
-        *ARRAY_PUSH(changes->stale.names, changes->stale.count) = text_copy(id);
+        listing_add(&changes->stale, id);
     else if (quiet)
         json_array_append_new(changes->settled, json_pack("[I,s,s]", stamp, id, signature));
     free(dir);

@@ -92,7 +92,7 @@ static bool update_file(const char *results, Update update, double wait_seconds,
 static Changes only(const char *id)
 {
     Changes changes = {0};
-    *ARRAY_PUSH(changes.stale.names, changes.stale.count) = text_copy(id);
+    listing_add(&changes.stale, id);
     return changes;
 }
 

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
+#include "runner/spec/words.h"
 #include "runner/spec/yaml.h"
 #include "runner/store/column.h"
 #include "runner/store/sql.h"
@@ -164,7 +166,7 @@ static bool parse(const char *text, const json_t *declared, Filter *filter, DdEr
         return error_set(error, DD_BAD_INPUT, "over the limit of %d bytes", MAX_FILTER_BYTES);
     size_t key_length = strcspn(text, "!=<>~");
     const Sign *sign = SIGNS;
-    while (strncmp(text + key_length, sign->written, strlen(sign->written)) != 0)
+    while (!text_starts_with(text + key_length, sign->written))
         if (++sign == SIGNS + COUNT_OF(SIGNS))
             return error_set(error, DD_BAD_INPUT,
                              "a filter looks like model=ddnet, status!=finished or 'test_psnr>40' "

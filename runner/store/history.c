@@ -6,34 +6,29 @@
 #include "engine/support/alloc.h"
 #include "engine/support/file.h"
 #include "engine/support/fingerprint.h"
+#include "engine/support/text.h"
 #include "runner/slurm/queue.h"
 #include "runner/spec/value.h"
 #include "runner/store/history_records.h"
 
-static const char ATTEMPT_PREFIX[] = "attempt-", QUEUE_INFIX[] = ".queue-", SUFFIX[] = ".journal";
+static const char ATTEMPT_PREFIX[] = "attempt-", QUEUE_INFIX[] = ".queue-";
 
 char *history_journal_path(const char *dir, int attempt)
 {
-    return text_format("%s/%s%06d%s", dir, ATTEMPT_PREFIX, attempt, SUFFIX);
-}
-
-static bool is_journal(const char *name)
-{
-    const char *suffix = strrchr(name, '.');
-    return suffix && strcmp(suffix, SUFFIX) == 0;
+    return text_format("%s/%s%06d%s", dir, ATTEMPT_PREFIX, attempt, JOURNAL_SUFFIX);
 }
 
 /* Keeps count of the attempts, and of the queue's records after the latest. */
 static void note_position(History *history, const char *name)
 {
-    if (strncmp(name, ATTEMPT_PREFIX, strlen(ATTEMPT_PREFIX)) != 0)
+    if (!text_starts_with(name, ATTEMPT_PREFIX))
         return;
     char *rest;
     long number = strtol(name + strlen(ATTEMPT_PREFIX), &rest, 10);
-    if (strcmp(rest, SUFFIX) == 0 && number > 0 && number < 1000000) {
+    if (strcmp(rest, JOURNAL_SUFFIX) == 0 && number > 0 && number < 1000000) {
         history->latest_attempt = (int)number;
         history->queue_records = 0;
-    } else if (strncmp(rest, QUEUE_INFIX, strlen(QUEUE_INFIX)) == 0) {
+    } else if (text_starts_with(rest, QUEUE_INFIX)) {
         history->queue_records = (int)(strtoul(rest + strlen(QUEUE_INFIX), NULL, 10) % 1000000);
     }
 }
@@ -195,7 +190,7 @@ bool history_read_journals(const char *dir, History *history, DdError *error)
     Listing files = {0};
     bool ok = !file_exists(dir) || folder_list(dir, &files, error);
     for (size_t i = 0; ok && i < files.count; i++) {
-        if (!is_journal(files.names[i]))
+        if (!text_ends_with(files.names[i], JOURNAL_SUFFIX))
             continue;
         note_position(history, files.names[i]);
         char *path = text_format("%s/%s", dir, files.names[i]);
@@ -228,18 +223,18 @@ static JournalClaim add_journal(History *history, char *path, json_t *record, Dd
 void history_end_as_lost(const char *dir, History *history, const char *reason)
 {
     DdError ignored;
-    add_journal(
-        history,
-        text_format("%s/%s%06d.lost%s", dir, ATTEMPT_PREFIX, history->latest_attempt, SUFFIX),
-        json_pack("{s:s, s:s, s:o}", "type", "end", "status", "lost", "reason",
-                  value_of_text(reason)),
-        &ignored);
+    add_journal(history,
+                text_format("%s/%s%06d.lost%s", dir, ATTEMPT_PREFIX, history->latest_attempt,
+                            JOURNAL_SUFFIX),
+                json_pack("{s:s, s:s, s:o}", "type", "end", "status", "lost", "reason",
+                          value_of_text(reason)),
+                &ignored);
 }
 
 static char *next_queue_path(const char *dir, History *history)
 {
     return text_format("%s/%s%06d%s%06d%s", dir, ATTEMPT_PREFIX, history->latest_attempt,
-                       QUEUE_INFIX, ++history->queue_records, SUFFIX);
+                       QUEUE_INFIX, ++history->queue_records, JOURNAL_SUFFIX);
 }
 
 JournalClaim history_queue(const char *dir, History *history, json_t *record, DdError *error)
@@ -284,6 +279,11 @@ bool history_is(const History *history, const char *status)
     return strcmp(history_status(history), status) == 0;
 }
 
+bool history_is_final(const History *history)
+{
+    return history_is(history, "finished") || history_is(history, "diverged");
+}
+
 bool history_is_live(const History *history)
 {
     return history_is(history, "running") ||
@@ -301,7 +301,7 @@ void history_signature(const char *dir, char signature[DD_FINGERPRINT_SIZE])
     for (size_t i = 0; i < files.count; i++) {
         char *path = text_format("%s/%s", dir, files.names[i]);
         struct stat status;
-        if (is_journal(files.names[i]) && stat(path, &status) == 0) {
+        if (text_ends_with(files.names[i], JOURNAL_SUFFIX) && stat(path, &status) == 0) {
             int64_t facts[] = {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
             hash = XXH3_64bits_withSeed(facts, sizeof facts, hash);
         }

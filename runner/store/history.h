@@ -33,6 +33,9 @@ void history_free(History *history);
 const char *history_status(const History *history);
 bool history_is(const History *history, const char *status);
 
+/* Finished or diverged, so that repeating its command trains nothing. */
+bool history_is_final(const History *history);
+
 /* Running, or queued for a Slurm job other than the one that this process is in. */
 bool history_is_live(const History *history);
 

@@ -74,8 +74,7 @@ static bool read_with_process(const char *dir, History *history, DdError *error)
 
 static bool depends_on_job(const History *history)
 {
-    return history->submission && !history_is(history, "running") &&
-           !history_is(history, "finished") && !history_is(history, "diverged");
+    return history->submission && !history_is(history, "running") && !history_is_final(history);
 }
 
 static const char *job_of(const History *history)

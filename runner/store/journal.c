@@ -15,7 +15,7 @@
 #include "runner/spec/value.h"
 #include "runner/store/owner.h"
 
-enum { JOURNAL_VERSION = 1, CHECKSUM_DIGITS = 16, MAX_JOURNAL_BYTES = 1 << 30 };
+enum { JOURNAL_VERSION = 1, CHECKSUM_DIGITS = 16 };
 
 /* UTC, in the form that SQLite's date functions read. */
 static json_t *time_now(void)

@@ -7,6 +7,9 @@
 
 #include "engine/engine.h"
 
+#define JOURNAL_SUFFIX ".journal"
+enum { MAX_JOURNAL_BYTES = 1 << 30 };
+
 typedef struct {
     char *path;
     int descriptor;

@@ -5,14 +5,13 @@
 #include <unistd.h>
 
 #include "engine/support/alloc.h"
-#include "runner/spec/value.h"
 #include "runner/store/history.h"
 #include "runner/store/lock.h"
 #include "runner/store/remarks.h"
 #include "runner/store/results.h"
 #include "runner/store/tree.h"
 
-enum { MAX_JOURNAL_BYTES = 1 << 30, LOCK_WAIT_SECONDS = 60 };
+enum { LOCK_WAIT_SECONDS = 60 };
 
 static json_t *family_of(const Merge *merge, const char *id)
 {

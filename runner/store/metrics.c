@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/support/alloc.h"
+#include "engine/support/text.h"
 
 #define CHANNEL_L1(channel)                                                                  \
     {                                                                                        \
@@ -61,7 +62,7 @@ bool metric_has_input(const MetricKind *metric)
 
 const MetricKind *metric_find(const char *prefix, const char *key)
 {
-    if (strncmp(key, prefix, strlen(prefix)) != 0)
+    if (!text_starts_with(key, prefix))
         return NULL;
     for (const MetricKind *metric = METRIC_KINDS; metric->name; metric++)
         if (strcmp(metric->name, key + strlen(prefix)) == 0)

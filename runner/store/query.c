@@ -179,8 +179,8 @@ bool query_select_keys(sqlite3 *db, const json_t *keys, const RunQuery *query, T
     return ok;
 }
 
-bool query_runs(sqlite3 *db, const char *columns, char *const filters[], int count, Table *rows,
-                DdError *error)
+static bool select_filtered(sqlite3 *db, const char *columns, char *const filters[], int count,
+                            Table *rows, DdError *error)
 {
     RunQuery query = {.filters = query_words(filters, count)};
     bool ok = query_select(db, columns, &query, rows, error);
@@ -205,7 +205,7 @@ bool query_choose(sqlite3 *db, char *const words[], int count, Table *runs, bool
     }
     *filtered &= !named;
     bool ok = named ? query_select(db, COLUMNS, &query, runs, error)
-                    : *filtered && query_runs(db, COLUMNS, words, count, runs, error);
+                    : *filtered && select_filtered(db, COLUMNS, words, count, runs, error);
     json_decref(query.ids);
     return ok;
 }

@@ -30,10 +30,6 @@ bool query_select_keys(sqlite3 *db, const json_t *keys, const RunQuery *query, T
 sqlite3_stmt *query_prepare(sqlite3 *db, const char *columns, const RunQuery *query,
                             DdError *error);
 
-/* The same, with only filters. */
-bool query_runs(sqlite3 *db, const char *columns, char *const filters[], int count, Table *rows,
-                DdError *error);
-
 /* The id, name and status of the runs that the words name; or else, if the words are filters, of
  * those that pass them all, which sets `filtered`. The table must be freed even on failure. */
 bool query_choose(sqlite3 *db, char *const words[], int count, Table *runs, bool *filtered,

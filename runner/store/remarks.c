@@ -7,15 +7,15 @@
 
 #include "engine/support/alloc.h"
 #include "engine/support/file.h"
+#include "engine/support/text.h"
 #include "runner/spec/value.h"
 #include "runner/store/journal.h"
 
-static const char PREFIX[] = "remark-", SUFFIX[] = ".journal";
+static const char PREFIX[] = "remark-";
 
 bool remarks_own_file(const char *name)
 {
-    const char *suffix = strrchr(name, '.');
-    return strncmp(name, PREFIX, strlen(PREFIX)) == 0 && suffix && strcmp(suffix, SUFFIX) == 0;
+    return text_starts_with(name, PREFIX) && text_ends_with(name, JOURNAL_SUFFIX);
 }
 
 static void remove_rows(json_t *rows, const char *column, const char *text)
@@ -114,7 +114,8 @@ static char *next_path(const char *dir, DdError *error)
         if (remarks_own_file(files.names[i]))
             latest = strtoul(files.names[i] + strlen(PREFIX), NULL, 10);
     listing_free(&files);
-    return text_format("%s/%s%06lu-%016" PRIx64 "%s", dir, PREFIX, latest + 1, unique, SUFFIX);
+    return text_format("%s/%s%06lu-%016" PRIx64 "%s", dir, PREFIX, latest + 1, unique,
+                       JOURNAL_SUFFIX);
 }
 
 bool remarks_add(const char *dir, json_t *record, DdError *error)

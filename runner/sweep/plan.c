@@ -5,6 +5,7 @@
 #include "engine/support/alloc.h"
 #include "engine/train/trainer.h"
 #include "runner/present/message.h"
+#include "runner/spec/words.h"
 #include "runner/spec/yaml.h"
 #include "runner/store/history.h"
 #include "runner/store/results.h"
@@ -47,10 +48,8 @@ static char *label_of(const Spec *spec, const json_t *keys)
         if (spec_is_idle(spec, key))
             continue;
         char *value = value_to_text(json_object_get(spec->values, key));
-        char *longer = text_format("%s%s%s=%s", label, *label ? " " : "", key, value);
+        text_append(&label, "%s%s=%s", *label ? " " : "", key, value);
         free(value);
-        free(label);
-        label = longer;
     }
     return label;
 }
@@ -79,8 +78,7 @@ bool plan_refresh(PlannedRun *run, char **reason, DdError *error)
     bool ok = history_read(run->dir, &history, error);
     const char *status = ok ? history_status(&history) : "";
     snprintf(run->status, sizeof run->status, "%s", *status ? status : "new");
-    run->due = !ok || !(history_is_live(&history) || history_is(&history, "finished") ||
-                        history_is(&history, "diverged"));
+    run->due = !ok || !(history_is_live(&history) || history_is_final(&history));
     run->epochs_done = (int64_t)json_array_size(history.epochs);
     if (reason)
         *reason = text_copy(field_text(history.end, "reason"));
@@ -123,9 +121,7 @@ char *plan_tally(const SweepPlan *plan)
             count += strcmp(plan->runs[i].status, STATUSES[s]) == 0;
         if (count == 0)
             continue;
-        char *longer = text_format("%s%s%zu %s", text, separator, count, STATUSES[s]);
-        free(text);
-        text = longer;
+        text_append(&text, "%s%zu %s", separator, count, STATUSES[s]);
         separator = ", ";
     }
     return text;

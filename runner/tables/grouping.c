@@ -4,6 +4,7 @@
 
 #include "engine/support/alloc.h"
 #include "engine/support/text.h"
+#include "runner/spec/words.h"
 #include "runner/store/headlines.h"
 #include "runner/store/metrics.h"
 

@@ -204,6 +204,5 @@ static Table rounded_table(const RunComparison *comparison, Format format)
 
 Table comparison_table(const RunComparison *comparison, Format format)
 {
-    return format == FORMAT_CSV || format == FORMAT_JSON ? exact_table(comparison)
-                                                         : rounded_table(comparison, format);
+    return format_is_exact(format) ? exact_table(comparison) : rounded_table(comparison, format);
 }
