@@ -262,7 +262,7 @@ static const Option OPTIONS[] = {
     {"--epochs", 0, NULL, "a row for each epoch"},
     {"--scores", 0, NULL, "a row for each test image"},
     {"--attempts", 0, NULL, "a row for each time that the run was started or resumed"},
-    {"--layers", 0, NULL, "a row for each convolution of a pruned run"},
+    {"--layers", 0, NULL, "a row for each layer of a pruned run"},
     {"--evals", 0, NULL, "a row for each time that it was scored again"},
     {0},
 };

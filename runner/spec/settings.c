@@ -63,6 +63,11 @@ static const char *unless_augmenting(const json_t *values)
     return json_is_true(augment) || json_integer_value(augment) ? NULL : "data.augment is false";
 }
 
+static const char *unless_deep(const json_t *values)
+{
+    return number(values, "depth") == 2 ? "a depth of 2 has no layer that drops values" : NULL;
+}
+
 static const char *unless_retraining(const json_t *values)
 {
     return number(values, "retrain") > 0 ? NULL : "retrain is 0";
@@ -211,7 +216,7 @@ const Setting SETTINGS[] = {
     {"loss.density", TYPE_REAL, "0.01", "The weight in the loss of the L1 of the physical density, exp(14 x) of channel 0.",
      0, 1e6, FIELD(loss_density), .models = FOR_UNET3D},
     {"dropout", TYPE_REAL, "0.5", "The share of values that the generator's innermost layers drop in training.",
-     0, 0.999, FIELD(dropout), .models = FOR_PIX2PIX},
+     0, 0.999, FIELD(dropout), .models = FOR_PIX2PIX, .idle_because = unless_deep},
     {"soft_real", TYPE_BOOL, "true", "The discriminator's targets for real images are drawn from 0.7 to 1.2, in place of 1.",
      FIELD(soft_real), .models = FOR_PIX2PIX},
     {"soft_fake", TYPE_BOOL, "true", "Its targets for generated images are drawn from 0 to 0.3, in place of 0.",

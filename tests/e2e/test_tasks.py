@@ -64,6 +64,7 @@ def test_defaults_follow_a_launchers_size(ranked, mpirun):  # noqa: F811
         (["data.size=32", "optimizer=sgd"], "beta1=0.1 decay_epochs=1 warmup_steps=5"),
         (LENET, "residual=true data.patch=7 loss.vgg=1 num_alpha=9 basis=stored sync_bn=true"),
         ([*SEGNET, "variant=tiles"], "permutations=3 loss.weights=learned loss.jigsaw=5 decay=0"),
+        (["model=pix2pix", "width=2", "depth=2", "data.size=32", "data.patch=24"], "dropout=0.3"),
     ],
 )
 def test_settings_that_do_not_apply_are_noted_and_make_no_new_run(bare, words, idle):
