@@ -26,11 +26,13 @@ def test_unit(build, name):
 
 
 def emulated_cases():
-    """Both thread orders, of which the first is sanitized. VGG is too slow for that."""
+    """Both thread orders, of which the first is sanitized. The slow VGGs take an order each."""
     for name in (name for name in NAMES if name.startswith("cuda_")):
-        sanitized = 0 if "vgg" in name else 1
-        for i, order in enumerate(["forwards", "backwards"]):
-            yield name, order, "sanitized" if i < sanitized else "plain"
+        if "vgg" in name:
+            yield name, "forwards" if "vgg16" in name else "backwards", "plain"
+        else:
+            yield name, "forwards", "sanitized"
+            yield name, "backwards", "plain"
 
 
 @pytest.mark.parametrize("name, order, kind", list(emulated_cases()))
