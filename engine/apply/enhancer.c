@@ -4,10 +4,10 @@
 
 #include "engine/apply/inference.h"
 #include "engine/models/ddnet.h"
-#include "engine/models/enhancement.h"
 #include "engine/passes/narrow.h"
 #include "engine/slices/sampler.h"
 #include "engine/support/alloc.h"
+#include "engine/tasks/enhancement_graphs.h"
 #include "engine/tissue/cutout.h"
 #include "engine/train/prune.h"
 #include "engine/train/weights.h"

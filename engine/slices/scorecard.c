@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "engine/models/enhancement.h"
+#include "engine/tasks/enhancement_graphs.h"
 #include "engine/train/record.h"
 
 enum { LOSS, MSE, SSIM, MS_SSIM, MS_SSIM_2DNET, MSE_HU };

@@ -2,10 +2,10 @@
 #ifndef ENGINE_SLICES_SLICES_H
 #define ENGINE_SLICES_SLICES_H
 
-#include "engine/models/enhancement.h"
 #include "engine/slices/feed.h"
 #include "engine/slices/scorecard.h"
 #include "engine/slices/target_features.h"
+#include "engine/tasks/enhancement_graphs.h"
 #include "engine/train/trainer.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 #include "engine/slices/target_features.h"
 
-#include "engine/models/enhancement.h"
 #include "engine/support/alloc.h"
+#include "engine/tasks/enhancement_graphs.h"
 
 static size_t port_bytes(const Program *program, const char *port)
 {

@@ -1,4 +1,4 @@
-/* Enhancing low-dose CT with DDNet. Its graphs are in engine/models/enhancement.c. */
+/* Enhancing low-dose CT with DDNet. Its graphs are in engine/tasks/enhancement_graphs.c. */
 #include <string.h>
 
 #include "engine/models/ddnet.h"

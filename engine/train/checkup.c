@@ -4,10 +4,10 @@
 #include <stdio.h>
 
 #include "engine/graph/layers.h"
-#include "engine/models/enhancement.h"
 #include "engine/passes/passes.h"
 #include "engine/passes/program.h"
 #include "engine/support/alloc.h"
+#include "engine/tasks/enhancement_graphs.h"
 #include "engine/train/device.h"
 #include "engine/train/weights.h"
 #include "kernels/random.h"

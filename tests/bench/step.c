@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/models/enhancement.h"
 #include "engine/passes/passes.h"
 #include "engine/support/alloc.h"
+#include "engine/tasks/enhancement_graphs.h"
 #include "engine/train/device.h"
 #include "engine/train/prune.h"
 #include "engine/train/weights.h"

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "engine/graph/layers.h"
-#include "engine/models/enhancement.h"
 #include "engine/passes/choices.h"
 #include "engine/passes/passes.h"
+#include "engine/tasks/enhancement_graphs.h"
 #include "kernels/half.h"
 #include "tests/unit/unit.h"
 

@@ -1,9 +1,9 @@
 /* DDNet against the float64 answers in $TESTDATA/golden, with the tolerances of its README. */
 #include <stdio.h>
 
-#include "engine/models/enhancement.h"
 #include "engine/passes/passes.h"
 #include "engine/slices/vgg_weights.h"
+#include "engine/tasks/enhancement_graphs.h"
 #include "engine/train/weights.h"
 #include "tests/unit/unit.h"
 

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "engine/models/enhancement.h"
 #include "engine/passes/passes.h"
+#include "engine/tasks/enhancement_graphs.h"
 #include "tests/unit/unit.h"
 
 static Backend with_direct_convolutions(void)

@@ -1,8 +1,8 @@
 /* Where 16-bit rounding happens, that it is exact, and the loss scale. */
 #include <math.h>
 
-#include "engine/models/enhancement.h"
 #include "engine/passes/passes.h"
+#include "engine/tasks/enhancement_graphs.h"
 #include "kernels/half.h"
 #include "tests/unit/unit.h"
 

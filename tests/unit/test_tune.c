@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "engine/graph/layers.h"
-#include "engine/models/enhancement.h"
 #include "engine/passes/passes.h"
 #include "engine/support/clock.h"
+#include "engine/tasks/enhancement_graphs.h"
 #include "engine/train/tune.h"
 #include "kernels/half.h"
 #include "kernels/host_memory.h"

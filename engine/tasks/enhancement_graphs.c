@@ -1,4 +1,4 @@
-#include "engine/models/enhancement.h"
+#include "engine/tasks/enhancement_graphs.h"
 
 #include "engine/models/ddnet.h"
 #include "engine/models/ms_ssim.h"

@@ -1,6 +1,6 @@
 /* The task of enhancing low-dose CT: the graphs that train and score DDNet on it. */
-#ifndef ENGINE_MODELS_ENHANCEMENT_H
-#define ENGINE_MODELS_ENHANCEMENT_H
+#ifndef ENGINE_TASKS_ENHANCEMENT_GRAPHS_H
+#define ENGINE_TASKS_ENHANCEMENT_GRAPHS_H
 
 #include "engine/engine.h"
 #include "engine/models/vgg.h"
