@@ -102,6 +102,7 @@ class Draws:
         self.keys = [int(high) << 24 | int(low) for high, low in keys.reshape(-1, 2).tolist()]
         self.drawn: dict[str, Tensor] = {}
 
+    @torch.compiler.disable  # it draws in NumPy, once
     def __call__(self, purpose: str, like: Tensor) -> Tensor:
         if purpose not in self.drawn:
             n, c, h, w = like.shape
