@@ -59,9 +59,12 @@ typedef enum {
      * from y and, optionally, its moments and their gradient. Output 2 is the completed dy. */
     OP_CONV_BACK_FUSED,
     /* OP_CONV_BACK_DATA and OP_CONV_BACK_WEIGHTS in one pass, with the outputs of BothOutput. With
-     * y, dy is first completed as above, but is not stored. With `held`, which is laid out as the
-     * weights are, their gradient may be left as zero wherever that is not. */
+     * y, dy is first completed as above, but is not stored. `held` is laid out as the weights are.
+     * Where it is 1, their gradient may be left as zero. */
     OP_CONV_BACK_BOTH,
+    /* Two of OP_CONV, with no moments, of which the first's result is not stored. The second has
+     * attrs.second, and the slots from PAIR_WEIGHTS on. */
+    OP_CONV_PAIR,
 
     /* These work on each height x width plane. */
     OP_MAX_POOL,      /* x -> y, u8 position of the first maximum within attrs.window */
@@ -169,7 +172,10 @@ typedef enum {
     CONV_Y,
     CONV_MOMENTS,
     CONV_DMOMENTS,
-    CONV_HELD = CONV_BIAS /* no gradient reads the bias */
+    CONV_HELD = CONV_BIAS, /* no gradient reads the bias */
+    PAIR_WEIGHTS = CONV_DY,
+    PAIR_BIAS,
+    PAIR_COEFFS
 } ConvInput;
 typedef enum { BOTH_DX, BOTH_DCOEFFS, BOTH_DWEIGHTS, BOTH_DBIAS } BothOutput;
 typedef enum { MOMENT_MEAN, MOMENT_VARIANCE, MOMENT_ROWS } MomentRow; /* the variance is biased */
@@ -201,6 +207,15 @@ typedef struct {
 typedef struct {
     Extent size, stride, pad;
 } Window;
+
+static inline Shape window_output(Window window, Shape input, int64_t channels)
+{
+    Extent size = window.size, stride = window.stride, pad = window.pad;
+    Shape output = {input.n, (input.d + 2L * pad.d - size.d) / stride.d + 1,
+                    (input.h + 2L * pad.h - size.h) / stride.h + 1,
+                    (input.w + 2L * pad.w - size.w) / stride.w + 1, channels};
+    return output;
+}
 
 /* Whether it is 2-D, with stride 1 and "same" padding. */
 static inline bool window_is_same_2d(const Window *window)
@@ -270,6 +285,14 @@ typedef enum {
     BLOCKS_AS_SAMPLES      /* to channel c of sample n * P + p */
 } BlockLayout;
 
+/* What the second half of an OP_CONV_PAIR has of its own. */
+typedef struct {
+    Window window;
+    int64_t kept_weights;
+    bool activate;
+    float slope;
+} SecondConv;
+
 /* Fixed when a program is compiled. Whatever changes between steps is a tensor. */
 typedef struct {
     Window window;
@@ -280,6 +303,7 @@ typedef struct {
     int64_t kept_weights;
     bool activate;
     float slope;
+    SecondConv second;
     float gain, offset;
     double epsilon, momentum, beta1, beta2, decay;
     int64_t count;

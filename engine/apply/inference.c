@@ -47,6 +47,7 @@ bool inference_load(Inference *inference, const TensorSet *weights, DdError *err
     weights_load_bank(&inference->state, BANK_PARAMETERS, "", weights);
     weights_load_bank(&inference->state, BANK_BUFFERS, "", weights);
     weights_load_constants(&inference->state);
+    inference->state.is_final = true;
     return sparsity_count_kept(&inference->state, BANK_PARAMETERS, error);
 }
 

@@ -67,6 +67,9 @@ ValueId graph_port(const Graph *graph, const char *name);
 /* The latest node that writes the value, or NULL. Valid until the next node is added. */
 const Node *graph_producer(const Graph *graph, ValueId value);
 
+/* The trained filter that the value is the whole of, or NULL. */
+StateEntry *graph_filter(const Graph *graph, ValueId value);
+
 static inline Shape graph_shape(const Graph *graph, ValueId value)
 {
     return graph->values[value].shape;

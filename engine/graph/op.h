@@ -189,7 +189,6 @@ ValueId graph_pixel_unshuffle(Graph *graph, ValueId x, Extent block, BlockLayout
 
 /* ops_resample.c */
 extern const Op resample_ops[];
-Shape window_output(Window window, Shape input, int64_t channels);
 ValueId graph_max_pool(Graph *graph, ValueId x, int size, int stride, int pad);
 ValueId graph_halve(Graph *graph, ValueId x);
 ValueId graph_upsample(Graph *graph, ValueId x, int factor);

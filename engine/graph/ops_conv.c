@@ -2,6 +2,7 @@
 #include <assert.h>
 
 #include "engine/graph/op.h"
+#include "kernels/pair.h"
 
 static OpAttrs conv_attrs(const Graph *graph, ValueId weights, Extent stride, Extent pad)
 {
@@ -181,6 +182,13 @@ static double both_flops(const Call *call)
     return 2 * conv_flops(call);
 }
 
+static double pair_flops(const Call *call)
+{
+    Call halves[2];
+    pair_split(call, halves);
+    return conv_flops(&halves[0]) + conv_flops(&halves[1]);
+}
+
 const Op conv_ops[] = {
     {"conv", OP_CONV, conv_gradient, .optional_outputs = SLOT(1), .flops = conv_flops,
      .precision = PRECISION_MULTIPLIES},
@@ -190,6 +198,7 @@ const Op conv_ops[] = {
      .flops = conv_flops},
     {"conv_back_both", OP_CONV_BACK_BOTH, .takes_addend = true,
      .optional_outputs = SLOT(BOTH_DX) | SLOT(BOTH_DBIAS), .flops = both_flops},
+    {"conv_pair", OP_CONV_PAIR, .flops = pair_flops},
     {"conv_back_weights", OP_CONV_BACK_WEIGHTS, .optional_outputs = SLOT(1), .flops = conv_flops},
     {"general_conv", OP_GENERAL_CONV, conv_gradient, .flops = conv_flops,
      .precision = PRECISION_MULTIPLIES},

@@ -3,14 +3,6 @@
 
 #include "engine/graph/op.h"
 
-Shape window_output(Window window, Shape input, int64_t channels)
-{
-    Extent size = window.size, stride = window.stride, pad = window.pad;
-    return (Shape){input.n, (input.d + 2L * pad.d - size.d) / stride.d + 1,
-                   (input.h + 2L * pad.h - size.h) / stride.h + 1,
-                   (input.w + 2L * pad.w - size.w) / stride.w + 1, channels};
-}
-
 static ValueId emit_resized(Graph *graph, OpKind op, ValueId x, int64_t height, int64_t width)
 {
     Shape shape = graph_shape(graph, x);

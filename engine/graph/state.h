@@ -77,6 +77,7 @@ typedef struct {
     Backend *backend;
     bool holds_weights; /* set before any graph is built */
     bool may_be_sparse; /* likewise, if `kept_weights` may change after compiling without that */
+    bool is_final;      /* no weight will change, and `kept_weights` are counted */
     bool one_moment;    /* BANK_SECOND_MOMENTS is empty, as SGD has no use for it */
     bool averages;
     /* A network from a file brings these. The first are the values that it starts from. The second

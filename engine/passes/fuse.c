@@ -247,6 +247,35 @@ static void completion_into_conv_back(Fuser *fuser, Node *node)
     replace(fuser, node, first, &fused);
 }
 
+static int64_t kept_weights(const Graph *graph, const Node *conv)
+{
+    const StateEntry *filter = graph_filter(graph, conv->in[CONV_WEIGHTS]);
+    return filter ? filter->kept_weights
+                  : shape_elements(graph_shape(graph, conv->in[CONV_WEIGHTS]));
+}
+
+/* Whether a pair gains depends on its zeros. A run that was resumed knows of more than one that was
+ * not, and their sums must agree, so this waits until training is over. */
+static void conv_into_conv(Fuser *fuser, Node *node)
+{
+    const Graph *graph = fuser->graph;
+    if (!graph->state->is_final || node->op != OP_CONV || node->out[1])
+        return;
+    Node *first = made_only_for_us(fuser, node->in[CONV_X], OP_CONV);
+    if (!first || first->out[1] || first->attrs.multiply_in != node->attrs.multiply_in)
+        return;
+    Node fused = *first;
+    fused.op = OP_CONV_PAIR;
+    fused.attrs.kept_weights = kept_weights(graph, first);
+    fused.attrs.second = (SecondConv){node->attrs.window, kept_weights(graph, node),
+                                      node->attrs.activate, node->attrs.slope};
+    fused.in[PAIR_WEIGHTS] = node->in[CONV_WEIGHTS];
+    fused.in[PAIR_BIAS] = node->in[CONV_BIAS];
+    fused.in[PAIR_COEFFS] = node->in[CONV_COEFFS];
+    fused.out[0] = node->out[0];
+    replace(fuser, node, first, &fused);
+}
+
 static void apply_rule(Graph *graph, const Backend *backend, void (*rule)(Fuser *, Node *))
 {
     Fuser fuser = {graph, backend, alloc_zeroed((size_t)graph->value_count, sizeof(int)),
@@ -282,6 +311,7 @@ void pass_fuse(Graph *graph, const Backend *backend)
         leaky_back_into_norm_back,
         weight_gradient_into_conv_back,
         completion_into_conv_back,
+        conv_into_conv,
     };
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         apply_rule(graph, backend, rules[i]);

@@ -5,19 +5,12 @@
 #include "engine/graph/op.h"
 #include "engine/passes/choices.h"
 
-/* The trained filter whose every weight the node reads, or NULL. */
+/* The trained filter whose every weight the node reads, or NULL. A pair has counted its own. */
 static const StateEntry *filter_of(const Graph *graph, const Node *node)
 {
-    const Value *weights = &graph->values[node->in[CONV_WEIGHTS]];
-    if (!op_of(node->op)->flops || weights->place.bank == BANK_NONE ||
-        state_layout_of(weights->place.bank) != BANK_PARAMETERS)
-        return NULL;
-    const State *state = graph->state;
-    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++)
-        if (state_is_trained_filter(entry) && shape_equal(entry->shape, weights->shape) &&
-            entry->place.offset_bytes == weights->place.offset_bytes)
-            return entry;
-    return NULL;
+    return op_of(node->op)->flops && node->op != OP_CONV_PAIR
+               ? graph_filter(graph, node->in[CONV_WEIGHTS])
+               : NULL;
 }
 
 void pass_mark_held(Graph *graph)

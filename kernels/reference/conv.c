@@ -1,5 +1,6 @@
 /* Reference convolution and its two gradients, in up to three dimensions. */
 #include "kernels/fused.h"
+#include "kernels/pair.h"
 #include "kernels/reference/reference.h"
 
 /* The input element that weight `tap` multiplies for output element `out`. */
@@ -157,7 +158,24 @@ static void conv_back_both(Backend *backend, const Call *call, const Plan *plan)
             put(&weights.out[0], tap, 0);
 }
 
-/* In 16 bits, the gradient that passes between the parts would have to be rounded. */
+static bool prepare_pair(Backend *backend, const Call *call, Plan *plan)
+{
+    Call halves[2];
+    pair_split(call, halves);
+    plan->scratch_bytes = (size_t)shape_elements(halves[0].out[0].shape) * sizeof(float);
+    return true;
+}
+
+static void conv_pair(Backend *backend, const Call *call, const Plan *plan)
+{
+    Call halves[2];
+    pair_split(call, halves);
+    halves[0].out[0].data = halves[1].in[CONV_X].data = plan->scratch;
+    conv(backend, &halves[0], plan);
+    conv(backend, &halves[1], plan);
+}
+
+/* In 16 bits, what passes between the parts would have to be rounded. */
 static bool is_in_fp32(const Call *call)
 {
     return !dtype_is_half(call->attrs.multiply_in) && !dtype_is_half(call->in[CONV_DY].dtype);
@@ -170,5 +188,6 @@ const Kernel reference_conv_kernels[] = {
     {.name = "conv_back_fused_reference", .op = OP_CONV_BACK_FUSED, .run = conv_back_fused},
     {"conv_back_both_reference", OP_CONV_BACK_BOTH, conv_back_both, is_in_fp32,
      .prepare = prepare_back_both},
+    {"conv_pair_reference", OP_CONV_PAIR, conv_pair, is_in_fp32, .prepare = prepare_pair},
     {0},
 };

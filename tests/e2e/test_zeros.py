@@ -65,8 +65,9 @@ def test_kills_change_no_byte_while_layers_turn_sparse(user, tripwire):
     assert outcome_of(user) == unbroken
 
 
-def test_enhance_gives_what_the_dense_kernels_do(user):
-    user.train(*SPARSE, "lr=1e-2")
+@pytest.mark.parametrize("statistics", ["slice", "running"])
+def test_enhance_gives_what_the_dense_kernels_do(user, statistics):
+    user.train(*SPARSE, "lr=1e-2", f"eval_stats={statistics}")
     image = make_pair((96, 130), 0)[0]
     tifffile.imwrite(user.folder / "in.tif", image)
     user("enhance", "last", "in.tif", "-o", "sparse.tif", "--float")

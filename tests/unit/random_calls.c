@@ -152,6 +152,30 @@ static void make_conv(Call *call, bool regular, Random *random)
     }
 }
 
+/* A 1x1 convolution goes before or after any other. */
+static void make_pair(Call *call, bool regular, Random *random)
+{
+    Call other = {OP_CONV, .attrs = call->attrs};
+    make_conv(&other, regular, random);
+    Window window = other.attrs.window, point = cubic_window(false, 1, 1, 0);
+    Shape x = other.in[CONV_X].shape, y = other.out[0].shape, filter = other.in[CONV_WEIGHTS].shape;
+    bool point_is_first = coin(random);
+    (point_is_first ? &x : &y)->c = some_channels(random, regular);
+    Shape first = point_is_first ? (Shape){filter.c, 1, 1, 1, x.c} : filter;
+    Shape second = point_is_first ? filter : (Shape){y.c, 1, 1, 1, filter.n};
+    call->attrs.window = point_is_first ? point : window;
+    call->attrs.activate = coin(random);
+    call->attrs.second = (SecondConv){point_is_first ? window : point, 0, coin(random), 0.25F};
+    call->in[CONV_X] = f32(x);
+    call->in[CONV_WEIGHTS] = f32(first);
+    call->in[CONV_BIAS] = maybe(random, rows(1, first.n));
+    call->in[CONV_COEFFS] = maybe(random, rows(COEFF_ROWS, first.c));
+    call->in[PAIR_WEIGHTS] = f32(second);
+    call->in[PAIR_BIAS] = maybe(random, rows(1, second.n));
+    call->in[PAIR_COEFFS] = maybe(random, rows(COEFF_ROWS, second.c));
+    call->out[0] = f32(y);
+}
+
 /* The last windows may hang over the edge, and a stride may skip pixels. */
 static Shape make_oblong_pool(Call *call, Random *random, Shape x)
 {
@@ -503,6 +527,8 @@ Call random_call(OpKind op, DType precision, bool regular, Random *random)
                            .powers = {0.1F, 0, 0.3F, 0, 0.2F, 0.5F}};
     if (op >= OP_CONV && op <= OP_CONV_BACK_BOTH) {
         make_conv(&call, regular, random);
+    } else if (op == OP_CONV_PAIR) {
+        make_pair(&call, regular, random);
     } else if (op == OP_CROP) {
         make_crop(&call, random);
     } else if (op >= OP_RESAMPLE && op <= OP_GENERAL_CONV_BACK_WEIGHTS) {

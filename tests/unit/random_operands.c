@@ -26,6 +26,8 @@ static bool must_be_packed(const Call *call, int i)
         return i == MAX_INPUTS;
     if (call->op == OP_CONV_BACK_BOTH)
         return i == CONV_WEIGHTS || i == CONV_HELD || i == MAX_INPUTS + BOTH_DWEIGHTS;
+    if (call->op == OP_CONV_PAIR)
+        return i == CONV_WEIGHTS || i == PAIR_WEIGHTS;
     return is_updated(call) || (op_of(call->op)->flops && i == CONV_WEIGHTS);
 }
 

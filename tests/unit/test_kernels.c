@@ -104,31 +104,37 @@ static bool declines(Backend *backend, const Kernel *kernel, const Call *call)
     return false;
 }
 
+static bool can_skip_zeros(Window window, const Tensor *weights)
+{
+    return window.size.d == 1 && window.stride.w == 1 && window.size.h <= 5 &&
+           shape_elements(weights->shape) >= 4;
+}
+
 /* A kernel that skips zeros would decline these calls only because they are too small to gain. */
 static bool can_take(const Kernel *kernel, const Call *call)
 {
-    Window window = call->attrs.window;
     if (!kernel->skips_zeros)
         return !kernel->accepts || kernel->accepts(call);
-    return window.size.d == 1 && window.stride.w == 1 && window.size.h <= 5 &&
-           shape_elements(call->in[CONV_WEIGHTS].shape) >= 4;
+    return can_skip_zeros(call->attrs.window, &call->in[CONV_WEIGHTS]) &&
+           (call->op != OP_CONV_PAIR ||
+            can_skip_zeros(call->attrs.second.window, &call->in[PAIR_WEIGHTS]));
 }
 
-/* Keeps up to a quarter of the weights, of which some are zero all the same. */
-static void thin_weights(Call *call, Memory memory[], Random *random)
+/* Keeps up to a quarter of the weights, of which some are zero all the same. Returns how many. */
+static int64_t thin_weights(const Call *call, ConvInput slot, Memory memory[], Random *random)
 {
-    float *weights = (float *)memory[CONV_WEIGHTS].bytes;
+    float *weights = (float *)memory[slot].bytes;
     float *held = call->op == OP_CONV_BACK_BOTH ? (float *)memory[CONV_HELD].bytes : NULL;
-    int64_t count = shape_elements(call->in[CONV_WEIGHTS].shape),
-            odds = 4 << random_below(random, 4);
+    int64_t count = shape_elements(call->in[slot].shape), odds = 4 << random_below(random, 4);
+    int64_t all_kept = 0;
     for (int64_t i = 0, forced = random_below(random, count); i < count; i++) {
-        bool kept = i == forced ||
-                    (call->attrs.kept_weights < count / 4 - 1 && !random_below(random, odds));
-        call->attrs.kept_weights += kept;
+        bool kept = i == forced || (all_kept < count / 4 - 1 && !random_below(random, odds));
+        all_kept += kept;
         weights[i] = kept && (i == forced || random_below(random, 8)) ? weights[i] : 0;
         if (held)
             held[i] = kept ? 0 : 1;
     }
+    return all_kept;
 }
 
 /* False if the kernel does not take the call that was drawn. */
@@ -147,7 +153,9 @@ static bool check_random_call(Backend *backend, const Kernel *kernel, DType prec
         if (tensor_present(operand(&call, i)))
             memory[i] = fill_operand(&call, i, margin_step, random);
     if (kernel->skips_zeros)
-        thin_weights(&call, memory, random);
+        call.attrs.kept_weights = thin_weights(&call, CONV_WEIGHTS, memory, random);
+    if (call.op == OP_CONV_PAIR)
+        call.attrs.second.kept_weights = thin_weights(&call, PAIR_WEIGHTS, memory, random);
     bool in_place = tensor_present(&call.in[IN_ADDEND]) && random_below(random, 2);
     if (in_place) {
         free(memory[MAX_INPUTS].bytes);
@@ -242,7 +250,7 @@ static void sixteen_lane_convolutions_match_the_reference(void **state)
     Backend backend = cpu_backend(2, CPU_ISA_BEST);
     if (strstr(backend.device_name, "AVX2")) {
         backend.kernels = lists;
-        assert_int_equal(check_kernels(backend, DTYPE_F32), 19);
+        assert_int_equal(check_kernels(backend, DTYPE_F32), 20);
         return;
     }
 #endif

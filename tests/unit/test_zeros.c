@@ -7,6 +7,7 @@
 #include "engine/passes/zeros.h"
 #include "engine/state/prune.h"
 #include "engine/state/sparsity.h"
+#include "engine/state/weights.h"
 #include "tests/unit/unit.h"
 
 typedef struct {
@@ -112,5 +113,76 @@ static void only_the_work_that_is_done_is_counted(void **state)
     rig_close(&sparse);
 }
 
+/* A 1x1 layer before a larger one, another after one, and one whose result has a second reader. */
+static Graph chain_of_layers(State *state, Shape shape)
+{
+    Graph graph = graph_create(state);
+    ValueId x = layer_conv(&graph, "a", graph_input(&graph, "x", shape), (ConvLayer){40, 1});
+    x = layer_batch_norm(&graph, "norm", graph_leaky(&graph, x, 0.1F), NORM_RUNNING);
+    x = graph_relu(&graph, layer_conv(&graph, "b", x, (ConvLayer){24, 5}));
+    x = graph_leaky(&graph, layer_conv(&graph, "c", x, (ConvLayer){32, 3, .unpadded = true}), 0.2F);
+    x = layer_conv(&graph, "d", x, (ConvLayer){17, 1});
+    x = layer_conv(&graph, "e", x, (ConvLayer){16, 1});
+    x = graph_add(&graph, x, layer_conv(&graph, "f", x, (ConvLayer){16, 5}));
+    graph_output(&graph, "y", x);
+    return graph;
+}
+
+/* Returns the output, and counts the pairs that made it. */
+static float *apply_pruned(Backend backend, Shape shape, bool is_final, int *pairs, size_t *size)
+{
+    Rig rig;
+    rig_open(&rig, backend);
+    rig.state.holds_weights = true;
+    Graph graph = chain_of_layers(&rig.state, shape);
+    graph_free(&graph);
+    assert_true(state_allocate(&rig.state));
+    weights_start(&rig.state, 1, NULL);
+    DdConfig config = dd_config_default();
+    config.prune.type = DD_PRUNE_RANDOM_UNSTRU;
+    config.prune.amount = 0.95;
+    DdError error;
+    assert_true(prune_weights(&rig.state, &config, &error));
+    assert_true(!is_final || sparsity_count_kept(&rig.state, BANK_PARAMETERS, &error));
+    rig.state.is_final = is_final;
+    graph = chain_of_layers(&rig.state, shape);
+    rig.program = program_compile(&graph, (CompileOptions){0}, &error);
+    rig.workspace = rig.backend.alloc(&rig.backend, rig.program->workspace_bytes);
+    program_bind(rig.program, rig.workspace);
+
+    Random random = random_stream(0, "image", 0);
+    float *image = random_floats(&random, rig_port_size(&rig, "x"), -30, 30);
+    rig_write(&rig, "x", image);
+    free(image);
+    program_run(rig.program);
+    *pairs = 0;
+    for (int n = 0; n < rig.program->graph.node_count; n++)
+        *pairs += rig.program->launches[n].call.op == OP_CONV_PAIR;
+    *size = rig_port_size(&rig, "y");
+    float *output = rig_read(&rig, "y");
+    rig_close(&rig);
+    return output;
+}
+
+static void a_finished_model_runs_layers_in_pairs(void **state)
+{
+    if (!has_avx2())
+        skip();
+    for (int i = 0; i < 2; i++) {
+        Backend backend = cpu_backend(1 + 2 * i, i ? CPU_ISA_AVX2 : CPU_ISA_BEST);
+        Shape shape = {1, 1, 205, 123, 12};
+        int pairs;
+        size_t size;
+        float *dense = apply_pruned(backend, shape, false, &pairs, &size);
+        assert_int_equal(pairs, 0);
+        float *paired = apply_pruned(backend, shape, true, &pairs, &size);
+        assert_int_equal(pairs, 2);
+        assert_close("the output", paired, dense, size, 2e-5);
+        free(dense);
+        free(paired);
+    }
+}
+
 SUITE(zero_suite, cmocka_unit_test(skipping_zeros_changes_only_rounding),
+      cmocka_unit_test(a_finished_model_runs_layers_in_pairs),
       cmocka_unit_test(only_the_work_that_is_done_is_counted));

@@ -14,9 +14,9 @@ enum {
     CELL_COLS = 8,
     BAND_ROWS = 3,
     BAND_PIXELS = BAND_ROWS * CELL_COLS,
-    BAND_PITCH = BAND_PIXELS + 1, /* an odd one spreads the channels over the sets of a cache */
     MAX_SPARSE_TAPS = 5,
-    HALO_COLS = CELL_COLS + MAX_SPARSE_TAPS - 1 /* vectors in a row of the source */
+    HALO_COLS = CELL_COLS + MAX_SPARSE_TAPS - 1, /* vectors in a row of any band */
+    BAND_PITCH = BAND_ROWS * HALO_COLS + 1 /* an odd one spreads channels over a cache's sets */
 };
 
 typedef struct {
@@ -32,7 +32,7 @@ typedef struct {
 } Gang;
 
 /* The gradients are convolutions of dy, with the padding that restores the size of x. */
-static inline Gangs gangs_for(const Call *call)
+static inline Gangs gangs_for(const Call *call, int threads)
 {
     bool forward = call->op == OP_CONV;
     Window window = call->attrs.window;
@@ -41,14 +41,18 @@ static inline Gangs gangs_for(const Call *call)
     Shape shape = call->in[forward ? CONV_X : CONV_DY].shape, filter = call->in[CONV_WEIGHTS].shape;
     shape = (Shape){shape.n * shape.d, 1, shape.h + 2L * pad.h - halo.h,
                     shape.w + 2L * pad.w - halo.w, forward ? filter.n : filter.c};
-    /* Shorter cells fill more lanes, but each has a halo to load. */
+    /* Shorter cells fill more lanes, but each has a halo to load. A cut between threads gives each
+     * the rows that it has in other kernels, which another core's cache would be slow to give up.
+     */
+    int64_t least = max64(1, min64(divide_up(threads, shape.n), shape.h / (8L * BAND_ROWS)));
     Gangs best = {0};
-    for (int64_t cuts = 1; cuts <= LANES; cuts++) {
+    for (int64_t cuts = least; cuts < least + LANES; cuts++) {
         Gangs gangs = {shape, halo, pad, divide_up(shape.w, CELL_COLS),
                        .bands = divide_up(shape.h, cuts * BAND_ROWS)};
         gangs.down = divide_up(shape.h, gangs.bands * BAND_ROWS);
         gangs.count = divide_up(shape.n * gangs.down * gangs.across, LANES);
-        if (cuts == 1 || gangs.count * (2 * gangs.bands + 1) < best.count * (2 * best.bands + 1))
+        if (cuts == least ||
+            gangs.count * (2 * gangs.bands + 1) < best.count * (2 * best.bands + 1))
             best = gangs;
     }
     return best;
@@ -75,6 +79,13 @@ ALWAYS_INLINE VecMask gang_lanes(const int32_t values[LANES])
     return lanes;
 }
 
+/* The lanes in which that pixel of the cell is within the image. */
+ALWAYS_INLINE VecMask gang_inside(const Gang *gang, Shape image, int64_t row, int64_t col)
+{
+    VecMask h = gang_lanes(gang->top) + (int32_t)row, w = gang_lanes(gang->left) + (int32_t)col;
+    return (h >= 0) & (h < (int32_t)image.h) & (w >= 0) & (w < (int32_t)image.w);
+}
+
 /* A row of a tensor on its way to [channel][row][column][lane]. */
 typedef struct {
     ConvInput slot;
@@ -87,29 +98,43 @@ typedef struct {
     Extent first_own;
 } GangRow;
 
+/* One column of a row. Lanes outside the image have some pixel within it. */
+typedef struct {
+    VecMask inside, own;
+    int64_t pixels[LANES];
+} GangColumn;
+
 ALWAYS_INLINE void gang_load_group(LoadKind kind, int64_t lanes, const Call *call,
-                                   const GangRow *row, const int64_t pixels[LANES], VecMask inside,
-                                   VecMask own, int64_t c, Vec *to)
+                                   const GangRow *row, const GangColumn columns[], int64_t c)
 {
     const Tensor *source = &call->in[row->slot], *companion = load_companion(call, kind, source);
     LoadTerms terms = load_terms(call, kind, c, lanes);
-    Vec square[LANES];
+    const float *from = tensor_pixel(source, 0) + c, *beside = tensor_pixel(companion, 0) + c;
+    int64_t step = source->stride.w, beside_step = companion->stride.w, pitch = row->pitch;
+    Vec *sums = row->sums, *to = row->to + c * pitch;
+    for (const GangColumn *at = columns, *end = at + row->cols; at < end; at++, to++) {
+        Vec square[LANES];
 #pragma GCC unroll 16
-    for (int lane = 0; lane < LANES; lane++)
-        square[lane] = load_through(kind, &terms, tensor_pixel(source, pixels[lane]) + c,
-                                    tensor_pixel(companion, pixels[lane]) + c, lanes);
-    vec_transpose_rows(square);
-    int64_t pitch = row->pitch;
+        for (int lane = 0; lane < LANES; lane++) {
+            square[lane] = load_through(kind, &terms, from + at->pixels[lane] * step,
+                                        beside + at->pixels[lane] * beside_step, lanes);
+            fetch_beyond(from + at->pixels[lane] * step, (size_t)step * sizeof(float));
+            if (kind == LOAD_COMPLETED)
+                fetch_beyond(beside + at->pixels[lane] * beside_step,
+                             (size_t)beside_step * sizeof(float));
+        }
+        vec_transpose_rows(square);
+        VecMask inside = at->inside, own = at->own;
 #pragma GCC unroll 16
-    for (int i = 0; i < LANES; i++)
-        if (i < lanes)
-            to[(c + i) * pitch] = (Vec)((VecMask)square[i] & inside);
-    Vec *sums = row->sums;
-    if (!sums)
-        return;
+        for (int i = 0; i < LANES; i++)
+            if (i < lanes)
+                to[i * pitch] = (Vec)((VecMask)square[i] & inside);
+        if (!sums)
+            continue;
 #pragma GCC unroll 16
-    for (int i = 0; i < LANES; i++)
-        sums[c + i] += (Vec)((VecMask)square[i] & own);
+        for (int i = 0; i < LANES; i++)
+            sums[c + i] += (Vec)((VecMask)square[i] & own);
+    }
 }
 
 /* Whatever lies outside the image is zero. */
@@ -119,23 +144,24 @@ NEVER_INLINE void gang_load_row(const Call *call, const Gang *gang, const GangRo
     LoadKind kind = load_kind(call, row->slot);
     VecMask top = gang_lanes(gang->top), left = gang_lanes(gang->left), h = top + (int32_t)row->row;
     VecMask row_inside = (h >= 0) & (h < (int32_t)shape.h);
-    int64_t starts[LANES], pixels[LANES];
+    int64_t starts[LANES];
+    GangColumn columns[HALO_COLS];
     for (int lane = 0; lane < LANES; lane++)
         starts[lane] = (gang->image[lane] * shape.h + (h[lane] & row_inside[lane])) * shape.w;
     for (int64_t j = 0; j < row->cols; j++) {
-        VecMask w = left + (int32_t)(row->first_col + j);
-        VecMask inside = row_inside & (w >= 0) & (w < (int32_t)shape.w), own = inside;
+        VecMask inside = gang_inside(gang, shape, row->row, row->first_col + j), own = inside;
         if (row->row < row->first_own.h)
             own &= top == 0;
         if (row->first_col + j < row->first_own.w)
             own &= left == 0;
-        w &= inside;
+        VecMask w = (left + (int32_t)(row->first_col + j)) & inside;
+        columns[j].inside = inside;
+        columns[j].own = own;
         for (int lane = 0; lane < LANES; lane++)
-            pixels[lane] = starts[lane] + w[lane];
-        FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c)
-            LOAD_DISPATCH(gang_load_group, kind, lanes, LANES, call, row, pixels, inside, own, c,
-                          row->to + j);
+            columns[j].pixels[lane] = starts[lane] + w[lane];
     }
+    FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c)
+        LOAD_DISPATCH(gang_load_group, kind, lanes, LANES, call, row, columns, c);
 }
 
 /* Lanes whose cells lie side by side, and so have one run of pixels in each row. */
@@ -159,12 +185,13 @@ static inline int64_t lane_run_pixel(const Gang *gang, LaneRun run, Shape shape,
            gang->left[run.lane];
 }
 
-/* From `results`, which is [channel][BAND_PITCH], by way of `raw`, which has room for a row. */
-NEVER_INLINE void gang_store_row(const Call *call, const Gangs *gangs, const Gang *gang,
-                                 int64_t row, const Vec *results, float *raw, ChannelSums *sums)
+/* From `results`, which is [channel][BAND_PITCH], by way of `raw`, which has room for a row of
+ * pixels that are `pitch` apart. */
+NEVER_INLINE void gang_store_row(const Call *call, const Gangs *gangs, int64_t pitch,
+                                 const Gang *gang, int64_t row, const Vec *results, float *raw,
+                                 ChannelSums *sums)
 {
     Shape shape = gangs->result;
-    int64_t pitch = round_up(shape.c, LANES);
     for (int64_t c = 0; c < pitch; c += LANES)
         for (int64_t j = 0; j < CELL_COLS; j++)
             vec_transpose(raw + j * pitch + c, CELL_COLS * pitch,

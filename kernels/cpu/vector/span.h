@@ -74,14 +74,19 @@ ALWAYS_INLINE void span_store(Span span, int64_t pixel, int64_t c, int64_t lanes
     copy_lanes((uint16_t *)span.data + at, &half, lanes, sizeof(uint16_t));
 }
 
+ALWAYS_INLINE void fetch_beyond(const void *place, size_t bytes)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie beyond the tensor. */
+    __builtin_prefetch((void *)((uintptr_t)place + bytes));
+}
+
 /* For passes that stream. The processor's own prefetching falls behind on part of a tensor's
  * channels. */
 ALWAYS_INLINE void span_fetch_later(Span span, int64_t pixel, int64_t c)
 {
     enum { PIXELS_AHEAD = 64 };
     int64_t at = (pixel + PIXELS_AHEAD) * span.stride + c;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie beyond the tensor. */
-    __builtin_prefetch((void *)((uintptr_t)span.data + (size_t)at * dtype_bytes(span.dtype)));
+    fetch_beyond(span.data, (size_t)at * dtype_bytes(span.dtype));
 }
 
 ALWAYS_INLINE Vec row_load(const Tensor *rows, int row, int64_t c, int64_t lanes)

@@ -7,6 +7,7 @@
 
 #include "kernels/cpu/vector/conv_choice.h"
 #include "kernels/cpu/vector/gangs.h"
+#include "kernels/pair.h"
 
 typedef struct {
     double weight, channel;
@@ -50,7 +51,7 @@ static inline double sparse_cost(const Call *call)
     static const Rates RATES[] = {{1.3, 1.4}, {2.6, 1.3}};
     static const double MEMORY_RATES[] = {2.2, 5}, LISTING_RATE = 5, SKIPPING_RATE = 0.025;
     Shape filter = call->in[CONV_WEIGHTS].shape;
-    Gangs gangs = gangs_for(call);
+    Gangs gangs = gangs_for(call, 1);
     bool both = call->op == OP_CONV_BACK_BOTH;
     int64_t sources = round_up(call->op == OP_CONV ? filter.c : filter.n, LANES);
     int64_t results = round_up(gangs.result.c, LANES), rows = gangs.bands * BAND_ROWS;
@@ -69,6 +70,26 @@ static inline double sparse_cost(const Call *call)
 static inline bool sparse_is_best(const Call *call)
 {
     return sparse_can_run(call) && sparse_cost(call) < dense_cost(call);
+}
+
+static inline bool is_pointwise(const Call *call)
+{
+    return window_is_same_2d(&call->attrs.window) &&
+           call->attrs.window.size.h * call->attrs.window.size.w == 1;
+}
+
+/* Within a pair the 1x1 half moves no more channels than the other would have, so only its products
+ * count. Those are made for the halo too. */
+static inline bool sparse_pair_is_best(const Call *pair)
+{
+    static const double WEIGHT_RATE = 3;
+    Call halves[2];
+    pair_split(pair, halves);
+    int other = is_pointwise(&halves[0]);
+    const Call *pointwise = &halves[!other];
+    return is_pointwise(pointwise) && tensor_is_packed(&pointwise->in[CONV_WEIGHTS]) &&
+           !call_has_halves(pair) && sparse_is_best(&halves[other]) &&
+           WEIGHT_RATE * (double)pointwise->attrs.kept_weights < dense_cost(pointwise);
 }
 
 #endif
