@@ -21,25 +21,34 @@ static void store_floats(const Encoding *encoding, const float *hu, size_t count
     }
 }
 
-size_t encoding_store(const Encoding *encoding, const float *hu, size_t count, void *stored)
+/* Inlined for the usual width, which makes the store a single instruction. */
+__attribute__((always_inline)) static inline size_t
+store_integers(Encoding encoding, size_t bytes, const float *hu, size_t count, char *stored)
 {
-    SampleType sample = encoding->sample;
-    if (sample.kind == SAMPLE_FLOAT) {
-        store_floats(encoding, hu, count, stored);
-        return 0;
-    }
+    SampleType sample = encoding.sample;
     /* A double holds 53 bits exactly. */
     double span = ldexp(1, sample.bits ? sample.bits : sample.bytes < 8 ? 8 * sample.bytes : 53);
     double low = sample.kind == SAMPLE_SIGNED ? -span / 2 : 0, high = low + span - 1;
     size_t clipped = 0;
     for (size_t i = 0; i < count; i++) {
-        double value = rint((hu[i] - encoding->intercept) / encoding->slope);
+        double value = rint((hu[i] - encoding.intercept) / encoding.slope);
         if (!(value >= low && value <= high)) {
             value = value > high ? high : low;
-            clipped += fmax(hu[i], value * encoding->slope + encoding->intercept) > AIR_HU;
+            clipped += fmax(hu[i], value * encoding.slope + encoding.intercept) > AIR_HU;
         }
         /* The low bytes, which come first, are right whether or not the type is signed. */
-        memcpy((char *)stored + i * sample.bytes, &(int64_t){(int64_t)value}, sample.bytes);
+        memcpy(stored + i * bytes, &(int64_t){(int64_t)value}, bytes);
     }
     return clipped;
+}
+
+size_t encoding_store(const Encoding *encoding, const float *hu, size_t count, void *stored)
+{
+    if (encoding->sample.kind == SAMPLE_FLOAT) {
+        store_floats(encoding, hu, count, stored);
+        return 0;
+    }
+    return encoding->sample.bytes == 2
+               ? store_integers(*encoding, 2, hu, count, stored)
+               : store_integers(*encoding, encoding->sample.bytes, hu, count, stored);
 }

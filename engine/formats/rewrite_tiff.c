@@ -28,17 +28,19 @@ static void read_description(TIFF *source, TiffStyle *style, char unit[UNIT_SIZE
 /* Pages may differ in all of this. */
 static bool read_page(TIFF *source, const Frame *frame, TiffStyle *style)
 {
-    uint16_t bits = 0, format = 0;
+    uint16_t bits = 0, format = 0, compression = COMPRESSION_NONE;
     float across = 0, down = 0;
     if (TIFFCurrentDirOffset(source) != frame->offset &&
         !TIFFSetSubDirectory(source, frame->offset))
         return false;
     TIFFGetFieldDefaulted(source, TIFFTAG_BITSPERSAMPLE, &bits);
     TIFFGetFieldDefaulted(source, TIFFTAG_SAMPLEFORMAT, &format);
+    TIFFGetField(source, TIFFTAG_COMPRESSION, &compression);
     TIFFGetField(source, TIFFTAG_XRESOLUTION, &across);
     TIFFGetField(source, TIFFTAG_YRESOLUTION, &down);
     style->pixel_width = across > 0 ? 1.0 / across : 0;
     style->pixel_height = down > 0 ? 1.0 / down : 0;
+    style->is_compressed = compression != COMPRESSION_NONE;
     style->encoding = encoding_of(frame);
     style->encoding.sample = (SampleType){.kind = format == SAMPLEFORMAT_IEEEFP ? SAMPLE_FLOAT
                                                   : format == SAMPLEFORMAT_INT  ? SAMPLE_SIGNED

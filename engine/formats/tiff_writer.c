@@ -92,10 +92,11 @@ bool tiff_writer_add(TiffWriter *writer, const TiffStyle *style, int64_t rows, i
     TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, 8 * style->encoding.sample.bytes);
     TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, FORMATS[style->encoding.sample.kind]);
     TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
-    /* ImageJ takes the slices of an uncompressed stack to be adjacent, and libtiff's are not. */
+    /* ImageJ takes the slices of an uncompressed stack to be adjacent, and libtiff's are not.
+     * Deflate at level 0 avoids that, and only copies. */
     if (writer->count > 1) {
         TIFFSetField(tiff, TIFFTAG_COMPRESSION, COMPRESSION_ADOBE_DEFLATE);
-        TIFFSetField(tiff, TIFFTAG_ZIPQUALITY, 1);
+        TIFFSetField(tiff, TIFFTAG_ZIPQUALITY, style->is_compressed ? 1 : 0);
     }
     set_resolution(tiff, style);
     describe(writer, style);

@@ -12,6 +12,7 @@ typedef struct {
     const char *unit;                 /* of length, such as "mm" */
     double pixel_width, pixel_height; /* in that unit */
     double slice_spacing;
+    bool is_compressed; /* of a stack */
 } TiffStyle;
 
 typedef struct {

@@ -66,6 +66,18 @@ def raised(images):
     return expected
 
 
+def test_a_tiff_stack_is_compressed_only_if_its_input_was(user, weights):
+    stack, sizes, outputs = np.zeros((3, 64, 64), "i2"), {}, []
+    for compression in None, "zlib":
+        options = {"compression": compression, "photometric": "minisblack"}
+        tifffile.imwrite(user.folder / "in.tif", stack, **options)
+        enhance(user, weights, "in.tif", "out.tif", "--overwrite")
+        sizes[compression] = (user.folder / "out.tif").stat().st_size
+        outputs.append(tifffile.imread(user.folder / "out.tif"))
+    assert sizes["zlib"] < stack.nbytes < sizes[None]
+    assert np.array_equal(*outputs)
+
+
 def test_a_tiff_stack_keeps_its_calibration_and_sheds_its_header(user, weights):
     images = slices(3)
     metadata = {"unit": "mm", "spacing": 2.5, "cf": 0, "c0": -4000.0, "c1": 0.5}
