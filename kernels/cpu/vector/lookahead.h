@@ -5,8 +5,6 @@
 
 #include "kernels/cpu/vector/span.h"
 
-enum { LINE_BYTES = 64, LINE_FLOATS = LINE_BYTES / sizeof(float) };
-
 /* More lines than this would push each other out of L2. */
 enum { MAX_LINES_AHEAD = 6144 };
 

@@ -58,6 +58,17 @@ ALWAYS_INLINE PoolTaps taps_inside(int64_t out, int size, int stride, int pad, i
     return (PoolTaps){origin, max64(0, -origin), min64(size, limit - origin)};
 }
 
+/* DDNet's window, wholly within the image, has loops of its own, which are twice as fast. This is
+ * how many of the `remaining` windows in a row they can take. */
+static int64_t whole_threes(const Call *call, PoolTaps across, int64_t remaining, int64_t width)
+{
+    bool suits = call->attrs.window.size.w == 3 && across.first == 0 && across.end == 3 &&
+                 call->in[0].shape.c % LANES == 0 && !dtype_is_half(call->in[0].dtype) &&
+                 !dtype_is_half(call->out[0].dtype);
+    return suits ? min64(remaining, (width - 3 - across.origin) / call->attrs.window.stride.w + 1)
+                 : 0;
+}
+
 ALWAYS_INLINE void keep_highest(Vec *highest, VecMask *best, Vec value, int32_t position)
 {
     VecMask wins = (value > *highest) | vec_is_nan(value);
@@ -65,42 +76,58 @@ ALWAYS_INLINE void keep_highest(Vec *highest, VecMask *best, Vec value, int32_t 
     *best = (wins & position) | (~wins & *best);
 }
 
-ALWAYS_INLINE void max_pool_pixel(const Call *call, Span y, Span plane, int64_t pixel,
-                                  PoolTaps down, PoolTaps across, int64_t c, int64_t lanes)
+ALWAYS_INLINE void max_pool_pixel(Span y, Span corner, Tensor *positions, int64_t pixel,
+                                  int64_t width, int64_t size, PoolTaps down, PoolTaps across,
+                                  int64_t c, int64_t lanes)
 {
-    int64_t width = call->in[0].shape.w, size = call->attrs.window.size.w;
-    plane = span_from(plane, (down.origin + down.first) * width + across.origin + across.first);
-    Vec highest = vec_splat(-INFINITY);
+    Vec highest = span_load(corner, 0, c, lanes);
     VecMask best = (VecMask){0} + (int32_t)(down.first * size + across.first);
     for (int64_t i = 0; i < down.end - down.first; i++)
-        for (int64_t j = 0; j < across.end - across.first; j++) {
-            if (i > 0 && j > 0)
-                span_fetch_later(plane, i * width + j, c);
-            keep_highest(&highest, &best, span_load(plane, i * width + j, c, lanes),
+        for (int64_t j = i == 0; j < across.end - across.first; j++)
+            keep_highest(&highest, &best, span_load(corner, i * width + j, c, lanes),
                          (int32_t)((down.first + i) * size + across.first + j));
-        }
     span_store(y, pixel, c, lanes, highest);
-    positions_store(&call->out[1], pixel, c, lanes, best);
+    positions_store(positions, pixel, c, lanes, best);
+}
+
+NEVER_INLINE void max_pool_nines(const Call *call, Span corner, int64_t pixel, int64_t count)
+{
+    enum { PIXELS_AHEAD = 32 }; /* further, the rows push each other out of L1 */
+    Tensor positions = call->out[1];
+    Span y = as_f32(span_of(&call->out[0], 0));
+    int64_t width = call->in[0].shape.w, stride = call->attrs.window.stride.w;
+    PoolTaps all = {0, 0, 3};
+    corner = as_f32(corner);
+    for (int64_t end = pixel + count; pixel < end; pixel++, corner = span_from(corner, stride))
+        for (int64_t c = 0; c < positions.shape.c; c += LANES) {
+            for (int i = 0; c % LINE_FLOATS == 0 && i < 4; i++)
+                span_fetch(corner, (1 + i / 2) * width + i % 2 + PIXELS_AHEAD, c);
+            span_fetch(y, pixel + PIXELS_AHEAD, c);
+            max_pool_pixel(y, corner, &positions, pixel, width, 3, all, all, c, LANES);
+        }
 }
 
 static void max_pool_row(const Call *call, int64_t row)
 {
-    const Tensor *x = &call->in[0];
+    Tensor x = call->in[0], positions = call->out[1];
     Window window = call->attrs.window;
     Shape shape = call->out[0].shape;
-    Span y = span_of(&call->out[0], 0), plane = row_of(x, row / shape.h, 0);
+    Span y = span_of(&call->out[0], 0), plane = row_of(&x, row / shape.h, 0);
     PoolTaps down =
-        taps_inside(row % shape.h, window.size.h, window.stride.h, window.pad.h, x->shape.h);
-    for (int64_t w = 0, pixel = row * shape.w; w < shape.w; w++, pixel++) {
-        PoolTaps across = taps_inside(w, window.size.w, window.stride.w, window.pad.w, x->shape.w);
-        /* DDNet's window, wholly within the image, has its loops unrolled. */
-        bool is_nine = down.first + across.first == 0 && down.end == 3 && across.end == 3;
-        FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c)
-            if (is_nine && is_usual(lanes, y, plane))
-                max_pool_pixel(call, as_f32(y), as_f32(plane), pixel, (PoolTaps){down.origin, 0, 3},
-                               (PoolTaps){across.origin, 0, 3}, c, LANES);
-            else
-                max_pool_pixel(call, y, plane, pixel, down, across, c, lanes);
+        taps_inside(row % shape.h, window.size.h, window.stride.h, window.pad.h, x.shape.h);
+    for (int64_t w = 0, threes; w < shape.w; w += max64(threes, 1)) {
+        PoolTaps across = taps_inside(w, window.size.w, window.stride.w, window.pad.w, x.shape.w);
+        int64_t pixel = row * shape.w + w;
+        Span corner =
+            span_from(plane, (down.origin + down.first) * x.shape.w + across.origin + across.first);
+        threes = down.first == 0 && down.end == 3
+                     ? whole_threes(call, across, shape.w - w, x.shape.w)
+                     : 0;
+        if (threes)
+            max_pool_nines(call, corner, pixel, threes);
+        FOR_EACH_CHANNEL_GROUP (c, lanes, threes ? 0 : shape.c)
+            max_pool_pixel(y, corner, &positions, pixel, x.shape.w, window.size.w, down, across, c,
+                           lanes);
     }
 }
 
@@ -169,12 +196,29 @@ static void quads(Backend *backend, const Call *call, const Plan *plan)
     parallel_for(backend, shape_row_count(small), 4 * small.w * small.c, quads_part, call);
 }
 
-ALWAYS_INLINE void scatter_pixel(Span dx, PoolTaps across, VecMask best, Vec gradient, int64_t c,
-                                 int64_t lanes)
+ALWAYS_INLINE void scatter_pixel(Span dx, Span dy, const Tensor *positions, int64_t pixel,
+                                 int32_t first_position, PoolTaps across, int64_t c, int64_t lanes)
 {
+    VecMask best = positions_load(positions, pixel, c, lanes) - first_position;
+    Vec gradient = span_load(dy, pixel, c, lanes);
+    span_fetch_later(dy, pixel, c);
+    span_fetch_later(dx, across.origin + c / LANES % 2,
+                     c); /* a line's two vectors take a pixel each */
     for (int64_t j = across.first; j < across.end; j++)
         span_add(dx, across.origin + j, c, lanes,
                  vec_select(best == (int32_t)j, gradient, (Vec){0}));
+}
+
+NEVER_INLINE void scatter_threes(const Call *call, Span dx, int64_t pixel, int32_t first_position,
+                                 int64_t count)
+{
+    Tensor positions = call->in[1];
+    Span dy = as_f32(span_of(&call->in[0], 0));
+    int64_t stride = call->attrs.window.stride.w;
+    dx = as_f32(dx);
+    for (int64_t end = pixel + count; pixel < end; pixel++, dx = span_from(dx, stride))
+        for (int64_t c = 0; c < positions.shape.c; c += LANES)
+            scatter_pixel(dx, dy, &positions, pixel, first_position, (PoolTaps){0, 0, 3}, c, LANES);
 }
 
 /* Adds to one row of dx what a row of dy sends it through row `tap` of the window. */
@@ -182,21 +226,16 @@ static void scatter_row(const Call *call, Span dx, int64_t dy_row, int64_t tap)
 {
     Window window = call->attrs.window;
     Shape shape = call->in[0].shape;
-    Span dy = span_of(&call->in[0], dy_row * shape.w);
-    Tensor positions = call->in[1];
-    for (int64_t w = 0, width = call->out[0].shape.w; w < shape.w; w++) {
+    Span dy = span_of(&call->in[0], 0);
+    int32_t first_position = (int32_t)(tap * window.size.w);
+    for (int64_t w = 0, width = call->out[0].shape.w, threes; w < shape.w; w += max64(threes, 1)) {
         PoolTaps across = taps_inside(w, window.size.w, window.stride.w, window.pad.w, width);
-        FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c) {
-            VecMask best = positions_load(&positions, dy_row * shape.w + w, c, lanes) -
-                           (int32_t)(tap * window.size.w);
-            span_fetch_later(dy, w, c);
-            Vec gradient = span_load(dy, w, c, lanes);
-            if (lanes == LANES && across.first == 0 && across.end == 3)
-                scatter_pixel(as_f32(dx), (PoolTaps){across.origin, 0, 3}, best, gradient, c,
-                              LANES);
-            else
-                scatter_pixel(as_f32(dx), across, best, gradient, c, lanes);
-        }
+        int64_t pixel = dy_row * shape.w + w;
+        threes = whole_threes(call, across, shape.w - w, width);
+        if (threes)
+            scatter_threes(call, span_from(dx, across.origin), pixel, first_position, threes);
+        FOR_EACH_CHANNEL_GROUP (c, lanes, threes ? 0 : shape.c)
+            scatter_pixel(dx, dy, &call->in[1], pixel, first_position, across, c, lanes);
     }
 }
 

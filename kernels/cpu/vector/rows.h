@@ -29,8 +29,8 @@ ALWAYS_INLINE Span row_of(const Tensor *tensor, int64_t plane, int64_t row)
     return span_of(tensor, (plane * tensor->shape.h + row) * tensor->shape.w);
 }
 
-/* A gradient that gathers many terms sums each row of output 0 in fp32, in scratch, so that a
- * 16-bit result is rounded only once. */
+/* A gradient that gathers many terms sums each row of output 0 in fp32, so that a 16-bit
+ * result is rounded only once. That is in scratch, unless the row already holds an fp32 addend. */
 typedef void RowSum(const Call *call, int64_t plane, int64_t row, Span sum);
 
 typedef struct {
@@ -55,14 +55,19 @@ static inline void row_sums_part(const void *context, Part part)
     const RowSumJob *job = context;
     const Call *call = job->call;
     Shape shape = call->out[0].shape;
-    Span sum = {part_scratch(job->scratch, row_sum_bytes(call), part.index), shape.c, DTYPE_F32};
+    Span scratch = {part_scratch(job->scratch, row_sum_bytes(call), part.index), shape.c,
+                    DTYPE_F32};
+    const Tensor *addend = &call->in[IN_ADDEND];
+    bool in_place = addend->data == call->out[0].data && addend->dtype == DTYPE_F32;
     for (int64_t row = part.first; row < part.end; row++) {
-        if (tensor_present(&call->in[IN_ADDEND]))
-            span_copy(sum, span_of(&call->in[IN_ADDEND], row * shape.w), shape.w, shape.c);
-        else
+        Span out = span_of(&call->out[0], row * shape.w), sum = in_place ? out : scratch;
+        if (!tensor_present(addend))
             memset(sum.data, 0, row_sum_bytes(call));
+        else if (!in_place)
+            span_copy(sum, span_of(addend, row * shape.w), shape.w, shape.c);
         job->add_terms(call, row / shape.h, row % shape.h, sum);
-        span_copy(span_of(&call->out[0], row * shape.w), sum, shape.w, shape.c);
+        if (!in_place)
+            span_copy(out, sum, shape.w, shape.c);
     }
 }
 

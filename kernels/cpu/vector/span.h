@@ -5,6 +5,8 @@
 
 #include "kernels/cpu/vector/vec_half.h"
 
+enum { LINE_BYTES = 64, LINE_FLOATS = LINE_BYTES / sizeof(float) };
+
 /* Also bounds how many terms are summed in fp32 before the sum moves to a double. */
 enum { SPAN_PIXELS = 64 };
 
@@ -80,13 +82,17 @@ ALWAYS_INLINE void fetch_beyond(const void *place, size_t bytes)
     __builtin_prefetch((void *)((uintptr_t)place + bytes));
 }
 
+ALWAYS_INLINE void span_fetch(Span span, int64_t pixel, int64_t c)
+{
+    fetch_beyond(span.data, (size_t)(pixel * span.stride + c) * dtype_bytes(span.dtype));
+}
+
 /* For passes that stream. The processor's own prefetching falls behind on part of a tensor's
  * channels. */
 ALWAYS_INLINE void span_fetch_later(Span span, int64_t pixel, int64_t c)
 {
     enum { PIXELS_AHEAD = 64 };
-    int64_t at = (pixel + PIXELS_AHEAD) * span.stride + c;
-    fetch_beyond(span.data, (size_t)at * dtype_bytes(span.dtype));
+    span_fetch(span, pixel + PIXELS_AHEAD, c);
 }
 
 ALWAYS_INLINE Vec row_load(const Tensor *rows, int row, int64_t c, int64_t lanes)

@@ -19,21 +19,31 @@ ALWAYS_INLINE Blend blend_at(int64_t position, double step, int64_t small)
     return (Blend){before, min64(before + 1, small - 1), (float)(exact - (double)before)};
 }
 
-ALWAYS_INLINE Vec blend_load(Span row, Blend blend, int64_t c, int64_t lanes)
+ALWAYS_INLINE Vec blend(Vec before, Vec after, float toward_after)
 {
-    Vec before = span_load(row, blend.before, c, lanes);
-    return before + (span_load(row, blend.after, c, lanes) - before) * blend.toward_after;
+    return before + (after - before) * toward_after;
+}
+
+ALWAYS_INLINE void blend_pixel(Span y, Span top, Span bottom, float toward_bottom, Blend across,
+                               int64_t c, int64_t lanes)
+{
+    Vec above = blend(span_load(top, across.before, c, lanes),
+                      span_load(top, across.after, c, lanes), across.toward_after);
+    Vec below = blend(span_load(bottom, across.before, c, lanes),
+                      span_load(bottom, across.after, c, lanes), across.toward_after);
+    span_store(y, 0, c, lanes, blend(above, below, toward_bottom));
 }
 
 ALWAYS_INLINE void blend_rows(Span y, Span top, Span bottom, float toward_bottom, Shape small,
-                              Shape large, int64_t c, int64_t lanes)
+                              Shape large, bool usual)
 {
     double step = grid_step(small.w, large.w);
-    for (int64_t w = 0; w < large.w; w++) {
+    for (int64_t w = 0; w < large.w; w++, y = span_from(y, 1)) {
         Blend across = blend_at(w, step, small.w);
-        Vec above = blend_load(top, across, c, lanes), below = blend_load(bottom, across, c, lanes);
-        span_fetch_later(y, w, c);
-        span_store(y, w, c, lanes, above + (below - above) * toward_bottom);
+        span_fetch_later(y, 0, 0);
+        for (int64_t c = 0; c < large.c; c += LANES)
+            blend_pixel(y, top, bottom, toward_bottom, across, c,
+                        usual ? LANES : min64(LANES, large.c - c));
     }
 }
 
@@ -47,12 +57,11 @@ static void upsample_part(const void *context, Part part)
         Span top = row_of(&call->in[0], plane, down.before);
         Span bottom = row_of(&call->in[0], plane, down.after);
         Span y = row_of(&call->out[0], plane, row % large.h);
-        FOR_EACH_CHANNEL_GROUP (c, lanes, large.c)
-            if (is_usual(lanes, y, top))
-                blend_rows(as_f32(y), as_f32(top), as_f32(bottom), down.toward_after, small, large,
-                           c, LANES);
-            else
-                blend_rows(y, top, bottom, down.toward_after, small, large, c, lanes);
+        if (large.c % LANES == 0 && is_usual(LANES, y, top))
+            blend_rows(as_f32(y), as_f32(top), as_f32(bottom), down.toward_after, small, large,
+                       true);
+        else
+            blend_rows(y, top, bottom, down.toward_after, small, large, false);
     }
 }
 
