@@ -26,21 +26,22 @@ extern KernelList VECTOR_LISTS(baseline);
 static const Kernel *const baseline_lists[] = {VECTOR_LISTS(baseline), SHARED_LISTS, NULL};
 
 #ifdef __x86_64__
+#define SPARSE(isa) sparse_kernels_##isa, sparse_1x1_kernels_##isa
 #define WINOGRAD(isa) winograd_blocks_kernels_##isa, winograd_kernels_##isa
 #define DIRECT(isa)                                                                             \
     blocks_kernels_##isa, conv_1x1_kernels_##isa, conv_first_kernels_##isa, conv_kernels_##isa, \
         conv_weights_kernels_##isa
 #define SMALL_WINOGRAD(isa) small_winograd_blocks_kernels_##isa, small_winograd_kernels_##isa
 
-extern KernelList sparse_kernels_avx2, sparse_kernels_avx512;
-extern KernelList WINOGRAD(avx2), DIRECT(avx2), SMALL_WINOGRAD(avx2), VECTOR_LISTS(avx2);
-extern KernelList WINOGRAD(avx512), DIRECT(avx512), SMALL_WINOGRAD(avx512);
+extern KernelList SPARSE(avx2), WINOGRAD(avx2), DIRECT(avx2), SMALL_WINOGRAD(avx2),
+    VECTOR_LISTS(avx2);
+extern KernelList SPARSE(avx512), WINOGRAD(avx512), DIRECT(avx512), SMALL_WINOGRAD(avx512);
 static const Kernel *const avx2_lists[] = {
-    sparse_kernels_avx2, WINOGRAD(avx2), DIRECT(avx2), SMALL_WINOGRAD(avx2),
-    VECTOR_LISTS(avx2),  SHARED_LISTS,   NULL};
+    SPARSE(avx2),       WINOGRAD(avx2), DIRECT(avx2), SMALL_WINOGRAD(avx2),
+    VECTOR_LISTS(avx2), SHARED_LISTS,   NULL};
 /* Narrow vectors and fewer multiplications are better than wide ones and all of them. */
 static const Kernel *const avx512_lists[] = {
-    sparse_kernels_avx512,  WINOGRAD(avx512),     WINOGRAD(avx2),     DIRECT(avx512), DIRECT(avx2),
+    SPARSE(avx512),         WINOGRAD(avx512),     WINOGRAD(avx2),     DIRECT(avx512), DIRECT(avx2),
     SMALL_WINOGRAD(avx512), SMALL_WINOGRAD(avx2), VECTOR_LISTS(avx2), SHARED_LISTS,   NULL};
 #endif
 

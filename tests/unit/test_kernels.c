@@ -115,7 +115,10 @@ static bool can_take(const Kernel *kernel, const Call *call)
 {
     if (!kernel->skips_zeros)
         return !kernel->accepts || kernel->accepts(call);
-    return can_skip_zeros(call->attrs.window, &call->in[CONV_WEIGHTS]) &&
+    Window window = call->attrs.window;
+    if (strstr(kernel->name, "pixels") && (window.size.h * window.size.w > 1 || window.pad.w > 0))
+        return false;
+    return can_skip_zeros(window, &call->in[CONV_WEIGHTS]) &&
            (call->op != OP_CONV_PAIR ||
             can_skip_zeros(call->attrs.second.window, &call->in[PAIR_WEIGHTS]));
 }
@@ -236,12 +239,14 @@ static void sixteen_lane_convolutions_match_the_reference(void **state)
 {
 #ifdef __x86_64__
     extern const Kernel small_winograd_kernels_wide[], conv_1x1_kernels_wide[],
-        conv_first_kernels_wide[], sparse_kernels_wide[], conv_kernels_wide[],
-        conv_weights_kernels_wide[], blocks_kernels_wide[], small_winograd_blocks_kernels_wide[];
+        conv_first_kernels_wide[], sparse_kernels_wide[], sparse_1x1_kernels_wide[],
+        conv_kernels_wide[], conv_weights_kernels_wide[], blocks_kernels_wide[],
+        small_winograd_blocks_kernels_wide[];
     const Kernel *const lists[] = {small_winograd_kernels_wide,
                                    conv_1x1_kernels_wide,
                                    conv_first_kernels_wide,
                                    sparse_kernels_wide,
+                                   sparse_1x1_kernels_wide,
                                    conv_kernels_wide,
                                    conv_weights_kernels_wide,
                                    blocks_kernels_wide,
@@ -250,7 +255,7 @@ static void sixteen_lane_convolutions_match_the_reference(void **state)
     Backend backend = cpu_backend(2, CPU_ISA_BEST);
     if (strstr(backend.device_name, "AVX2")) {
         backend.kernels = lists;
-        assert_int_equal(check_kernels(backend, DTYPE_F32), 20);
+        assert_int_equal(check_kernels(backend, DTYPE_F32), 23);
         return;
     }
 #endif

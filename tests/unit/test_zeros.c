@@ -28,6 +28,7 @@ static void compile_pruned_step(Rig *rig, Backend backend, Trial trial)
     ValueId grown = graph_leaky(&graph, layer_conv(&graph, "same", normal, (ConvLayer){16, 5}), 1);
     x = layer_batch_norm(&graph, "both", graph_concat(&graph, (ValueId[]){x, grown}, 2),
                          NORM_TRAIN);
+    x = graph_leaky(&graph, layer_conv(&graph, "mixes", x, (ConvLayer){40, 1}), 1);
     x = layer_conv(&graph, "shrinks", x, (ConvLayer){32, 3, .unpadded = true});
     x = layer_conv(&graph, "grows", x, (ConvLayer){15, 5, true, .unpadded = true});
     graph_output(&graph, "y", x);
@@ -64,8 +65,7 @@ static int sparse_calls(const Program *program)
 {
     int count = 0;
     for (int n = 0; n < program->graph.node_count; n++)
-        count += program->launches[n].kernel->skips_zeros &&
-                 program->launches[n].call.attrs.window.size.h > 1;
+        count += program->launches[n].kernel->skips_zeros;
     return count;
 }
 
@@ -80,13 +80,13 @@ static void skipping_zeros_changes_only_rounding(void **state)
 {
     if (!has_avx2())
         skip();
-    const Shape SHAPES[] = {{1, 1, 205, 59, 8}, {5, 1, 29, 45, 8}};
+    const Shape SHAPES[] = {{1, 1, 205, 59, 4}, {5, 1, 29, 45, 4}};
     for (int i = 0; i < 4; i++) {
         Backend backend = cpu_backend(i % 2 ? 3 : 1, i / 2 ? CPU_ISA_AVX2 : CPU_ISA_BEST);
         Rig sparse, dense;
         run_pruned_step(&sparse, backend, (Trial){SHAPES[i % 2], 0.96});
         run_pruned_step(&dense, backend, (Trial){SHAPES[i % 2], 0.96, true});
-        assert_int_equal(sparse_calls(sparse.program), 6);
+        assert_int_equal(sparse_calls(sparse.program), 8);
         assert_int_equal(sparse_calls(dense.program), 0);
         assert_same_step(&sparse, &dense, 2e-5);
         rig_close(&sparse);
@@ -98,14 +98,15 @@ static void only_the_work_that_is_done_is_counted(void **state)
 {
     if (!has_avx2())
         skip();
-    Shape x = {2, 1, 64, 64, 8};
+    Shape x = {2, 1, 64, 64, 4};
     Rig half, sparse;
     compile_pruned_step(&half, cpu_backend(1, CPU_ISA_BEST), (Trial){x, 0.5});
     compile_pruned_step(&sparse, cpu_backend(1, CPU_ISA_BEST), (Trial){x, 0.95});
     assert_int_equal(sparse_calls(half.program), 0);
 
-    /* Three directions of the three sparse layers, each with a multiply and an add. */
-    double products = 24.0 * 16 * 25 * 64 * 64 + 40.0 * 32 * 9 * 62 * 62 + 32.0 * 15 * 25 * 66 * 66;
+    /* Three directions of the four sparse layers, each with a multiply and an add. */
+    double products =
+        (24.0 * 16 * 25 + 40 * 40) * 64 * 64 + 40.0 * 32 * 9 * 62 * 62 + 32.0 * 15 * 25 * 66 * 66;
     double skipped = 0.95 * 3 * 2 * products * (double)x.n;
     assert_true(fabs(half.program->flops - sparse.program->flops - skipped) < 1);
     assert_true(fabs(zeros_foreseen_flops(half.program, 0.05) - sparse.program->flops) < 1);

@@ -9,8 +9,25 @@
 /* Columns of a strip that fit in the registers, alone or beside those of x. */
 enum { FORWARD_COLS = LANES / 2, BACKWARD_COLS = LANES / 4 };
 
-/* Of a strip whose band is as wide as its halo. */
+/* Of a 1x1 filter's strip. They also divide a band that is as wide as its halo. */
 enum { NARROW_COLS = 4 };
+
+static inline int strip_cols(const Call *call)
+{
+    return call->op == OP_CONV_BACK_BOTH ? BACKWARD_COLS
+           : is_pointwise(call)          ? NARROW_COLS
+                                         : FORWARD_COLS;
+}
+
+/* The strips of a block of source channels stay in L1. */
+static inline KeptWeights band_weights_in(char *memory, const Call *call, int64_t source_pitch)
+{
+    enum { BLOCK_VECTORS = 512 };
+    Extent taps = call->attrs.window.size;
+    return kept_weights_in(memory, call, source_pitch,
+                           BLOCK_VECTORS /
+                               ((BAND_ROWS + taps.h - 1) * (strip_cols(call) + taps.w - 1)));
+}
 
 /* Makes one convolution's results into the next one's source. */
 typedef struct {
@@ -147,13 +164,14 @@ NEVER_INLINE void multiply_strip_and_x(const BandProduct *band, int64_t block, i
 static inline void band_multiply(const BandProduct *band)
 {
     const KeptWeights *kept = band->kept;
+    int cols = strip_cols(kept->call);
     if (band->ahead)
-        lookahead_spread(band->ahead, kept->blocks * kept->results * band->cols / kept->strip_cols);
+        lookahead_spread(band->ahead, kept->blocks * kept->results * band->cols / cols);
     for (int64_t block = 0, first = 0; block < kept->blocks; first += kept_in_block(kept, block++))
-        for (int64_t left = 0; left < band->cols; left += kept->strip_cols)
+        for (int64_t left = 0; left < band->cols; left += cols)
             if (band->x)
                 multiply_strip_and_x(band, block, left, first);
-            else if (kept->strip_cols == NARROW_COLS)
+            else if (cols == NARROW_COLS)
                 multiply_narrow_strip(band, block, left);
             else
                 multiply_wide_strip(band, block, left);

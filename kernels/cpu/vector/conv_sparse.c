@@ -4,10 +4,8 @@
  * Moving channels into that layout and out of it takes as long as the products do. So the 1x1 half
  * of a pair is done within it, as the other half's source loads or before its results are stored.
  */
-#include <assert.h>
-
 #include "kernels/cpu/vector/band_product.h"
-#include "kernels/cpu/vector/sparse_choice.h"
+#include "kernels/cpu/vector/kept_gradients.h"
 
 /* The source's rows slide through their buffer, so those that two bands share never move. */
 enum { SLIDING_BANDS = 32 };
@@ -43,12 +41,10 @@ static void lay_out_parts(SparseJob *job, const Backend *backend, char *scratch)
     job->beside_at = job->results_at + vectors(results * BAND_PITCH);
     job->raw_at = job->beside_at + vectors(beside * BAND_PITCH);
     job->partial_at = job->raw_at + vectors(job->stored * CELL_COLS);
-    job->sums =
-        (PartSums){scratch ? scratch + job->list_bytes : NULL,
-                   job->partial_at + vectors(job->has_dweights ? sparse_most_kept(job->call) : 0) +
-                       PART_GAP_BYTES,
-                   parallel_parts(backend, job->gangs.count * job->gangs.bands,
-                                  (sources + results) * BAND_PIXELS * LANES)};
+    job->sums = (PartSums){scratch ? scratch + job->list_bytes : NULL,
+                           job->partial_at + kept_gradients_bytes(job->call) + PART_GAP_BYTES,
+                           parallel_parts(backend, job->gangs.count * job->gangs.bands,
+                                          (sources + results) * BAND_PIXELS * LANES)};
 }
 
 static void sparse_job(SparseJob *job, const Backend *backend, const Call *call, char *scratch)
@@ -63,12 +59,12 @@ static void sparse_job(SparseJob *job, const Backend *backend, const Call *call,
     job->has_dweights = call->op == OP_CONV_BACK_BOTH;
     job->slot = call->op == OP_CONV ? CONV_X : CONV_DY;
     job->gangs = gangs_for(call, backend->threads);
-    job->kept = kept_weights_in(scratch, call, (int64_t)(BAND_ROWS + job->gangs.halo.h) * HALO_COLS,
-                                job->has_dweights ? BACKWARD_COLS : FORWARD_COLS);
+    job->kept =
+        band_weights_in(scratch, call, (int64_t)(BAND_ROWS + job->gangs.halo.h) * HALO_COLS);
     if (job->loading != job->storing)
-        job->pointwise = kept_weights_in(scratch ? scratch + job->kept.bytes : NULL,
-                                         job->loading == call ? job->storing : job->loading,
-                                         BAND_PITCH, NARROW_COLS);
+        job->pointwise =
+            band_weights_in(scratch ? scratch + job->kept.bytes : NULL,
+                            job->loading == call ? job->storing : job->loading, BAND_PITCH);
     job->stored = round_up((job->storing == call ? job->kept : job->pointwise).results, LANES);
     job->list_bytes = job->kept.bytes + job->pointwise.bytes + PART_GAP_BYTES;
     lay_out_parts(job, backend, scratch);
@@ -187,12 +183,8 @@ static void sparse_part(const void *context, Part part)
 {
     const SparseJob *job = context;
     const Gangs *gangs = &job->gangs;
-    int64_t gradients = 0;
-    for (int64_t block = 0; job->has_dweights && block < job->kept.blocks; block++)
-        gradients += kept_in_block(&job->kept, block);
-    assert(gradients <= sparse_most_kept(job->call));
-    Vec *partial = memset(part_vectors(job, part.index, job->partial_at), 0, vectors(gradients));
-
+    Vec *partial =
+        kept_gradients_begin(&job->kept, part_floats(&job->sums, part.index, job->partial_at));
     Band band = {part.index,
                  .sums = part_sums_begin(&job->sums, part.index, job->stored + job->kept.sources)};
     for (int64_t item = part.first, slid = 0; item < part.end; item++, slid++) {
@@ -213,23 +205,7 @@ static void sparse_part(const void *context, Part part)
                            results + row * HALO_COLS,
                            part_floats(&job->sums, part.index, job->raw_at), band.sums);
     }
-    /* The lanes are summed here, so that other cores have less to fetch. */
-    for (int64_t i = 0; i < gradients; i++)
-        ((float *)partial)[i] = vec_sum(partial[i]);
-}
-
-/* An item is a block. */
-static void combine_part(const void *context, Part part)
-{
-    const SparseJob *job = context;
-    const KeptWeights *kept = &job->kept;
-    float *dweights = job->call->out[BOTH_DWEIGHTS].data;
-    for (int64_t block = 0, first = 0; block < part.end; first += kept_in_block(kept, block++))
-        FOR_EACH_CHANNEL_GROUP (i, lanes, block < part.first ? 0 : kept_in_block(kept, block)) {
-            Vec totals = part_floats_total(&job->sums, job->partial_at, first + i);
-            for (int64_t lane = 0; lane < lanes; lane++)
-                dweights[kept->places[block * kept->block_weights + i + lane]] = totals[lane];
-        }
+    kept_gradients_end(&job->kept, partial);
 }
 
 static void sparse(Backend *backend, const Call *call, const Plan *plan)
@@ -241,14 +217,8 @@ static void sparse(Backend *backend, const Call *call, const Plan *plan)
         kept_weights_list(backend, &job.pointwise);
     parallel_run(backend, job.sums.parts, job.gangs.count * job.gangs.bands, sparse_part, &job);
     conv_store_sums(job.storing, &job.sums);
-    if (!job.has_dweights)
-        return;
-    const Tensor *dweights = &call->out[BOTH_DWEIGHTS], *dbias = &call->out[BOTH_DBIAS];
-    memset(dweights->data, 0, (size_t)shape_elements(dweights->shape) * sizeof(float));
-    parallel_for(backend, job.kept.blocks,
-                 call->attrs.kept_weights * job.sums.parts / job.kept.blocks, combine_part, &job);
-    for (int64_t c = 0; tensor_present(dbias) && c < job.kept.sources; c++)
-        tensor_pixel(dbias, 0)[c] = (float)part_sums_total(&job.sums, job.stored + c).plain;
+    kept_gradients_store(backend,
+                         &(KeptGradients){&job.kept, &job.sums, job.partial_at, job.stored});
 }
 
 const Kernel ISA_SYMBOL(sparse_kernels)[] = {

@@ -3,10 +3,7 @@
 #ifndef KERNELS_CPU_VECTOR_KEPT_WEIGHTS_H
 #define KERNELS_CPU_VECTOR_KEPT_WEIGHTS_H
 
-#include "kernels/cpu/vector/gangs.h"
-
-/* Source channels are taken in blocks of at most this, which stay in L1. */
-enum { BLOCK_VECTORS = 512 };
+#include "kernels/cpu/vector/sparse_choice.h"
 
 /* The products read this far past the end of a list. */
 enum { WEIGHTS_AHEAD = 3 };
@@ -20,7 +17,6 @@ typedef struct {
     const Call *call;
     int64_t sources, results;
     int64_t source_pitch;                          /* in vectors, from channel to channel */
-    int strip_cols;                                /* of a band, that are multiplied at once */
     int64_t block_channels, blocks, block_weights; /* a block has room for all its weights */
     Weight *weights;                               /* [block][result][as many as are kept] */
     int32_t *places;                               /* beside those, where each is in the filter */
@@ -29,16 +25,16 @@ typedef struct {
     size_t bytes;   /* of those four */
 } KeptWeights;
 
-/* `memory` may be NULL, to learn how much is needed. */
+/* `memory` may be NULL, to learn how much is needed. The source's channels are listed in blocks of
+ * at most `most_in_block`. */
 static inline KeptWeights kept_weights_in(char *memory, const Call *call, int64_t source_pitch,
-                                          int strip_cols)
+                                          int64_t most_in_block)
 {
     Shape filter = call->in[CONV_WEIGHTS].shape;
     bool forward = call->op == OP_CONV;
     KeptWeights kept = {call, forward ? filter.c : filter.n, forward ? filter.n : filter.c,
-                        source_pitch, .strip_cols = strip_cols};
-    int64_t strip_vectors = (BAND_ROWS + filter.h - 1) * (strip_cols + filter.w - 1);
-    kept.blocks = divide_up(kept.sources, BLOCK_VECTORS / strip_vectors);
+                        .source_pitch = source_pitch};
+    kept.blocks = divide_up(kept.sources, most_in_block);
     kept.block_channels = divide_up(kept.sources, kept.blocks);
     kept.block_weights = kept.block_channels * filter.h * filter.w * kept.results + WEIGHTS_AHEAD;
 

@@ -1,4 +1,4 @@
-/* Which calls go to conv_sparse.c. The choice is by shape and density alone, so that runs repeat.
+/* Which calls skip their zeros. The choice is by shape and density alone, so that runs repeat.
  *
  * Costs are for a pixel, in the time of one lane of a multiply-add, and were fitted to timings with
  * AVX2 and AVX-512. Moving a channel takes as long with either, so its cost goes with LANES. */
@@ -48,8 +48,8 @@ static inline double dense_cost(const Call *call)
 
 static inline double sparse_cost(const Call *call)
 {
-    static const Rates RATES[] = {{1.3, 1.4}, {2.6, 1.3}};
-    static const double MEMORY_RATES[] = {2.2, 5}, LISTING_RATE = 5, SKIPPING_RATE = 0.025;
+    static const Rates RATES[] = {{1.15, 1.3}, {2.15, 1.2}};
+    static const double MEMORY_RATES[] = {2.2, 5}, LISTING_RATE = 3, SKIPPING_RATE = 0.025;
     Shape filter = call->in[CONV_WEIGHTS].shape;
     Gangs gangs = gangs_for(call, 1);
     bool both = call->op == OP_CONV_BACK_BOTH;
@@ -66,16 +66,26 @@ static inline double sparse_cost(const Call *call)
            (double)shape_pixels(gangs.result);
 }
 
-/* Where the two are close, the costs err toward the dense kernel. */
-static inline bool sparse_is_best(const Call *call)
-{
-    return sparse_can_run(call) && sparse_cost(call) < dense_cost(call);
-}
-
 static inline bool is_pointwise(const Call *call)
 {
     return window_is_same_2d(&call->attrs.window) &&
            call->attrs.window.size.h * call->attrs.window.size.w == 1;
+}
+
+/* Where the two are close, the costs err toward the dense kernel. */
+static inline bool sparse_is_best(const Call *call)
+{
+    return sparse_can_run(call) && !is_pointwise(call) && sparse_cost(call) < dense_cost(call);
+}
+
+/* It pads no cells and has no halo, so it gains on all but the smallest and densest layers. */
+static inline bool sparse_1x1_is_best(const Call *call)
+{
+    enum { LEAST_PIXELS = 512 };
+    Shape filter = call->in[CONV_WEIGHTS].shape;
+    return sparse_can_run(call) && is_pointwise(call) && min64(filter.n, filter.c) >= LANES &&
+           4 * call->attrs.kept_weights <= shape_elements(filter) &&
+           shape_pixels(conv_operand(call, MATRIX_Y)->shape) >= LEAST_PIXELS;
 }
 
 /* Within a pair the 1x1 half moves no more channels than the other would have, so only its products
