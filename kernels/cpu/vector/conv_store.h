@@ -33,6 +33,10 @@ ALWAYS_INLINE void store_groups(const Call *call, Span out, Span raw, Span adden
 static inline void store_plain(const Call *call, Span out, Span raw, Span addend, int64_t pixels)
 {
     int64_t channels = call->out[0].shape.c;
+    if (channels == 1 && is_usual(LANES, out, addend)) { /* a grey image */
+        store_groups(call, as_f32(out), as_f32(raw), as_f32(addend), pixels, (int64_t[]){0}, 1, 1);
+        return;
+    }
     if (channels < LANES || !is_usual(LANES, out, addend)) {
         FOR_EACH_CHANNEL_GROUP (c, lanes, channels)
             store_groups(call, out, as_f32(raw), addend, pixels, &c, 1, lanes);

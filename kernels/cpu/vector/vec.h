@@ -110,6 +110,10 @@ ALWAYS_INLINE void vec_store_first(float *to, Vec value, int64_t lanes)
         vec_store(to, value);
         return;
     }
+    if (lanes == 1) { /* as images have */
+        to[0] = value[0];
+        return;
+    }
 #ifdef VECTOR_AVX2
     /* In pieces, since masked stores are slow on AMD. */
     __m128 rest = _mm256_castps256_ps128(value);
@@ -126,10 +130,7 @@ ALWAYS_INLINE void vec_store_first(float *to, Vec value, int64_t lanes)
 #elif defined(VECTOR_AVX512)
     _mm512_mask_storeu_ps(to, (__mmask16)((1U << lanes) - 1), value);
 #else
-    if (lanes == 1) /* as images have */
-        to[0] = value[0];
-    else
-        memcpy(to, &value, (size_t)lanes * sizeof(float));
+    memcpy(to, &value, (size_t)lanes * sizeof(float));
 #endif
 }
 
