@@ -21,11 +21,13 @@ from tests.e2e.user import User, write_pairs
 HOME = Path("/tmp/study")
 # Pruned at once to a twentieth of its channels, a checkpoint is nearly all zeros, and packs small.
 NARROW = "epochs=0 retrain=12 prune.type=l1_struc prune.amount=0.95"
+MASKED = "epochs=0 retrain=12 prune.type=mag prune.amount=0.99 gr_mode=max-autotune"
 PATCHES = "residual=true data.normalize=window eval_stats=running data.patch=32 batch_size=2"
 FINISHED = {"bare": "data.dir=ct epochs=1", "patches": f"data.dir=ct epochs=1 {PATCHES}"}
 STOPPED = {
     "plain": f"data.dir=ct {NARROW}",
     "residual": f"data.dir=ct {NARROW} {PATCHES}",
+    "masked": f"data.dir=ct {MASKED} {PATCHES}",
     "overlapping": f"data.dir=leaky {NARROW}",
     "resplit": f"data.dir=thicknesses {NARROW}",
     "classifier": "data.dir=digits model=lenet width=2 epochs=100",

@@ -10,6 +10,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 import tifffile
+from safetensors.numpy import load
 
 from tests.conftest import ROOT
 from tests.e2e.released_results import FINISHED, STOPPED
@@ -17,13 +18,17 @@ from tests.e2e.released_results import FINISHED, STOPPED
 DATA = {name: settings.split()[0] for name, settings in STOPPED.items()}
 
 
-@pytest.fixture
-def upgraded(user):
+def with_released_results(user):
     with tarfile.open(ROOT / "tests/e2e/results-version-3.tar.gz") as archive:
         for member in archive:
             user.write(member.name, archive.extractfile(member).read())
     user.expected = json.loads((user.folder / "expected.json").read_text())
     return user
+
+
+@pytest.fixture
+def upgraded(user):
+    return with_released_results(user)
 
 
 def test_the_database_keeps_every_value_and_the_users_own_columns(upgraded):
@@ -105,6 +110,20 @@ def test_an_old_run_resumes_under_the_settings_that_it_recorded(upgraded, name):
     for key in ("residual", "data_normalize", "mp", "clip", "average", "identity"):
         assert after[key] == before[key]
     assert after["data_faults"] == ("overlap" if name == "overlapping" else None)
+
+
+def test_an_old_masked_and_tuned_run_resumes_with_its_zeros(fast_user):
+    upgraded = with_released_results(fast_user)
+    (before,) = upgraded.rows("show", "masked")
+    assert (upgraded.results / "runs" / before["id"] / "kernels.json").exists()
+    zeros = {name: values == 0 for name, values in load(upgraded.export("masked")).items()}
+    (run,) = upgraded.rows("resume", "masked", DATA["masked"])
+    epochs = upgraded.epochs(run)
+    released = upgraded.expected["masked"]["losses"]
+    assert [epoch["train_loss"] for epoch in epochs] == pytest.approx(released, rel=1e-3)
+    assert epochs[-1]["sparsity"] == pytest.approx(0.99, abs=1e-3)
+    for name, values in load(upgraded.export("masked")).items():
+        assert values.ndim < 4 or not values[zeros[name]].any()
 
 
 @pytest.mark.parametrize(
