@@ -140,3 +140,13 @@ StateEntry *graph_filter(const Graph *graph, ValueId value)
             return entry;
     return NULL;
 }
+
+/* An update may read a bank without naming its parts. */
+bool node_can_follow(const Node *node, const Node *later)
+{
+    for (const Node *between = node + 1; between <= later; between++)
+        for (int i = 0; i < MAX_OUTPUTS; i++)
+            if (between->phase == PHASE_UPDATE || node_reads(between, node->out[i]))
+                return false;
+    return true;
+}

@@ -89,6 +89,9 @@ static inline bool node_reads(const Node *node, ValueId value)
     return false;
 }
 
+/* Whether a node can be put off until after a later one of the same graph. */
+bool node_can_follow(const Node *node, const Node *later);
+
 /* The value that owns this one's memory, and where in its channels this one starts. */
 ValueId graph_root(const Graph *graph, ValueId value, int64_t *first_channel);
 

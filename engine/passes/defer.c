@@ -7,12 +7,8 @@
 static bool can_wait(const Graph *graph, const Backend *backend, int n, int end)
 {
     const Node *node = &graph->nodes[n];
-    if (node->op != OP_CONV_BACK_WEIGHTS)
+    if (node->op != OP_CONV_BACK_WEIGHTS || !node_can_follow(node, &graph->nodes[end - 1]))
         return false;
-    for (int later = n + 1; later < end; later++)
-        if (node_reads(&graph->nodes[later], node->out[0]) ||
-            node_reads(&graph->nodes[later], node->out[1]))
-            return false;
     Call call = graph_call(graph, node);
     const Kernel *kernel = backend_find_kernel(backend, &call);
     return kernel && kernel->batches;

@@ -176,17 +176,6 @@ static void leaky_back_into_norm_back(Fuser *fuser, Node *node)
     replace(fuser, node, leaky, &fused);
 }
 
-/* Whether a node can be put off until `place`. An update may read a bank without naming its parts.
- */
-static bool can_wait_until(const Node *node, const Node *place)
-{
-    for (const Node *between = node + 1; between <= place; between++)
-        if (between->phase == PHASE_UPDATE || node_reads(between, node->out[0]) ||
-            node_reads(between, node->out[1]))
-            return false;
-    return true;
-}
-
 /* Whether one call can stand for both. Layers whose outputs are summed have the same dy, and
  * one's weight gradient can go with another's data gradient just as well if all this agrees. */
 static bool gradients_match(const Graph *graph, const Node *weights, const Node *data)
@@ -211,7 +200,7 @@ static void weight_gradient_into_conv_back(Fuser *fuser, Node *node)
     Node *weights = node;
     while (weights > graph->nodes && !gradients_match(graph, weights, node))
         weights--;
-    if (!gradients_match(graph, weights, node) || !can_wait_until(weights, node))
+    if (!gradients_match(graph, weights, node) || !node_can_follow(weights, node))
         return;
     Node fused = *node;
     fused.op = OP_CONV_BACK_BOTH;
