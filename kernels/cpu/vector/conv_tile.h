@@ -17,10 +17,6 @@ enum { BLOCK_ROWS = 6, BLOCK_CHANNELS = 2 * LANES };
 enum { NARROW_BLOCK_ROWS = 8 };
 
 typedef struct {
-    Vec sum[BLOCK_ROWS][2];
-} TileBlock;
-
-typedef struct {
     Shape source; /* the tensor that is copied with its halo */
     Extent kernel;
     int64_t rows, cols; /* of the largest tile */
@@ -105,13 +101,6 @@ static inline void tile_copy_halo(const Tiling *tiling, const Tile *tile, const 
                            end - first, shape.c, coeffs);
         round_floats(multiply_in, line, (right - left) * shape.c);
     }
-}
-
-/* One step of a matrix product: row i of the block gains `scalar` times the two vectors. */
-ALWAYS_INLINE void block_add(TileBlock *block, int i, float scalar, Vec low, Vec high)
-{
-    block->sum[i][0] += scalar * low;
-    block->sum[i][1] += scalar * high;
 }
 
 #endif

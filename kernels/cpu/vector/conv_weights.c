@@ -85,7 +85,7 @@ static void pack_dy(const WeightsJob *job, const Tile *tile, float *packed, Chan
 static void multiply_block(const Tiling *tiling, int64_t rows, int64_t cols, const float *x,
                            const float *dy, float *partial)
 {
-    TileBlock block = {0};
+    Vec sums[BLOCK_ROWS][2] = {0};
     int64_t step = tiling->source.c;
     for (int64_t row = 0; row < rows; row++) {
         const float *taps = x + row * tiling->halo_pitch;
@@ -93,14 +93,16 @@ static void multiply_block(const Tiling *tiling, int64_t rows, int64_t cols, con
         for (int64_t col = 0; col < cols; col++, taps += step, dy += BLOCK_CHANNELS) {
             Vec low = vec_load(dy), high = vec_load(dy + LANES);
 #pragma GCC unroll 6
-            for (int i = 0; i < BLOCK_ROWS; i++)
-                block_add(&block, i, taps[i], low, high);
+            for (int i = 0; i < BLOCK_ROWS; i++) {
+                sums[i][0] += taps[i] * low;
+                sums[i][1] += taps[i] * high;
+            }
         }
     }
 #pragma GCC unroll 6
     for (int i = 0; i < BLOCK_ROWS; i++, partial += BLOCK_CHANNELS) {
-        vec_store(partial, vec_load(partial) + block.sum[i][0]);
-        vec_store(partial + LANES, vec_load(partial + LANES) + block.sum[i][1]);
+        vec_store(partial, vec_load(partial) + sums[i][0]);
+        vec_store(partial + LANES, vec_load(partial + LANES) + sums[i][1]);
     }
 }
 

@@ -11,12 +11,27 @@ enum { MAX_LINES_AHEAD = 6144 };
 /* The lines are listed first, so that a turn is too plain for its branches to be mispredicted. */
 typedef struct {
     int64_t count, fetched, lines_a_turn;
-    const char *lines[MAX_LINES_AHEAD];
+    const char *lines[MAX_LINES_AHEAD + LANES];
 } Lookahead;
 
 static inline void lookahead_clear(Lookahead *ahead)
 {
     ahead->count = ahead->fetched = ahead->lines_a_turn = 0;
+}
+
+/* A vector's worth at a time, so up to LANES - 1 more are written. Lists are short, and GCC's own
+ * vector loop would spend longer on their ends. */
+ALWAYS_INLINE void list_lines(const char **to, uintptr_t first, size_t stride, int64_t count)
+{
+    typedef uintptr_t Addresses __attribute__((vector_size(sizeof(Vec))));
+    enum { EACH = sizeof(Addresses) / sizeof(uintptr_t) };
+    Addresses next;
+    for (size_t i = 0; i < EACH; i++)
+        next[i] = i;
+    next = next * stride + first;
+    for (int64_t done = 0; done < count; done += LANES)
+        for (int64_t i = done; i < done + LANES; i += EACH, next += EACH * stride)
+            memcpy((void *)(to + i), &next, sizeof next);
 }
 
 /* Whatever part of those pixels the tensor has, if it is present. */
@@ -35,10 +50,10 @@ static inline void lookahead_add(Lookahead *ahead, const Tensor *tensor, int64_t
     int64_t each = divide_up(bytes, LINE_BYTES);
     if (ahead->count + pixels * each > MAX_LINES_AHEAD)
         return;
-    const char *at = span_of(tensor, first).data, **to = ahead->lines + ahead->count;
+    uintptr_t at = (uintptr_t)span_of(tensor, first).data;
     for (int64_t line = 0; line < each; line++)
-        for (int64_t p = 0; p < pixels; p++)
-            *to++ = at + p * stride + line * LINE_BYTES;
+        list_lines(ahead->lines + ahead->count + line * pixels, at + (size_t)line * LINE_BYTES,
+                   (size_t)stride, pixels);
     ahead->count += pixels * each;
 }
 

@@ -84,11 +84,11 @@ static inline int64_t tile_run_pixel(Shape shape, const TileRun *run, int64_t ro
 }
 
 /* Of a tensor whose pixels are `margin` up and to the left of the results', and reach `reach`
- * further than they do. */
+ * further than they do. The rows that it shares with the tiles above are still in a cache. */
 static inline void tile_run_look_ahead(Lookahead *ahead, const Tiles *tiles, const TileRun *run,
                                        const Tensor *tensor, int margin, int reach)
 {
-    for (int row = 0; tensor_present(tensor) && row < tiles->side + reach; row++)
+    for (int row = reach; tensor_present(tensor) && row < tiles->side + reach; row++)
         lookahead_add(ahead, tensor, tile_run_pixel(tensor->shape, run, row - margin) - margin,
                       run->count * tiles->side + reach);
 }
