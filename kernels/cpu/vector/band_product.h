@@ -19,10 +19,10 @@ static inline int strip_cols(const Call *call)
                                          : FORWARD_COLS;
 }
 
-/* The strips of a block of source channels stay in L1. */
+/* The strips of a block of source channels about fill L1. */
 static inline KeptWeights band_weights_in(char *memory, const Call *call, int64_t source_pitch)
 {
-    enum { BLOCK_VECTORS = 512 };
+    enum { BLOCK_VECTORS = 680 };
     Extent taps = call->attrs.window.size;
     return kept_weights_in(memory, call, source_pitch,
                            BLOCK_VECTORS /

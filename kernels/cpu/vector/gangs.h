@@ -44,7 +44,9 @@ static inline Gangs gangs_for(const Call *call, int threads)
     /* Shorter cells fill more lanes, but each has a halo to load. A cut between threads gives each
      * the rows that it has in other kernels, which another core's cache would be slow to give up.
      */
-    int64_t least = max64(1, min64(divide_up(threads, shape.n), shape.h / (8L * BAND_ROWS)));
+    enum { LEAST_ROWS = 8 * BAND_ROWS };
+    int64_t threads_each = divide_up(threads, max64(shape.n, 1));
+    int64_t least = max64(1, min64(threads_each, shape.h / LEAST_ROWS));
     Gangs best = {0};
     for (int64_t cuts = least; cuts < least + LANES; cuts++) {
         Gangs gangs = {shape, halo, pad, divide_up(shape.w, CELL_COLS),
