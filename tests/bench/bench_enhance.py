@@ -18,7 +18,8 @@ import torch
 from tests.torch_ddnet import DDNet
 
 THREADS = len(os.sched_getaffinity(0))
-SLICES, ROUNDS = 40, 3
+SLICES, ROUNDS = 40, 11
+RIVAL_SLICES = 5
 TRAIN = "epochs=1", "data.phantoms=2", "data.size=32", "residual=true", "eval_stats=running"
 PRUNED = {
     "l1_struc-0.5": "prune.type=l1_struc",
@@ -44,9 +45,9 @@ def rate_of(apply: Callable[[], object]) -> float:
     """Of the network alone, once it is warm."""
     apply()
     started = time.perf_counter()
-    for _ in range(SLICES // 2):
+    for _ in range(RIVAL_SLICES):
         apply()
-    return SLICES // 2 / (time.perf_counter() - started)
+    return RIVAL_SLICES / (time.perf_counter() - started)
 
 
 def rivals(folder: Path) -> dict[str, Callable[[], object]]:
@@ -66,6 +67,11 @@ def rivals(folder: Path) -> dict[str, Callable[[], object]]:
             None, {"image": image.numpy()}
         ),
     }
+
+
+def median_ratio(rates: list[float], others: list[float]) -> float:
+    """Of those from the same round, which the machine's other users slowed alike."""
+    return statistics.median(a / b for a, b in zip(rates, others, strict=True))
 
 
 def main(ddrun: Path) -> None:
@@ -94,10 +100,10 @@ def main(ddrun: Path) -> None:
         print(f"\nSlices of 512 x 512 a second, on {THREADS} threads; ours with start-up and files")
         medians = {name: statistics.median(values) for name, values in rates.items()}
         for run, peak in peaks.items():
-            ratio = medians[run] / medians["dense"]
+            ratio = median_ratio(rates[run], rates["dense"])
             print(f"enhance, {run}: {medians[run]:.2f}, {ratio:.2f}x dense, in {peak:.0f} MB")
         for rival in others:
-            ratio = medians["dense"] / medians[rival]
+            ratio = median_ratio(rates["dense"], rates[rival])
             print(f"{rival}: {medians[rival]:.2f}; dense is {ratio:.2f}x that")
         for slices in 500, 5000:
             peak = enhance(ddrun, folder, "l1_struc-0.5", slices, 64)[1]
