@@ -161,13 +161,27 @@ NEVER_INLINE void multiply_strip_and_x(const BandProduct *band, int64_t block, i
     multiply_strip(band, block, left, band->partial + first_weight, BACKWARD_COLS, true);
 }
 
-static inline void band_multiply(const BandProduct *band)
+/* Fetching waits for the last blocks that can hide it, as a wide layer's earlier ones would push
+ * the lines out of L2 again. Returns the first of them. */
+static inline int64_t schedule_fetches(const BandProduct *band, int64_t strips)
+{
+    enum { LINES_A_TURN = 24 };
+    const KeptWeights *kept = band->kept;
+    int64_t turns_each = kept->results * strips;
+    int64_t blocks = min64(kept->blocks, divide_up(band->ahead->count, LINES_A_TURN * turns_each));
+    lookahead_spread(band->ahead, blocks * turns_each);
+    return kept->blocks - blocks;
+}
+
+static inline void band_multiply(BandProduct *band)
 {
     const KeptWeights *kept = band->kept;
     int cols = strip_cols(kept->call);
-    if (band->ahead)
-        lookahead_spread(band->ahead, kept->blocks * kept->results * band->cols / cols);
-    for (int64_t block = 0, first = 0; block < kept->blocks; first += kept_in_block(kept, block++))
+    Lookahead *ahead = band->ahead;
+    int64_t first_fetching = ahead ? schedule_fetches(band, band->cols / cols) : 0;
+    for (int64_t block = 0, first = 0; block < kept->blocks;
+         first += kept_in_block(kept, block++)) {
+        band->ahead = block < first_fetching ? NULL : ahead;
         for (int64_t left = 0; left < band->cols; left += cols)
             if (band->x)
                 multiply_strip_and_x(band, block, left, first);
@@ -175,6 +189,7 @@ static inline void band_multiply(const BandProduct *band)
                 multiply_narrow_strip(band, block, left);
             else
                 multiply_wide_strip(band, block, left);
+    }
 }
 
 #endif

@@ -6,7 +6,7 @@
 #include "kernels/cpu/vector/span.h"
 
 /* More lines than this would push each other out of L2. */
-enum { MAX_LINES_AHEAD = 6144 };
+enum { MAX_LINES_AHEAD = 9600 };
 
 /* The lines are listed first, so that a turn is too plain for its branches to be mispredicted. */
 typedef struct {
