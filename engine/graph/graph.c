@@ -128,13 +128,13 @@ Call graph_call(const Graph *graph, const Node *node)
     return call;
 }
 
-StateEntry *graph_filter(const Graph *graph, ValueId value)
+const StateEntry *graph_filter(const Graph *graph, ValueId value)
 {
     const Value *weights = &graph->values[value];
     if (weights->place.bank == BANK_NONE || state_layout_of(weights->place.bank) != BANK_PARAMETERS)
         return NULL;
     const State *state = graph->state;
-    for (StateEntry *entry = state->entries; entry < state->entries + state->count; entry++)
+    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++)
         if (state_is_trained_filter(entry) && shape_equal(entry->shape, weights->shape) &&
             entry->place.offset_bytes == weights->place.offset_bytes)
             return entry;

@@ -68,7 +68,7 @@ ValueId graph_port(const Graph *graph, const char *name);
 const Node *graph_producer(const Graph *graph, ValueId value);
 
 /* The trained filter that the value is the whole of, or NULL. */
-StateEntry *graph_filter(const Graph *graph, ValueId value);
+const StateEntry *graph_filter(const Graph *graph, ValueId value);
 
 static inline Shape graph_shape(const Graph *graph, ValueId value)
 {

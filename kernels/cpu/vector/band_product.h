@@ -45,7 +45,6 @@ typedef struct {
     const Handover *handover; /* or NULL */
     const Vec *x;             /* laid out as the results are */
     Vec *partial;             /* with x: it gains each weight's gradient */
-    Lookahead *ahead;
 } BandProduct;
 
 /* The pixels of the next few weights. Loads whose address has only just arrived run a fifth slower.
@@ -111,7 +110,7 @@ ALWAYS_INLINE void add_weight(Vec sums[], const Vec *under, float weight, const 
 }
 
 ALWAYS_INLINE void multiply_strip(const BandProduct *band, int64_t block, int64_t left,
-                                  Vec *partial, int cols, bool has_x)
+                                  Lookahead *ahead, Vec *partial, int cols, bool has_x)
 {
     const KeptWeights *kept = band->kept;
     const Weight *first = kept->weights + block * kept->block_weights, *weight = first;
@@ -122,7 +121,7 @@ ALWAYS_INLINE void multiply_strip(const BandProduct *band, int64_t block, int64_
     for (int i = 0; i < WEIGHTS_AHEAD; i++)
         address_next(&queue, source, first + i);
     for (int64_t c = 0, at = left; c < kept->results; c++, at += band->result_pitch) {
-        lookahead_turn(band->ahead);
+        lookahead_turn(ahead);
         const Weight *end = first + ends[c];
         if (block > 0 && weight == end && !handover)
             continue;
@@ -145,50 +144,51 @@ ALWAYS_INLINE void multiply_strip(const BandProduct *band, int64_t block, int64_
 }
 
 /* Each is a function apart, so that its loops have all the registers. */
-NEVER_INLINE void multiply_wide_strip(const BandProduct *band, int64_t block, int64_t left)
+NEVER_INLINE void multiply_wide_strip(const BandProduct *band, int64_t block, int64_t left,
+                                      Lookahead *ahead)
 {
-    multiply_strip(band, block, left, NULL, FORWARD_COLS, false);
+    multiply_strip(band, block, left, ahead, NULL, FORWARD_COLS, false);
 }
 
-NEVER_INLINE void multiply_narrow_strip(const BandProduct *band, int64_t block, int64_t left)
+NEVER_INLINE void multiply_narrow_strip(const BandProduct *band, int64_t block, int64_t left,
+                                        Lookahead *ahead)
 {
-    multiply_strip(band, block, left, NULL, NARROW_COLS, false);
+    multiply_strip(band, block, left, ahead, NULL, NARROW_COLS, false);
 }
 
 NEVER_INLINE void multiply_strip_and_x(const BandProduct *band, int64_t block, int64_t left,
-                                       int64_t first_weight)
+                                       Lookahead *ahead, int64_t first_weight)
 {
-    multiply_strip(band, block, left, band->partial + first_weight, BACKWARD_COLS, true);
+    multiply_strip(band, block, left, ahead, band->partial + first_weight, BACKWARD_COLS, true);
 }
 
 /* Fetching waits for the last blocks that can hide it, as a wide layer's earlier ones would push
  * the lines out of L2 again. Returns the first of them. */
-static inline int64_t schedule_fetches(const BandProduct *band, int64_t strips)
+static inline int64_t schedule_fetches(Lookahead *ahead, const KeptWeights *kept, int64_t strips)
 {
     enum { LINES_A_TURN = 24 };
-    const KeptWeights *kept = band->kept;
     int64_t turns_each = kept->results * strips;
-    int64_t blocks = min64(kept->blocks, divide_up(band->ahead->count, LINES_A_TURN * turns_each));
-    lookahead_spread(band->ahead, blocks * turns_each);
+    int64_t blocks = min64(kept->blocks, divide_up(ahead->count, LINES_A_TURN * turns_each));
+    lookahead_spread(ahead, blocks * turns_each);
     return kept->blocks - blocks;
 }
 
-static inline void band_multiply(BandProduct *band)
+/* `ahead` may be NULL. */
+static inline void band_multiply(const BandProduct *band, Lookahead *ahead)
 {
     const KeptWeights *kept = band->kept;
     int cols = strip_cols(kept->call);
-    Lookahead *ahead = band->ahead;
-    int64_t first_fetching = ahead ? schedule_fetches(band, band->cols / cols) : 0;
+    int64_t first_fetching = ahead ? schedule_fetches(ahead, kept, band->cols / cols) : 0;
     for (int64_t block = 0, first = 0; block < kept->blocks;
          first += kept_in_block(kept, block++)) {
-        band->ahead = block < first_fetching ? NULL : ahead;
+        Lookahead *due = block < first_fetching ? NULL : ahead;
         for (int64_t left = 0; left < band->cols; left += cols)
             if (band->x)
-                multiply_strip_and_x(band, block, left, first);
+                multiply_strip_and_x(band, block, left, due, first);
             else if (cols == NARROW_COLS)
-                multiply_narrow_strip(band, block, left);
+                multiply_narrow_strip(band, block, left, due);
             else
-                multiply_wide_strip(band, block, left);
+                multiply_wide_strip(band, block, left, due);
     }
 }
 

@@ -133,9 +133,11 @@ static void make_source(const SparseJob *job, const Band *band)
         for (int i = 0; i < BAND_ROWS * HALO_COLS; i++)
             handover.inside[i] = gang_inside(&band->gang, job->call->in[CONV_X].shape,
                                              top + i / HALO_COLS, i % HALO_COLS - pad.w);
-        band_multiply(&(BandProduct){
-            &job->pointwise, cols, part_vectors(job, band->part, job->beside_at),
-            band->source + row * HALO_COLS, job->kept.source_pitch, .handover = &handover});
+        band_multiply(&(BandProduct){&job->pointwise, cols,
+                                     part_vectors(job, band->part, job->beside_at),
+                                     band->source + row * HALO_COLS, job->kept.source_pitch,
+                                     .handover = &handover},
+                      NULL);
     }
 }
 
@@ -159,22 +161,23 @@ static const Vec *multiply(const SparseJob *job, const Band *band)
     Vec *beside = part_vectors(job, band->part, job->beside_at);
     Lookahead ahead;
     look_ahead(&ahead, job, band);
-    BandProduct product = {&job->kept, CELL_COLS,  band->source,
-                           results,    BAND_PITCH, .ahead = &ahead};
+    BandProduct product = {&job->kept, CELL_COLS, band->source, results,
+                           .result_pitch = BAND_PITCH};
     if (job->has_dweights) {
         product.x = beside;
         product.partial = part_vectors(job, band->part, job->partial_at);
     }
     if (job->storing == job->call) {
-        band_multiply(&product);
+        band_multiply(&product, &ahead);
         return results;
     }
     Handover handover = {job->call, .reader = job->storing};
     memset(handover.inside, -1, sizeof handover.inside); /* a 1x1 filter reads no padding */
     product.handover = &handover;
-    band_multiply(&product);
+    band_multiply(&product, &ahead);
     band_multiply(
-        &(BandProduct){&job->pointwise, CELL_COLS, results, beside, .result_pitch = BAND_PITCH});
+        &(BandProduct){&job->pointwise, CELL_COLS, results, beside, .result_pitch = BAND_PITCH},
+        NULL);
     return beside;
 }
 

@@ -76,7 +76,7 @@ ALWAYS_INLINE void keep_highest(Vec *highest, VecMask *best, Vec value, int32_t 
     *best = (wins & position) | (~wins & *best);
 }
 
-ALWAYS_INLINE void max_pool_pixel(Span y, Span corner, Tensor *positions, int64_t pixel,
+ALWAYS_INLINE void max_pool_pixel(Span y, Span corner, const Tensor *positions, int64_t pixel,
                                   int64_t width, int64_t size, PoolTaps down, PoolTaps across,
                                   int64_t c, int64_t lanes)
 {
@@ -109,25 +109,26 @@ NEVER_INLINE void max_pool_nines(const Call *call, Span corner, int64_t pixel, i
 
 static void max_pool_row(const Call *call, int64_t row)
 {
-    Tensor x = call->in[0], positions = call->out[1];
+    const Tensor *x = &call->in[0];
     Window window = call->attrs.window;
     Shape shape = call->out[0].shape;
-    Span y = span_of(&call->out[0], 0), plane = row_of(&x, row / shape.h, 0);
+    Span y = span_of(&call->out[0], 0), plane = row_of(x, row / shape.h, 0);
     PoolTaps down =
-        taps_inside(row % shape.h, window.size.h, window.stride.h, window.pad.h, x.shape.h);
+        taps_inside(row % shape.h, window.size.h, window.stride.h, window.pad.h, x->shape.h);
     for (int64_t w = 0, threes; w < shape.w; w += max64(threes, 1)) {
-        PoolTaps across = taps_inside(w, window.size.w, window.stride.w, window.pad.w, x.shape.w);
+        PoolTaps across = taps_inside(w, window.size.w, window.stride.w, window.pad.w, x->shape.w);
         int64_t pixel = row * shape.w + w;
-        Span corner =
-            span_from(plane, (down.origin + down.first) * x.shape.w + across.origin + across.first);
+        Span corner = span_from(plane, (down.origin + down.first) * x->shape.w + across.origin +
+                                           across.first);
         threes = down.first == 0 && down.end == 3
-                     ? whole_threes(call, across, shape.w - w, x.shape.w)
+                     ? whole_threes(call, across, shape.w - w, x->shape.w)
                      : 0;
         if (threes)
             max_pool_nines(call, corner, pixel, threes);
-        FOR_EACH_CHANNEL_GROUP (c, lanes, threes ? 0 : shape.c)
-            max_pool_pixel(y, corner, &positions, pixel, x.shape.w, window.size.w, down, across, c,
-                           lanes);
+        else
+            FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c)
+                max_pool_pixel(y, corner, &call->out[1], pixel, x->shape.w, window.size.w, down,
+                               across, c, lanes);
     }
 }
 
@@ -202,8 +203,8 @@ ALWAYS_INLINE void scatter_pixel(Span dx, Span dy, const Tensor *positions, int6
     VecMask best = positions_load(positions, pixel, c, lanes) - first_position;
     Vec gradient = span_load(dy, pixel, c, lanes);
     span_fetch_later(dy, pixel, c);
-    span_fetch_later(dx, across.origin + c / LANES % 2,
-                     c); /* a line's two vectors take a pixel each */
+    /* At a stride of 2, the two vectors of a line each fetch one of the next pixels. */
+    span_fetch_later(dx, across.origin + c / LANES % 2, c);
     for (int64_t j = across.first; j < across.end; j++)
         span_add(dx, across.origin + j, c, lanes,
                  vec_select(best == (int32_t)j, gradient, (Vec){0}));
@@ -234,8 +235,9 @@ static void scatter_row(const Call *call, Span dx, int64_t dy_row, int64_t tap)
         threes = whole_threes(call, across, shape.w - w, width);
         if (threes)
             scatter_threes(call, span_from(dx, across.origin), pixel, first_position, threes);
-        FOR_EACH_CHANNEL_GROUP (c, lanes, threes ? 0 : shape.c)
-            scatter_pixel(dx, dy, &call->in[1], pixel, first_position, across, c, lanes);
+        else
+            FOR_EACH_CHANNEL_GROUP (c, lanes, shape.c)
+                scatter_pixel(dx, dy, &call->in[1], pixel, first_position, across, c, lanes);
     }
 }
 
