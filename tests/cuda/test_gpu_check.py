@@ -141,13 +141,26 @@ def test_a_preparation_runs_beside_checks_and_is_paused_for_timings(tmp_path):
     assert {outcome.result for outcome in outcomes.values()} == {"passed"}
 
 
-def test_no_process_of_a_stage_outlives_a_check_that_is_killed(tmp_path):
+# The check goes no further than the call that starts the stage's process.
+STALLED_AT_LAUNCH = """
+import subprocess, time
+class Stalling(subprocess.Popen):
+    def __init__(self, command, **options):
+        super().__init__(command, **options)
+        if "stdout" in options:
+            time.sleep(1000)
+subprocess.Popen = Stalling
+"""
+
+
+@pytest.mark.parametrize("prelude", ["", STALLED_AT_LAUNCH], ids=["running", "launching"])
+def test_no_process_of_a_stage_outlives_a_check_that_is_killed(tmp_path, prelude):
     lock = tmp_path / "lock"
     stage = shell('flock "$0" sh -c "touch $0.held; sleep 1000" & wait', str(lock))
     script = f"from tests.gpu.stage import *; a = Attempt(Stage('', {stage})); time.sleep(1000)"
     with User(sys.executable, tmp_path) as user:
         user.environment["TMPDIR"] = str(tmp_path)
-        process = user.start("-c", script, cwd=ROOT)
+        process = user.start("-c", prelude + script, cwd=ROOT)
         user.wait_until(process, (tmp_path / "lock.held").exists)
         with lock.open() as file, pytest.raises(BlockingIOError):
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

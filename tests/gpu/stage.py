@@ -51,23 +51,24 @@ class Attempt:
         environment = {"NCCL_DEBUG": "INFO", **os.environ, "PYTHONUNBUFFERED": "1"}
         environment["NCCL_DEBUG_FILE"] = f"{self.folder}/nccl-%p.log"
         environment["TMPDIR"] = str(self.folder)
-        with (self.folder / "output").open("w") as output:
-            self.process = subprocess.Popen(
-                ["env", *stage.command],
-                cwd=ROOT,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
         # The guard kills the group when its input closes, as it does even if the check is killed.
+        # It starts first, and the stage names its own group, so no stage ever runs unguarded.
         self.guard = subprocess.Popen(
-            ["sh", "-c", 'read -r _; kill -s KILL -- "-$0"', str(self.process.pid)],
+            ["sh", "-c", 'read -r group || exit; read -r _; kill -s KILL -- "-$group"'],
             stdin=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
+        with (self.folder / "output").open("w") as output:
+            self.process = subprocess.Popen(
+                ["sh", "-c", 'echo $$ >&0; exec env "$@" </dev/null', "stage", *stage.command],
+                cwd=ROOT,
+                env=environment,
+                stdin=self.guard.stdin,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
         self.started = time.monotonic()
         self.paused_at: float | None = None
 
