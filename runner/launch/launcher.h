@@ -21,7 +21,7 @@ int launcher_run(int ranks, const json_t *command, DdError *error);
 void launcher_note_journal(const char *path);
 
 /* Records the end of an attempt for a rank 0 that cannot do so itself. Of several such records the
- * first counts, and rank 0's own last record counts before any. */
+ * first counts. So does rank 0's own before any, unless that is a stop and this a failure. */
 void launcher_record_end(const char *journal_path, const char *status, const char *reason);
 
 #endif

@@ -163,6 +163,15 @@ static void apply_dequeued(History *history, json_t *record)
     replace(&history->submission, NULL);
 }
 
+/* An attempt's first end counts, unless it is a stop that a rank's failure brought about: mpirun
+ * and srun end a failed job with SIGTERM, which the other ranks may live to obey. */
+static bool end_counts(const History *history, const json_t *record)
+{
+    return !history->end ||
+           (value_is_word(json_object_get(history->end, "status"), "interrupted") &&
+            value_is_word(json_object_get(record, "status"), "failed"));
+}
+
 /* Records of a type that this release does not know are passed over. */
 static void apply(History *history, json_t *record)
 {
@@ -194,7 +203,7 @@ static void apply(History *history, json_t *record)
     } else if (value_is_word(type, "pruned")) {
         replace(&history->pruned, record);
         replace(&history->layers, json_object_get(record, "layers"));
-    } else if (value_is_word(type, "end") && !history->end) {
+    } else if (value_is_word(type, "end") && end_counts(history, record)) {
         apply_end(history, record);
     }
 }

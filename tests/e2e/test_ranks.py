@@ -271,9 +271,25 @@ def test_killing_mpirun_leaves_no_process(ranked, mpirun):
     assert ranked.rows("ls")[0]["status"] == "lost"
 
 
+# To end a job, mpirun wakes its ranks and sends them SIGTERM. If the one that gave up is still
+# there by then, they all stop as if the user had asked.
+SLOW_ABORT = """
+#include <dlfcn.h>
+#include <unistd.h>
+int PMIx_Abort(int status, const char *text, void *ranks, size_t count)
+{
+    int (*real)(int, const char *, void *, size_t) = dlsym(RTLD_NEXT, "PMIx_Abort");
+    real(status, text, ranks, count);
+    for (;;)
+        pause();
+}
+"""
+
+
 @pytest.mark.parametrize("launcher, rank", [("own", 0), ("mpirun", 1)])
 def test_a_hung_rank_is_named_and_ends_the_job(ranked, mpirun, launcher, rank):
     words = *ENDLESS, "rank_timeout=6"
+    preload(mpirun, SLOW_ABORT)
     user = ranked if launcher == "own" else mpirun
     process = user.start(*((*words, "ranks=2") if user is ranked else ("-n", "2", "ddrun", *words)))
     ranked.wait_for_record(process, '"began"')
@@ -290,12 +306,13 @@ def test_a_failure_on_one_rank_is_recorded_with_its_number(ranked, mpirun):
     for copy in "ab":
         write_pairs(ranked.folder / copy)
     words = "ddrun", *ENDLESS, "data.phantoms=none", "loader=stream"
+    preload(mpirun, SLOW_ABORT)
     process = mpirun.start("-n", "1", *words, "data.dir=a", ":", "-n", "1", *words, "data.dir=b")
     ranked.wait_for_record(process, '"began"')
     shutil.rmtree(ranked.folder / "b/train")
     mpirun.finish(process, 1)
     (run,) = ranked.rows("ls")
-    assert run["status"] in ("failed", "interrupted")
+    assert run["status"] == "failed"
     assert run["reason"].startswith("rank 1: ") and "b/train" in run["reason"]
 
 
