@@ -1,4 +1,5 @@
 /* Applies a denoiser to single images. as_onnx.c writes the same steps into a file. */
+#include <float.h>
 #include <math.h>
 
 #include "engine/apply.h"
@@ -96,19 +97,25 @@ static bool prepare_size(Enhancer *enhancer, int64_t rows, int64_t cols, DdError
     return true;
 }
 
+/* The other threads wait for the loops below, so those are kept fit for vectors. */
 static bool find_scale(const DdDataConfig *config, const Image *image, HuScale *scale,
                        DdError *error)
 {
+    const float *pixels = image->pixels;
+    size_t count = image_pixels(image), cols = (size_t)image->cols;
     float min = INFINITY, max = HU_FLOOR;
-    for (size_t i = 0, cols = (size_t)image->cols; i < image_pixels(image); i++) {
-        float value = image->pixels[i];
-        if (!isfinite(value))
+    int is_finite = true;
+#pragma omp simd reduction(min : min) reduction(max : max) reduction(& : is_finite)
+    for (size_t i = 0; i < count; i++) {
+        min = pixels[i] < min ? pixels[i] : min;
+        max = pixels[i] > max ? pixels[i] : max;
+        is_finite &= fabsf(pixels[i]) <= FLT_MAX;
+    }
+    for (size_t i = 0; !is_finite; i++)
+        if (!isfinite(pixels[i]))
             return error_set(error, DD_BAD_INPUT,
                              "the pixel at row %zu, column %zu is %s, which is no CT number",
-                             i / cols, i % cols, isnan(value) ? "NaN" : "infinite");
-        min = value < min ? value : min;
-        max = value > max ? value : max;
-    }
+                             i / cols, i % cols, isnan(pixels[i]) ? "NaN" : "infinite");
     *scale = sampler_scale(config, &(Scan){.min = fmaxf(min, HU_FLOOR), .max = max});
     return true;
 }
@@ -117,26 +124,31 @@ static bool find_scale(const DdDataConfig *config, const Image *image, HuScale *
 static void scale_input(const Image *input, HuScale scale, const Image *scaled, int64_t channel,
                         int64_t channels)
 {
-    float *next = scaled->pixels + channel, range = hu_scale_divisor(scale);
-    for (int64_t row = 0; row < scaled->rows; row++) {
+    float *to = scaled->pixels + channel, range = hu_scale_divisor(scale);
+    for (int64_t row = 0; row < scaled->rows; row++, to += scaled->cols * channels) {
         const float *line = input->pixels + image_mirror(row, input->rows) * input->cols;
-        for (int64_t col = 0; col < scaled->cols; col++, next += channels) {
-            float value = line[image_mirror(col, input->cols)];
-            *next = ((value < HU_FLOOR ? HU_FLOOR : value) - scale.offset) / range;
-        }
+#pragma omp simd
+        for (int64_t col = 0; col < input->cols; col++)
+            to[col * channels] =
+                ((line[col] < HU_FLOOR ? HU_FLOOR : line[col]) - scale.offset) / range;
+        for (int64_t col = input->cols; col < scaled->cols; col++)
+            to[col * channels] = to[image_mirror(col, input->cols) * channels];
     }
 }
 
 static bool restore_output(const Image *scaled, HuScale scale, const Image *output, DdError *error)
 {
-    float *next = output->pixels;
-    bool finite = true;
-    for (int64_t row = 0; row < output->rows; row++)
-        for (int64_t col = 0; col < output->cols; col++, next++) {
-            *next = scaled->pixels[row * scaled->cols + col] * scale.range + scale.offset;
-            finite &= isfinite(*next) != 0;
+    int is_finite = true;
+    for (int64_t row = 0; row < output->rows; row++) {
+        const float *from = scaled->pixels + row * scaled->cols;
+        float *to = output->pixels + row * output->cols;
+#pragma omp simd reduction(& : is_finite)
+        for (int64_t col = 0; col < output->cols; col++) {
+            to[col] = from[col] * scale.range + scale.offset;
+            is_finite &= fabsf(to[col]) <= FLT_MAX;
         }
-    return finite || error_set(error, DD_FAILED, "the model's output is not finite");
+    }
+    return is_finite || error_set(error, DD_FAILED, "the model's output is not finite");
 }
 
 bool enhancer_apply(Enhancer *enhancer, const Image inputs[], float *output, DdError *error)

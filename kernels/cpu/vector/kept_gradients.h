@@ -40,18 +40,22 @@ static inline void kept_gradients_end(const KeptWeights *kept, Vec *vectors)
         ((float *)vectors)[i] = vec_sum(vectors[i]);
 }
 
-/* An item is a block. */
+/* An item is a kept weight. */
 static inline void kept_gradients_combine(const void *context, Part part)
 {
     const KeptGradients *job = context;
     const KeptWeights *kept = job->kept;
     float *dweights = kept->call->out[BOTH_DWEIGHTS].data;
-    for (int64_t block = 0, first = 0; block < part.end; first += kept_in_block(kept, block++))
-        FOR_EACH_CHANNEL_GROUP (i, lanes, block < part.first ? 0 : kept_in_block(kept, block)) {
-            Vec totals = part_floats_total(job->parts, job->vectors_at, first + i);
+    for (int64_t block = 0, first = 0; first < part.end; first += kept_in_block(kept, block++)) {
+        int64_t begin = max64(first, part.first);
+        int64_t end = min64(first + kept_in_block(kept, block), part.end);
+        const int32_t *places = kept->places + block * kept->block_weights;
+        FOR_EACH_CHANNEL_GROUP (i, lanes, end - begin) {
+            Vec totals = part_floats_total(job->parts, job->vectors_at, begin + i);
             for (int64_t lane = 0; lane < lanes; lane++)
-                dweights[kept->places[block * kept->block_weights + i + lane]] = totals[lane];
+                dweights[places[begin - first + i + lane]] = totals[lane];
         }
+    }
 }
 
 /* Also stores the bias's gradient. */
@@ -63,8 +67,8 @@ static inline void kept_gradients_store(const Backend *backend, const KeptGradie
         return;
     const Tensor *dweights = &call->out[BOTH_DWEIGHTS], *dbias = &call->out[BOTH_DBIAS];
     memset(dweights->data, 0, (size_t)shape_elements(dweights->shape) * sizeof(float));
-    parallel_for(backend, kept->blocks, call->attrs.kept_weights * job->parts->parts / kept->blocks,
-                 kept_gradients_combine, job);
+    parallel_for(backend, kept_gradients_count(kept), job->parts->parts, kept_gradients_combine,
+                 job);
     for (int64_t c = 0; tensor_present(dbias) && c < kept->sources; c++)
         tensor_pixel(dbias, 0)[c] = (float)part_sums_total(job->parts, job->bias_sums_at + c).plain;
 }
