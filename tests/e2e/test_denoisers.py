@@ -14,7 +14,7 @@ from tests.e2e.user import make_pair
 from tests.tiny import DENOISER_WIDTHS, tiny
 
 every_network = pytest.mark.parametrize("model", DENOISER_WIDTHS)
-# Enough channels for Winograd's kernels, and counts that leave part of a vector.
+# Enough channels for the widest kernels, and counts that leave part of a vector.
 WIDTHS = {"redcnn": 12, "cnn10": 20, "ldct_resnet": 16, "qae": 15}
 THEIR_MEAN, THEIR_DEVIATION = 481.4542 - 1024, 502.1851
 

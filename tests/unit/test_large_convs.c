@@ -29,6 +29,9 @@ static const Layer LAYERS[] = {
     {{1, 1, 70, 65, 15}, 15, 3, 1, 0},
     {{1, 1, 63, 66, 15}, 15, 3, 1, 2},
     {{1, 1, 11, 17, 8}, 8, 5, 1, 1},
+    /* And with channels that fill little of a vector. */
+    {{1, 1, 66, 70, 6}, 2, 5, 1, 2},
+    {{1, 1, 68, 67, 2}, 15, 3, 1, 0},
     /* A single filter. */
     {{2, 1, 9, 70, 15}, 1, 3, 1, 1},
     {{3, 1, 7, 11, 32}, 1, 5, 1, 2},
@@ -122,4 +125,23 @@ static void large_convolutions_match_onednn_and_repeat(void **state)
     }
 }
 
-SUITE(large_conv_suite, cmocka_unit_test(large_convolutions_match_onednn_and_repeat));
+/* A direct kernel would take longer over them than Winograd's took before they were narrowed. */
+static void narrowed_layers_keep_winograds_method(void **state)
+{
+    Backend backend = cpu_backend(1, CPU_ISA_BEST);
+    if (!strstr(backend.device_name, "AVX2"))
+        skip();
+    for (int size = 3; size <= 5; size += 2)
+        for (int64_t inputs = 2; inputs <= 24; inputs++)
+            for (int64_t outputs = 2; outputs <= 8; outputs++) {
+                OpAttrs attrs = {{{1, size, size}, {1, 1, 1}, {0, size / 2, size / 2}}};
+                Tensor x = tensor_packed(NULL, DTYPE_F32, (Shape){1, 1, 64, 64, inputs});
+                Tensor y = tensor_packed(NULL, DTYPE_F32, (Shape){1, 1, 64, 64, outputs});
+                Tensor w = tensor_packed(NULL, DTYPE_F32, (Shape){outputs, 1, size, size, inputs});
+                Call call = {OP_CONV, attrs, {[CONV_X] = x, [CONV_WEIGHTS] = w}, {y}};
+                assert_non_null(strstr(backend_find_kernel(&backend, &call)->name, "winograd"));
+            }
+}
+
+SUITE(large_conv_suite, cmocka_unit_test(large_convolutions_match_onednn_and_repeat),
+      cmocka_unit_test(narrowed_layers_keep_winograds_method));

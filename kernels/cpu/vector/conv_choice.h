@@ -21,7 +21,7 @@ static inline bool winograd_suits_window(const Call *call)
 
 static inline bool winograd_can_run(const Call *call)
 {
-    enum { LEAST_CHANNELS = 8, LEAST_PIXELS = 128 }; /* below these, the transforms cost too much */
+    enum { LEAST_CHANNELS = 2, LEAST_PIXELS = 128 }; /* below these, the transforms cost too much */
     const Window *window = &call->attrs.window;
     const Tensor *filter =
         call->op == OP_CONV_BACK_WEIGHTS ? &call->out[0] : &call->in[CONV_WEIGHTS];
