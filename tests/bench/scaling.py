@@ -7,7 +7,12 @@ import statistics
 
 from tests.bench.contest import Contender
 
-STEPS = {"1x512x512": ("1", "512"), "4x64x64": ("4", "64")}
+# The words of bench-step before the threads, and after them.
+STEPS = {
+    "1x512x512": ("1 512", ""),
+    "mag 0.9": ("1 512", "ddnet mag 0.9"),
+    "4x64x64": ("4 64", ""),
+}
 COUNTED_THREADS = 16, 64
 
 
@@ -17,11 +22,12 @@ def timed_threads() -> list[int]:
 
 
 def step_seconds(
-    programs: list[tuple[str, int]], size: tuple[str, str], rounds: int
+    programs: list[tuple[str, int]], step: tuple[str, str], rounds: int
 ) -> list[float]:
     """Each is a sum of kernels' medians, since some part of a whole step is always delayed."""
+    size, model = step
     contenders = [
-        Contender(f"{threads} threads", [program, "cpu", "fp32", *size, str(threads)])
+        Contender(f"{threads} threads", [program, *f"cpu fp32 {size} {threads} {model}".split()])
         for program, threads in programs
     ]
     assert all(contender.description for contender in contenders)
@@ -45,7 +51,7 @@ def main() -> None:
     options = parser.parse_args()
     programs = [(options.bench_step, threads) for threads in timed_threads()]
     programs += [(options.imagined_step, threads) for threads in COUNTED_THREADS]
-    columns = [step_seconds(programs, size, options.rounds) for size in STEPS.values()]
+    columns = [step_seconds(programs, step, options.rounds) for step in STEPS.values()]
 
     print(f"\n{'threads':16}" + "".join(f"{name + ' ms':>14}{'speed-up':>10}" for name in STEPS))
     for row, (program, threads) in enumerate(programs):
