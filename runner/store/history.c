@@ -164,7 +164,7 @@ static void apply_dequeued(History *history, json_t *record)
 }
 
 /* An attempt's first end counts, unless it is a stop that a rank's failure brought about: mpirun
- * and srun end a failed job with SIGTERM, which the other ranks may live to obey. */
+ * ends a failed job with SIGTERM, which the ranks may live to obey. */
 static bool end_counts(const History *history, const json_t *record)
 {
     return !history->end ||
