@@ -5,6 +5,10 @@ base: ct-residual.yaml
 epochs: 2
 retrain: 28
 prune: {epochs: 14}
+# On 64x64 patches the deepest layers see mostly padding, and some pruned runs then leave blotches
+# in whole slices.
+batch_size: 2
+data: {patch: 128, patches_per_slice: 5}
 
 sweep:
   cases:
