@@ -132,7 +132,7 @@ static void narrowed_layers_keep_winograds_method(void **state)
     if (!strstr(backend.device_name, "AVX2"))
         skip();
     for (int size = 3; size <= 5; size += 2)
-        for (int64_t inputs = 2; inputs <= 24; inputs++)
+        for (int64_t inputs = size == 3 ? 12 : 4; inputs <= 24; inputs++)
             for (int64_t outputs = 2; outputs <= 8; outputs++) {
                 OpAttrs attrs = {{{1, size, size}, {1, 1, 1}, {0, size / 2, size / 2}}};
                 Tensor x = tensor_packed(NULL, DTYPE_F32, (Shape){1, 1, 64, 64, inputs});

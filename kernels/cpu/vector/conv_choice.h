@@ -21,13 +21,15 @@ static inline bool winograd_suits_window(const Call *call)
 
 static inline bool winograd_can_run(const Call *call)
 {
-    enum { LEAST_CHANNELS = 2, LEAST_PIXELS = 128 }; /* below these, the transforms cost too much */
+    /* Below these, the transforms cost too much. */
+    enum { LEAST_CHANNELS = 2, LEAST_WEIGHTS = 200, LEAST_PIXELS = 128 };
     const Window *window = &call->attrs.window;
     const Tensor *filter =
         call->op == OP_CONV_BACK_WEIGHTS ? &call->out[0] : &call->in[CONV_WEIGHTS];
     Shape image = call->in[call->op == OP_CONV ? CONV_X : CONV_DY].shape;
     return winograd_suits_window(call) && (window->size.h == 5 || window->size.h == 3) &&
            tensor_is_packed(filter) && min64(filter->shape.n, filter->shape.c) >= LEAST_CHANNELS &&
+           shape_elements(filter->shape) >= LEAST_WEIGHTS &&
            vec_suits(call, call->op == OP_CONV ? filter->shape.n : filter->shape.c, 1) &&
            shape_pixels(image) >= LEAST_PIXELS && !call_has_halves(call);
 }
