@@ -67,8 +67,9 @@ def test_channels_are_held_at_zero_until_the_last_rise_removes_them(fast_user):
 
 
 def test_best_has_the_final_sparsity(fast_user):
-    words = *GRADUAL, "prune.type=mag", "prune.amount=0.999", "lr=1e-2", "data.patches_per_slice=32"
-    run = fast_user.train(*words)
+    # A plain network that loses its ends is ten times worse for it, whatever the rounding.
+    crippling = "residual=false", "prune.spare=false", "prune.type=mag", "prune.amount=0.9999"
+    run = fast_user.train(*GRADUAL, *crippling, "lr=1e-2", "data.patches_per_slice=32")
     losses = [epoch["val_loss"] for epoch in fast_user.epochs(run)]
     assert min(losses[1:3]) < min(losses[3:]), "choose settings under which a denser epoch is best"
     best, last = (filters_of(weights_of(fast_user, "last", *more)) for more in (["--best"], []))
