@@ -27,13 +27,18 @@ PRUNED = {
     "mag-0.9": "prune.type=mag prune.amount=0.9",
     "mag-0.95": "prune.type=mag prune.amount=0.95",
 }
+# Each is a run, and the eval_stats that it is applied with.
+Case = tuple[str, str]
+CASES = [(run, "running") for run in ("dense", *PRUNED)]
+CASES += [(run, "slice") for run in ("dense", "mag-0.9", "mag-0.95")]
 
 
-def enhance(ddrun: Path, folder: Path, run: str, slices: int, side: int) -> tuple[float, float]:
+def enhance(ddrun: Path, folder: Path, case: Case, slices: int, side: int) -> tuple[float, float]:
     """The whole command's seconds, and its peak in MB."""
     noise = np.random.default_rng(0).integers(-1000, 1000, (side, side), "i2")
     tifffile.imwrite(folder / "in.tif", np.broadcast_to(noise, (slices, side, side)))
-    words = "enhance", run, "in.tif", "-o", "out.tif", "--overwrite", "device=cpu"
+    run, stats = case
+    words = f"enhance {run} in.tif -o out.tif --overwrite device=cpu eval_stats={stats}".split()
     # Through GNU time's small process, as a child's peak starts from its parent's.
     command = "/usr/bin/time", "-f", "%M", ddrun, *words, f"threads={THREADS}"
     started = time.perf_counter()
@@ -89,24 +94,25 @@ def main(ddrun: Path) -> None:
         ):
             subprocess.run((ddrun, *words), cwd=folder, check=True, capture_output=True)
         others = rivals(folder)
-        rates: dict[str, list[float]] = {name: [] for name in ("dense", *PRUNED, *others)}
+        rates: dict[Case | str, list[float]] = {name: [] for name in (*CASES, *others)}
         peaks = {}
         for _ in range(ROUNDS):
-            for run in "dense", *PRUNED:
-                seconds, peaks[run] = enhance(ddrun, folder, run, SLICES, 512)
-                rates[run].append(SLICES / seconds)
+            for case in CASES:
+                seconds, peaks[case] = enhance(ddrun, folder, case, SLICES, 512)
+                rates[case].append(SLICES / seconds)
             for rival, apply in others.items():
                 rates[rival].append(rate_of(apply))
         print(f"\nSlices of 512 x 512 a second, on {THREADS} threads; ours with start-up and files")
         medians = {name: statistics.median(values) for name, values in rates.items()}
-        for run, peak in peaks.items():
-            ratio = median_ratio(rates[run], rates["dense"])
-            print(f"enhance, {run}: {medians[run]:.2f}, {ratio:.2f}x dense, in {peak:.0f} MB")
+        for (run, stats), peak in peaks.items():
+            rate = medians[run, stats]
+            ratio = median_ratio(rates[run, stats], rates["dense", stats])
+            print(f"enhance, {run}, {stats}: {rate:.2f}, {ratio:.2f}x dense, in {peak:.0f} MB")
         for rival in others:
-            ratio = median_ratio(rates["dense"], rates[rival])
+            ratio = median_ratio(rates["dense", "running"], rates[rival])
             print(f"{rival}: {medians[rival]:.2f}; dense is {ratio:.2f}x that")
         for slices in 500, 5000:
-            peak = enhance(ddrun, folder, "l1_struc-0.5", slices, 64)[1]
+            peak = enhance(ddrun, folder, ("l1_struc-0.5", "running"), slices, 64)[1]
             print(f"enhance, {slices} slices of 64 x 64: {peak:.1f} MB")
 
 
